@@ -1,0 +1,35 @@
+/* coverage.h: what a session's log holds, what it lost, and how far its live stream has come. */
+#pragma once
+#include "event/event.h"
+
+enum loss_place { LOSS_KERNEL, LOSS_RUNTIME, LOSS_DISK, LOSS_TAP, LOSS_PLACE_COUNT };
+
+struct loss {
+    enum session_kind session;
+    enum loss_place place;
+    uint64_t count;   /* 0 when the source gives none. */
+    int64_t from, to; /* The missing events lie within these times. */
+    uint32_t pid;     /* EVENT_NO_ID unless they were one process's. */
+};
+
+struct coverage {
+    bool present; /* The session exists. */
+    bool wrapped;
+    /* `first` is the time from which the log is complete: its start, or after a wrap the latest of its streams'
+     * wrap points. `last` is its newest event, or `first` when it has none. */
+    int64_t first, last;
+    uint64_t events;
+    uint64_t lost[LOSS_PLACE_COUNT];
+};
+
+struct progress {
+    int64_t proven; /* Every event up to this time has been offered to the tap. Deadlines wait for it. */
+    int64_t
+        likely; /* The same, unless a silent stream is in fact delayed. Ordering waits for it. Never below proven. */
+};
+
+const char *loss_place_name(enum loss_place place);
+/* Events missing from the recording. The tap's loss is not among them. */
+uint64_t coverage_lost(const struct coverage *coverage);
+/* Adds another log of the same session. */
+void coverage_merge(struct coverage *into, const struct coverage *other);

@@ -1,0 +1,40 @@
+/* needs.h: all that settings and rules ask to have recorded or observed. A zeroed value asks for nothing. */
+#pragma once
+#include "base/string_list.h"
+#include <stdint.h>
+
+struct provider_need {
+    char *name; /* A name or a GUID's text. */
+    uint64_t keywords;
+    uint8_t level;
+    char *arguments; /* "key=value;key=value", or NULL. */
+    bool tapped;     /* A rule reads it. */
+};
+
+struct metric_need {
+    char *name;
+    int64_t every;
+};
+
+struct needs {
+    struct provider_need *providers;
+    size_t provider_count, provider_capacity;
+    struct metric_need *metrics;
+    size_t metric_count, metric_capacity;
+    struct string_list kernel_events; /* Groups, and native names, which may be globs. */
+    struct string_list kernel_tapped; /* Those of them that a rule reads. */
+    struct string_list tails;         /* File globs. */
+    struct string_list event_logs;
+    struct string_list cautions; /* Sentences for `check`: side effects of the above. */
+    bool user_stacks;            /* With user.stacks = auto already decided. */
+    bool process_events;         /* A rule wants process.start or process.exit. */
+};
+
+/* These add to what is there: keywords are joined, and the higher level and the shorter period win.
+ * A provider's spec is NAME-or-GUID[:KEYWORDS[:LEVEL[:ARGS]]]; a bad one is CAUSE_USAGE. */
+bool needs_add_provider(struct needs *needs, const char *spec, bool tapped, struct error *err);
+bool needs_add_kernel(struct needs *needs, const char *group_or_name, bool tapped, struct error *err);
+bool needs_add_metric(struct needs *needs, const char *name, int64_t every, struct error *err);
+/* Turns on what gives EventSource events an activity id. */
+bool needs_add_activity_ids(struct needs *needs, struct error *err);
+void needs_free(struct needs *needs);

@@ -1,0 +1,58 @@
+/* value.h: reads an event's fields on demand. Any payload is safe: a field that does not fit is missing.
+ *
+ * Text is valid UTF-8 and not NUL-ended. It points into the payload or into the caller's `scratch`, and lasts
+ * until the next read with that scratch. Pointers and integers above 2^63-1 read as hex text. */
+#pragma once
+#include "base/buffer.h"
+#include "event/event.h"
+
+#define VALUE_REMEMBERED_SLOTS 4
+
+enum value_kind { VALUE_NULL, VALUE_BOOL, VALUE_INT, VALUE_FLOAT, VALUE_TEXT, VALUE_LIST, VALUE_MAP };
+
+/* A position among an event's fields, a map's members or a list's items. Its members are private. */
+struct value_walk {
+    const struct field *fields; /* NULL inside a variant. */
+    const uint8_t *start, *at, *end;
+    uint32_t index, count;
+    uint32_t remembered[VALUE_REMEMBERED_SLOTS];
+    uint8_t pointer_size, depth;
+    bool is_list;
+};
+
+struct value {
+    enum value_kind kind;
+    bool is_hex; /* Text that spells `bits`. */
+    uint64_t bits;
+    const struct field *field; /* What describes it; NULL inside a variant. */
+    union {
+        bool boolean;
+        int64_t integer;
+        double real;
+        struct {
+            const char *data;
+            size_t size;
+        } text;
+        struct value_walk items; /* Lists and maps. */
+    };
+};
+
+/* One top-level field. False when it is missing. */
+bool event_field_at(const struct event *event, uint32_t index, struct buffer *scratch, struct value *out);
+bool event_field(const struct event *event, const char *name, struct buffer *scratch, struct value *out);
+/* An integer, pointer or boolean field as 64 bits, with no text made. */
+bool event_integer_at(const struct event *event, uint32_t index, int64_t *out);
+bool event_integer(const struct event *event, const char *name, int64_t *out);
+
+struct value_walk event_fields(const struct event *event);
+/* The next member or item; *name is NULL for a list's. False at the end, or at the first that does not fit. */
+bool value_next(struct value_walk *walk, const char **name, struct buffer *scratch, struct value *out);
+/* A map's member by name. */
+bool value_member(const struct value *map, const char *name, struct buffer *scratch, struct value *out);
+/* A number, or text that is wholly a decimal number. */
+bool value_as_number(const struct value *value, double *out);
+/* For people: text as it is, lists as [1, 2], maps as {a=1, b=2}. */
+void value_append_text(struct buffer *out, const struct value *value);
+
+/* How many payload bytes the schema's fields cover. False when they do not all fit. */
+bool event_measure(const struct event *event, size_t *size);

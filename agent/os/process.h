@@ -1,0 +1,33 @@
+/* process.h: the machine's processes, as this agent's pid namespace sees them. */
+#pragma once
+#include "base/error.h"
+#include <stddef.h>
+#include <stdint.h>
+
+#define PROCESS_NAME_CAPACITY 128
+
+struct process_info {
+    uint32_t pid, parent;
+    uint64_t start_stamp; /* Tells a reused pid apart. On Linux, field 22 of /proc/PID/stat. */
+    bool is_kernel;       /* A kernel thread, or Windows' Idle and System. */
+    bool has_ended;       /* A zombie. */
+    /* A .NET program's entry assembly, else the executable's base name without ".exe". */
+    char name[PROCESS_NAME_CAPACITY];
+};
+
+struct process_usage {
+    int64_t cpu;     /* User and system time. */
+    uint64_t memory; /* Resident bytes. */
+    uint32_t threads, handles;
+};
+
+struct process_exit {
+    int64_t code; /* Meaningful when signal is 0. */
+    int signal;
+};
+
+/* Calls `visit` for each pid. It is cheap: nothing about the processes is read. */
+bool process_each(void (*visit)(void *context, uint32_t pid), void *context, struct error *err);
+/* These return false when the process is gone or cannot be read. */
+bool process_describe(uint32_t pid, struct process_info *out);
+bool process_measure(uint32_t pid, struct process_usage *out);

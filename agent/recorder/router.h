@@ -1,0 +1,30 @@
+/* router.h: the tap's far end. It knows each event type seen, and which scripts and observers want it. */
+#pragma once
+#include "event/tap.h"
+#include "os/targets.h"
+#include "recorder/script.h"
+
+struct router;
+
+/* Takes events as they arrive, unordered. */
+struct observer {
+    bool (*wants)(struct observer *observer, const struct schema *schema);
+    void (*observe)(struct observer *observer, const struct event *event, bool is_target);
+};
+
+/* With NULL targets, every event is a target's. NULL when out of memory. */
+struct router *router_create(const struct targets *targets);
+void router_free(struct router *router); /* Accepts NULL. Call it before the scripts are closed. */
+struct tap *router_tap(struct router *router);
+/* Counts the event and offers it if it is wanted. */
+void router_publish(struct router *router, const struct event *event);
+
+/* Each of these binds every known type anew. The arrays are copied. Scripts that are left out may then be closed. */
+bool router_set_scripts(struct router *router, struct script *const *scripts, size_t count);
+bool router_add_observer(struct router *router, struct observer *observer);
+void router_remove_observer(struct router *router, struct observer *observer);
+
+/* Forgets the types that no decoder holds any more; their counts stay in the catalog. Call it now and then. */
+void router_sweep(struct router *router);
+/* A new array, busiest first: {"provider", "event", "count", "bytes", "fields": [NAME...]}. NULL when out of memory. */
+json_t *router_catalog(struct router *router);

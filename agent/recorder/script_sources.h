@@ -1,0 +1,19 @@
+/* script_sources.h: from SCRIPT arguments and -e texts to the text of each script. */
+#pragma once
+#include "recorder/script.h"
+
+struct script_sources {
+    struct script_source *items;
+    size_t count, capacity;
+};
+
+/* Each name is a file or else a recipe. Failures are CAUSE_USAGE. On failure too, the caller frees *out. */
+bool script_sources_read(const struct string_list *names, const struct string_list *inline_texts,
+                         struct script_sources *out, struct error *err);
+void script_sources_free(struct script_sources *sources);
+
+/* For commands with no loop running yet: starts every script and runs the host's loop until each has loaded,
+ * then checks that every --set names a param. `scripts` holds sources->count; on failure they are closed again.
+ * It sets host->loaded for its own use. */
+bool scripts_load_all(struct script_host *host, const struct script_sources *sources, struct script **scripts,
+                      struct error *err);

@@ -1,0 +1,48 @@
+/* session.h: a recording that can be pinned and saved. Nothing here assumes that the agent owns the circular file,
+ * that the tap sees every recorded event, or that a session is saved as one file. */
+#pragma once
+#include "session/tracer.h"
+
+#define SESSION_MAX_CAPTURES 4
+
+/* One session's part in one snapshot. The recorder owns it, and reads its results only after `done`. */
+struct capture {
+    const char *folder; /* The unfinished snapshot. Leave only finished logs there; the store syncs them. */
+    bool is_immediate;  /* `save` follows `pin` at once. */
+    void *state;        /* The session's own. */
+
+    struct coverage coverage[SESSION_KIND_COUNT]; /* Of the saved logs. */
+    struct string_list warnings;                  /* Sentences: steps that timed out, what is missing and why. */
+    struct error error;                           /* Set when the logs could not be written: no snapshot. */
+    void (*done)(struct capture *capture);
+};
+
+struct session_type {
+    const char *name;
+    unsigned sessions; /* SESSION_BIT of each kind that it records. */
+
+    /* These two are called before `open`, with the folder locked, and may block. They deal with what a dead agent
+     * left. `recover` writes it into the capture and leaves it in place; `open` then replaces it.
+     * Leftovers in a newer format fail with CAUSE_TOO_NEW, here and in `open`. */
+    bool (*has_leftovers)(const struct session_type *type, const struct session_plan *plan, bool *out,
+                          struct error *err);
+    bool (*recover)(const struct session_type *type, const struct session_plan *plan, struct capture *capture,
+                    struct error *err);
+
+    /* Recording has begun when it returns; target_added follows for each target. May block.
+     * A clean stop leaves nothing that has_leftovers would report. */
+    bool (*open)(const struct session_type *type, struct session_host *host, struct tracer **out, struct error *err);
+
+    /* An upper bound on the bytes that a snapshot taken now would need. */
+    uint64_t (*snapshot_size)(struct tracer *session);
+    /* Makes the history so far safe from being overwritten; recording goes on. A failure shows at `save`.
+     * Up to SESSION_MAX_CAPTURES may be pinned at once, and each is saved, one at a time, before `stop`. */
+    void (*pin)(struct tracer *session, struct capture *capture);
+    /* Flushes, re-emits metadata, writes the logs from the pinned past until now, and calls capture->done,
+     * never from within this call. Each wait on a traced process ends after snapshots.timeout. */
+    void (*save)(struct tracer *session, struct capture *capture);
+};
+
+/* This platform's sessions, in the order of opening; NULL-ended. With kernel.enabled = no, one that records only
+ * the kernel is left out by the recorder, and with `auto` its failure to open is a problem and not the end. */
+extern const struct session_type *const platform_sessions[];

@@ -1,0 +1,21 @@
+/* rule_limits.h: each rule's cooldown and max, over sliding windows. Memory is bounded. */
+#pragma once
+#include "base/buffer.h"
+#include "snapshot/firing.h"
+
+struct rule_limits;
+
+enum limit_verdict { LIMIT_ALLOWED, LIMIT_COOLDOWN, LIMIT_MAX };
+
+struct rule_limits *rule_limits_create(void);      /* Empty, as for a replay. NULL when out of memory. */
+void rule_limits_free(struct rule_limits *limits); /* Accepts NULL. */
+
+/* Judges a firing at its own time, and counts it when it is allowed. */
+enum limit_verdict rule_limits_admit(struct rule_limits *limits, const struct firing *firing);
+/* Takes back an admitted firing whose snapshot was not saved. */
+void rule_limits_refund(struct rule_limits *limits, const struct firing *firing);
+
+/* The saved form, which is versioned. Limits hold across a restart even when the wall clock was set meanwhile. */
+void rule_limits_encode(const struct rule_limits *limits, struct buffer *out);
+/* A missing file is no history. Fails with CAUSE_TOO_NEW or CAUSE_DAMAGED, and leaves the limits as they were. */
+bool rule_limits_load(struct rule_limits *limits, const char *path, struct error *err);

@@ -1,0 +1,50 @@
+/* store.h: the folder of snapshots: writing one whole or not at all, and keeping within the disk's limits.
+ * Calls block. store_begin may run on one thread while store_commit or store_abandon runs on another. */
+#pragma once
+#include "config/settings.h"
+#include "event/coverage.h"
+#include "snapshot/firing.h"
+
+#define SNAPSHOT_FORMAT 1
+#define SNAPSHOT_FOLDER "snapshots"
+#define SNAPSHOT_MANIFEST "snapshot.json"
+/* Beside the logs, which lie at the top. Nothing in these is read as a log. */
+#define SNAPSHOT_SETTINGS "settings.ini"
+#define SNAPSHOT_SCRIPTS "scripts"
+#define SNAPSHOT_ATTACHMENTS "attachments"
+
+enum snapshot_kind { SNAPSHOT_TRIGGER, SNAPSHOT_MANUAL, SNAPSHOT_TEST, SNAPSHOT_RECOVERED };
+
+struct snapshot_summary {
+    enum snapshot_kind kind;
+    int64_t end;
+    const struct firing *firings; /* The first names the snapshot. There is at least one. */
+    size_t firing_count;
+    struct coverage coverage[SESSION_KIND_COUNT];
+    const struct string_list *warnings;
+};
+
+struct store;
+
+/* Removes unfinished snapshots. The caller holds the folder's lock; the settings outlive the store. */
+bool store_open(const struct settings *settings, struct store **out, struct error *err);
+void store_close(struct store *store); /* Accepts NULL. */
+
+/* Makes an unfinished snapshot's folder, and returns its path. It deletes nothing, so it is quick.
+ * Fails with CAUSE_NO_SPACE when `bytes` more would pass min_free. */
+char *store_begin(struct store *store, uint64_t bytes, struct error *err);
+/* Checksums and syncs every file in the folder, adds the manifest and renames it; only then do older snapshots give
+ * way to max_total. Returns the finished folder's path. On failure the unfinished folder is gone and nothing else is.
+ */
+char *store_commit(struct store *store, const char *unfinished, const struct snapshot_summary *summary,
+                   struct error *err);
+void store_abandon(struct store *store, const char *unfinished);
+
+/* The ids of an agent's finished snapshots, oldest first. A missing folder has none. */
+bool snapshot_list(const char *agent_dir, struct string_list *ids, struct error *err);
+/* A snapshot's manifest, with its format checked: CAUSE_TOO_NEW, CAUSE_DAMAGED or CAUSE_MISSING. */
+json_t *snapshot_read_manifest(const char *folder, struct error *err);
+/* Compares each listed file's size and checksum, and adds a sentence for each that differs or is missing. */
+bool snapshot_check_files(const char *folder, const json_t *manifest, struct string_list *faults, struct error *err);
+/* A session's entry in the manifest and in `status`. NULL when out of memory. */
+json_t *coverage_to_json(const struct coverage *coverage);

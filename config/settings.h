@@ -1,0 +1,71 @@
+/* settings.h: the agent's settings: defaults, then an INI file, then single overrides.
+ * Every failure is CAUSE_USAGE and names the file, the line and what to do. Paths are absolute once loaded. */
+#pragma once
+#include "base/buffer.h"
+#include "base/string_list.h"
+#include "base/units.h"
+#include "event/needs.h"
+
+enum choice { CHOICE_NO, CHOICE_YES, CHOICE_AUTO };
+enum ring_mode { RING_MODE_CIRCULAR, RING_MODE_MEMORY };
+enum kernel_scope { SCOPE_AUTO, SCOPE_MACHINE, SCOPE_TARGET }; /* Auto: target where one is given. */
+
+struct hook_settings {
+    char *name;
+    struct string_list command; /* Split into arguments. */
+    int64_t timeout;
+};
+
+struct settings {
+    struct {
+        char *dir, *ring_dir;
+        enum ring_mode mode;
+        struct string_list targets;
+        uint32_t max_processes;
+        int64_t until; /* TIME_NEVER when unset. */
+        int64_t sync;  /* How often the rings are synced: what a power loss can take. */
+    } agent;
+    struct {
+        enum choice enabled;
+        enum kernel_scope scope;
+        struct string_list events;
+        uint64_t size, memory, buffer_size; /* A memory of 0 means sized for the machine. */
+        bool stacks;
+    } kernel;
+    struct {
+        uint64_t size, memory, buffer_size;
+        enum choice paged, stacks;
+        bool per_cpu;
+        struct string_list providers, probes; /* providers holds only those added to the default. */
+    } user;
+    struct {
+        int64_t before; /* 0 for `all`. */
+        int64_t after, cooldown;
+        int64_t timeout; /* For each step that waits on a traced process. */
+        struct rate max;
+        uint64_t max_total, min_free;
+        struct string_list hooks;
+    } snapshots;
+    struct {
+        struct string_list scripts, allow_read;
+        uint64_t memory;
+        int64_t timeout, max_wait;
+    } triggers;
+    struct hook_settings *hooks;
+    size_t hook_count;
+};
+
+struct settings_input {
+    const char *file;                    /* Or NULL. */
+    const struct string_list *overrides; /* SECTION.KEY=VALUE, over the file's. May be NULL. */
+};
+
+/* On failure too, the caller calls settings_free. */
+bool settings_load(const struct settings_input *input, struct settings *out, struct error *err);
+void settings_free(struct settings *settings);
+
+const struct hook_settings *settings_find_hook(const struct settings *settings, const char *name);
+/* Adds the providers and kernel events of the settings, and decides user_stacks. Call it after the rules' needs. */
+bool settings_add_needs(const struct settings *settings, struct needs *needs, struct error *err);
+/* Appends the settings in force as an INI file that loads to the same values. */
+void settings_append_ini(const struct settings *settings, struct buffer *out);

@@ -1,0 +1,15 @@
+# Libraries and flags for Linux. All come from the system's packages.
+set(foreign_folders "windows|etw")
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(system REQUIRED IMPORTED_TARGET lua5.4 inih libuv jansson expat libxxhash libzip libtracefs libelf)
+
+add_library(flightrec_libraries INTERFACE)
+target_link_libraries(flightrec_libraries INTERFACE PkgConfig::system Threads::Threads m)
+target_compile_definitions(flightrec_libraries INTERFACE _GNU_SOURCE _FILE_OFFSET_BITS=64)
+
+# The agent is privileged and parses what other processes send.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-fstack-protector-strong -fvisibility=hidden)
+add_link_options(-Wl,--as-needed -Wl,-z,relro,-z,now)

@@ -1,0 +1,22 @@
+if(FLIGHTREC_FUZZ)
+  add_subdirectory(fuzz)
+  return()
+endif()
+
+add_subdirectory(unit)
+# Folders with programs of their own: applications to trace, the ETW model, benchmarks.
+file(GLOB lists CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
+list(FILTER lists EXCLUDE REGEX "^(unit|fuzz)/")
+foreach(list_file IN LISTS lists)
+  get_filename_component(folder ${list_file} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()
+
+if(NOT WIN32)
+  file(GLOB_RECURSE suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
+  foreach(suite IN LISTS suites)
+    string(REGEX REPLACE "test_|\\.py$" "" name ${suite})
+    add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run-pytest ${CMAKE_CURRENT_SOURCE_DIR}/${suite})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT FLIGHTREC_BUILD=${PROJECT_BINARY_DIR})
+  endforeach()
+endif()

@@ -1,0 +1,22 @@
+# Each test_NAME.c is one cmocka program. Those in linux/ and windows/ are built for that platform only.
+if(NOT TARGET cmocka)
+  pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET GLOBAL cmocka)
+  add_library(cmocka ALIAS PkgConfig::cmocka)
+endif()
+
+file(GLOB_RECURSE support CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} support/*.c)
+list(FILTER support EXCLUDE REGEX "(^|/)(${foreign_folders})/")
+add_library(test_support STATIC ${support})
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC flightrec_core cmocka)
+
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.c)
+list(FILTER tests EXCLUDE REGEX "(^|/)(${foreign_folders})/")
+foreach(source IN LISTS tests)
+  get_filename_component(program ${source} NAME_WE)
+  string(REPLACE "test_" "unit/" name ${program})
+  add_executable(${program} ${source})
+  target_link_libraries(${program} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${program} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 LABELS unit)
+endforeach()

@@ -65,6 +65,8 @@ bool settings_load(const struct settings_input *input, struct settings *out, str
 void settings_free(struct settings *settings);
 
 const struct hook_settings *settings_find_hook(const struct settings *settings, const char *name);
+/* Fails, with a suggestion, unless the hook exists. */
+bool settings_check_hook(const struct settings *settings, const char *name, struct error *err);
 /* Adds the providers and kernel events of the settings, and decides user_stacks. Call it after the rules' needs. */
 bool settings_add_needs(const struct settings *settings, struct needs *needs, struct error *err);
 /* Appends the settings in force as an INI file that loads to the same values. */

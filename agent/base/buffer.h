@@ -2,6 +2,7 @@
  * later appends into no-ops, so a run of appends needs one check at its end. Integers are little-endian. */
 #pragma once
 #include "base/error.h"
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -15,6 +16,7 @@ struct buffer {
 bool buffer_grow(struct buffer *buf, size_t extra);
 void buffer_free(struct buffer *buf);
 void buffer_printf(struct buffer *buf, const char *format, ...) PRINTF_LIKE(2, 3);
+void buffer_vprintf(struct buffer *buf, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
 /* Drops the first count bytes. */
 void buffer_consume(struct buffer *buf, size_t count);
 /* The content, followed by a NUL that `size` does not count; "" after a failure. */

@@ -16,6 +16,7 @@ bool text_ends_with(const char *text, const char *suffix);
 /* Whole-text match that ignores case; `*` is any run of characters and `?` is one. */
 bool glob_match(const char *pattern, const char *text);
 bool glob_match_part(const char *pattern, const char *text, size_t size);
+bool glob_match_parts(const char *pattern, size_t pattern_size, const char *text, size_t size);
 
 /* Finds the name that `wanted` is most likely a slip for: offer each candidate, then read `best` (NULL if none). */
 struct suggestion {

@@ -1,7 +1,6 @@
 /* output.h: what commands print. Results go to standard output, all else to standard error. */
 #pragma once
-#include "base/error.h"
-#include <jansson.h>
+#include "base/json.h"
 
 /* Prints the error and returns the exit status that its cause calls for. */
 int output_failure(const struct error *err);
@@ -12,7 +11,3 @@ void output_json(const json_t *document);
 bool output_is_terminal(void);
 /* On a terminal, unless NO_COLOR is set. */
 bool output_has_colour(void);
-
-/* A member of an object, with "" or 0 for one that is missing. */
-const char *json_text_of(const json_t *object, const char *key);
-long long json_count_of(const json_t *object, const char *key);

@@ -115,3 +115,6 @@ int schema_find_field(const struct schema *schema, const char *name);
 /* Whether "PROVIDER/EVENT", split at its first slash, names this type; both parts are globs that ignore case.
  * A pattern with no slash is tried on the whole name and on each part. */
 bool schema_is_named(const struct schema *schema, const char *pattern);
+
+/* The bytes of one element of the field when they are the same in every event, else 0. */
+uint32_t field_element_size(const struct field *field);

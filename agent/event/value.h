@@ -6,13 +6,14 @@
 #include "base/buffer.h"
 #include "event/event.h"
 
-#define VALUE_REMEMBERED_SLOTS 4
+#define VALUE_REMEMBERED_SLOTS 8
 
 enum value_kind { VALUE_NULL, VALUE_BOOL, VALUE_INT, VALUE_FLOAT, VALUE_TEXT, VALUE_LIST, VALUE_MAP };
 
 /* A position among an event's fields, a map's members or a list's items. Its members are private. */
 struct value_walk {
-    const struct field *fields; /* NULL inside a variant. */
+    const struct field *fields;   /* NULL inside a variant. */
+    const struct field *siblings; /* Those that an extent counts among. */
     const uint8_t *start, *at, *end;
     uint32_t index, count;
     uint32_t remembered[VALUE_REMEMBERED_SLOTS];

@@ -6,6 +6,8 @@
 int64_t clock_now(void);
 /* Event time minus the monotonic clock (CLOCK_MONOTONIC on Linux, QPC on Windows) in nanoseconds. */
 int64_t clock_offset(void);
+/* The monotonic clock itself. Each platform supplies this one. */
+int64_t clock_monotonic(void);
 /* The wall clock as it is set now. */
 int64_t clock_wall(void);
 /* For uv_timer_start: whole milliseconds from now until `time`, rounded up; 0 if it has passed. */

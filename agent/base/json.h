@@ -1,0 +1,12 @@
+/* json.h: conveniences over Jansson. */
+#pragma once
+#include "base/string_list.h"
+#include <jansson.h>
+
+/* A member of an object, with "" or 0 for one that is missing. */
+const char *json_text_of(const json_t *object, const char *key);
+long long json_count_of(const json_t *object, const char *key);
+
+/* These take any bytes, where Jansson refuses invalid UTF-8. NULL when out of memory. */
+json_t *json_repaired_string(const char *text);
+json_t *json_from_list(const struct string_list *list);

@@ -1,0 +1,6 @@
+/* help.h: --help, made from the table of subcommands. */
+#pragma once
+#include "cli/subcommand.h"
+
+void help_print_overview(void);
+void help_print_subcommand(const struct subcommand *subcommand);

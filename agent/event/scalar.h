@@ -1,0 +1,25 @@
+/* scalar.h: turns the bytes of one located element into a value. For value.c. */
+#pragma once
+#include "base/cursor.h"
+#include "event/value.h"
+
+static inline uint64_t load_unsigned(const uint8_t *at, size_t size)
+{
+    return size == 4 ? load_u32(at) : size == 8 ? load_u64(at) : size == 2 ? load_u16(at) : *at;
+}
+
+static inline int64_t load_signed(const uint8_t *at, size_t size)
+{
+    return size == 4   ? (int32_t)load_u32(at)
+           : size == 8 ? (int64_t)load_u64(at)
+           : size == 2 ? (int16_t)load_u16(at)
+                       : (int8_t)*at;
+}
+
+/* The bytes before the first NUL unit, or all whole units when there is none. */
+size_t utf16_size_to_nul(const uint8_t *at, size_t size);
+
+/* For any type but structs and variants; `size` suits the type. These fail only when out of memory. */
+bool scalar_read(enum field_type type, const uint8_t *at, size_t size, struct buffer *scratch, struct value *out);
+bool scalar_from_utf8(const uint8_t *at, size_t size, struct buffer *scratch, struct value *out);
+bool scalar_from_bits(uint64_t bits, struct buffer *scratch, struct value *out);

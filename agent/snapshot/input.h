@@ -1,12 +1,13 @@
 /* input.h: any INPUT as one stream of events in time order: a snapshot's folder, zip or id, `latest`,
  * a plain folder of logs, or one log, known by its content. */
 #pragma once
-#include "format/reader.h"
+#include "snapshot/bundle.h"
 #include <jansson.h>
 
 struct input;
 
-/* agent_dir is where ids and `latest` are looked up. */
+/* agent_dir is where ids and `latest` are looked up. A snapshot's files are checked against its manifest.
+ * A log that cannot be opened is damage when there are others, and a failure when there are none. */
 bool input_open(const char *name, const char *agent_dir, struct input **out, struct error *err);
 void input_close(struct input *input); /* Accepts NULL. */
 
@@ -20,3 +21,15 @@ const json_t *input_manifest(const struct input *input); /* NULL unless it is a 
 /* These two are complete at READ_END. */
 bool input_is_damaged(const struct input *input);
 const struct string_list *input_warnings(const struct input *input);
+/* Events that the logs themselves say were lost, and the time from which a wrapped log is complete (else 0). */
+uint64_t input_lost(const struct input *input, enum session_kind session);
+int64_t input_complete_from(const struct input *input, enum session_kind session);
+
+const char *input_path(const struct input *input); /* With an id or `latest` looked up. */
+const struct bundle *input_bundle(const struct input *input);
+/* Whether one of the bundle's files is a log, a manifest or listed in the snapshot, and not just lying beside them. */
+bool input_owns(const struct input *input, const struct bundle_file *file);
+/* input_name_frame, in the form that a frame_namer takes; `input` is its context. */
+bool input_frame_namer(void *input, uint64_t address, struct buffer *out);
+/* Has `tell` called now and then with how much of a pass is done, from 0 to 1. */
+void input_watch(struct input *input, void (*tell)(void *context, double done), void *context);

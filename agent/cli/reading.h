@@ -1,0 +1,21 @@
+/* reading.h: the frame of each command that reads an INPUT: opening it, progress, its warnings and the exit status. */
+#pragma once
+#include "cli/subcommand.h"
+#include "snapshot/input.h"
+
+#define READING_INPUT_HELP                                                                                             \
+    "INPUT is a snapshot's folder, zip or id, `latest`, a folder of logs, or one .etl, .nettrace, .dat or .jsonl "     \
+    "file."
+
+typedef bool reading_job(struct invocation *invocation, struct input *input, struct error *err);
+
+/* Runs the job on the first operand. Damage is named on standard error, and makes the status 1. */
+int reading_run(struct invocation *invocation, reading_job *job);
+/* Shows "LABEL: 42%" while the input is read, if standard error is a terminal and the work is long. */
+void reading_show_progress(struct input *input, const char *label);
+/* The same for other work. `label` is the context. */
+void reading_tell_progress(void *label, double done);
+/* Call before printing results. */
+void reading_clear_progress(void);
+/* The value of -o, or NULL with CAUSE_USAGE when it is missing or would overwrite the input. */
+const char *reading_output_path(const struct invocation *invocation, const struct input *input, struct error *err);

@@ -1,0 +1,358 @@
+#include "snapshot/input.h"
+#include "base/array.h"
+#include "base/text.h"
+#include "format/formats.h"
+#include "format/time_queue.h"
+#include "snapshot/input_place.h"
+#include "snapshot/store.h"
+#include <stdlib.h>
+
+#define EVENTS_BETWEEN_REPORTS 16384
+
+enum log_format { LOG_TRACEDAT, LOG_NETTRACE, LOG_JSONL, LOG_ETL, LOG_ETL_MANIFEST, LOG_NONE };
+
+struct log {
+    struct reader *reader; /* NULL once it has ended. */
+    const struct event *event;
+    uint64_t size;
+};
+
+struct input {
+    char *path;
+    struct bundle *bundle;
+    json_t *manifest;
+    enum log_format *formats; /* For each of the bundle's files. */
+    bool is_damaged;
+    struct string_list warnings;
+
+    /* One pass. */
+    struct log *logs;
+    size_t log_count;
+    struct byte_source **etl_sources;
+    struct time_queue queue; /* order: the log's index. */
+    struct log *current;     /* Its event is lent out, so it moves on only at the next call. */
+    uint64_t lost[SESSION_KIND_COUNT], events;
+    int64_t complete_from[SESSION_KIND_COUNT];
+
+    void (*tell)(void *context, double done);
+    void *tell_context;
+};
+
+static bool note_damage(struct input *input, const struct error *fault, struct error *err)
+{
+    input->is_damaged = true;
+    if (fault->cause == CAUSE_MEMORY || !string_list_add_once(&input->warnings, fault->message))
+        return error_no_memory(err);
+    return true;
+}
+
+static enum log_format format_of(const struct bundle_file *file, const uint8_t *head, size_t size, bool is_named)
+{
+    if (tracedat_recognise(head, size))
+        return LOG_TRACEDAT;
+    if (nettrace_recognise(head, size))
+        return LOG_NETTRACE;
+    if (etl_recognise(head, size))
+        return LOG_ETL;
+    /* Other JSON lies in folders too, exports among it; so there a name has a say. */
+    bool may_be_lines = is_named || !glob_match("*.json", file->name);
+    if (may_be_lines && jsonl_recognise(head, size))
+        return LOG_JSONL;
+    return glob_match("*.jsonl", file->name) ? LOG_JSONL : LOG_NONE;
+}
+
+static bool identify(struct input *input, size_t index, struct error *fault)
+{
+    struct bundle_file *file = input->bundle->files[index];
+    bool is_named = input->bundle->is_one_log && index == 0;
+    input->formats[index] = !is_named && glob_match("*" MANIFEST_XML_SUFFIX, file->name) ? LOG_ETL_MANIFEST : LOG_NONE;
+    if (!is_named && (input->formats[index] != LOG_NONE || strchr(file->name, '/') || file->name[0] == '.'))
+        return true;
+
+    uint8_t head[READER_HEAD_SIZE];
+    size_t size = (size_t)LESSER(file->source.size, sizeof head);
+    bool must_be_log = is_named || bundle_name_is_log(file->name);
+    if (!file->source.read_at(&file->source, 0, head, size, fault))
+        return !must_be_log;
+    input->formats[index] = format_of(file, head, size, is_named);
+    if (input->formats[index] != LOG_NONE || !must_be_log)
+        return true;
+    if (size == 0)
+        return error_set(fault, CAUSE_DAMAGED, "%s: offset 0: the file is empty", file->source.name);
+    return error_set(fault, CAUSE_DAMAGED,
+                     "%s: offset 0: not a log that flightrec reads (.etl, .nettrace, trace-cmd's .dat, "
+                     "or .jsonl with one JSON object on each line)",
+                     file->source.name);
+}
+
+static bool identify_files(struct input *input, struct error *err)
+{
+    if (!(input->formats = calloc(input->bundle->count + 1, sizeof *input->formats)))
+        return error_no_memory(err);
+    for (size_t i = 0; i < input->bundle->count; i++) {
+        struct error fault = {0};
+        if (!identify(input, i, &fault) && !note_damage(input, &fault, err))
+            return false;
+    }
+    return true;
+}
+
+static bool end_log(struct input *input, struct log *log, struct error *err)
+{
+    const struct reader *reader = log->reader;
+    input->is_damaged |= reader->damaged;
+    for (size_t kind = 0; kind < SESSION_KIND_COUNT; kind++) {
+        input->lost[kind] += reader->lost[kind];
+        input->complete_from[kind] = GREATER(input->complete_from[kind], reader->complete_from[kind]);
+    }
+    bool is_noted = string_list_merge(&input->warnings, &reader->warnings);
+    reader_close(log->reader);
+    log->reader = NULL;
+    return is_noted || error_no_memory(err);
+}
+
+/* A log that fails part of the way ends there, and the others go on. */
+static bool advance(struct input *input, struct log *log, struct error *err)
+{
+    struct error fault;
+    fault.cause = CAUSE_NONE;
+    enum read_result result = log->reader->ops->next(log->reader, &log->event, &fault);
+    if (result == READ_EVENT)
+        return true;
+    return end_log(input, log, err) && (result == READ_END || note_damage(input, &fault, err));
+}
+
+static bool add_log(struct input *input, struct reader *reader, uint64_t size, struct error *err)
+{
+    size_t index = input->log_count++;
+    struct log *log = &input->logs[index];
+    *log = (struct log){.reader = reader, .size = size};
+    if (!advance(input, log, err))
+        return false;
+    return !log->reader || time_queue_push(&input->queue, (struct timed_entry){log->event->time, index, 0}) ||
+           error_no_memory(err);
+}
+
+static size_t gather(const struct input *input, enum log_format format, struct byte_source **sources, uint64_t *size)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < input->bundle->count; i++) {
+        if (input->formats[i] == format) {
+            sources[count++] = &input->bundle->files[i]->source;
+            *size += input->bundle->files[i]->source.size;
+        }
+    }
+    return count;
+}
+
+static bool open_etl_trace(struct input *input, struct error *err)
+{
+    struct byte_source **sources = calloc(input->bundle->count + 1, sizeof *sources);
+    if (!sources)
+        return error_no_memory(err);
+    uint64_t size = 0;
+    size_t logs = gather(input, LOG_ETL, sources, &size);
+    size_t manifests = gather(input, LOG_ETL_MANIFEST, sources + logs, &size);
+    input->etl_sources = sources;
+    struct reader *reader = NULL;
+    struct error fault = {0};
+    if (logs == 0)
+        return true;
+    if (!etl_open(sources, logs, sources + logs, manifests, &reader, &fault))
+        return note_damage(input, &fault, err);
+    return add_log(input, reader, size, err);
+}
+
+static bool open_logs(struct input *input, struct error *err)
+{
+    static bool (*const openers[])(struct byte_source *, struct reader **, struct error *) = {
+        [LOG_TRACEDAT] = tracedat_open, [LOG_NETTRACE] = nettrace_open, [LOG_JSONL] = jsonl_open};
+    if (!(input->logs = calloc(input->bundle->count + 1, sizeof *input->logs)))
+        return error_no_memory(err);
+    for (size_t i = 0; i < input->bundle->count; i++) {
+        if (input->formats[i] >= COUNT_OF(openers))
+            continue;
+        struct byte_source *source = &input->bundle->files[i]->source;
+        struct reader *reader = NULL;
+        struct error fault = {0};
+        bool is_open = openers[input->formats[i]](source, &reader, &fault);
+        if (!(is_open ? add_log(input, reader, source->size, err) : note_damage(input, &fault, err)))
+            return false;
+    }
+    return open_etl_trace(input, err);
+}
+
+static void close_logs(struct input *input)
+{
+    for (size_t i = 0; i < input->log_count; i++)
+        reader_close(input->logs[i].reader);
+    free(input->logs);
+    free(input->etl_sources);
+    time_queue_free(&input->queue);
+    input->logs = input->current = NULL;
+    input->etl_sources = NULL;
+    input->log_count = 0;
+    memset(input->lost, 0, sizeof input->lost);
+}
+
+static bool has_something_to_read(const struct input *input, struct error *err)
+{
+    if (input->log_count > 0 || input->manifest)
+        return true;
+    if (input->warnings.count > 0)
+        return error_set(err, CAUSE_DAMAGED, "%s", input->warnings.items[0]);
+    error_set(err, CAUSE_MISSING, "%s holds no log (.etl, .nettrace, .dat or .jsonl)", input->path);
+    char *snapshots = path_join(input->path, SNAPSHOT_FOLDER);
+    if (snapshots && path_exists(snapshots))
+        error_advise(err, "for this agent's newest snapshot, give: latest --dir %s", input->path);
+    free(snapshots);
+    return false;
+}
+
+static bool load(struct input *input, const char *name, const char *agent_dir, struct error *err)
+{
+    if (!(input->path = input_locate(name, agent_dir, err)) || !bundle_open(input->path, &input->bundle, err))
+        return false;
+    struct error fault = {0};
+    if (!input_load_manifest(input->bundle, &input->manifest, &fault)) {
+        /* The logs decode without it. */
+        if (fault.cause != CAUSE_DAMAGED)
+            return error_set(err, fault.cause, "%s", fault.message);
+        if (!note_damage(input, &fault, err))
+            return false;
+    }
+    if (!input_check_files(input->bundle, input->path, input->manifest, &input->warnings, err))
+        return false;
+    input->is_damaged = input->warnings.count > 0;
+    return identify_files(input, err) && open_logs(input, err) && has_something_to_read(input, err);
+}
+
+bool input_open(const char *name, const char *agent_dir, struct input **out, struct error *err)
+{
+    struct input *input = calloc(1, sizeof *input);
+    if (!input)
+        return error_no_memory(err);
+    if (!load(input, name, agent_dir, err)) {
+        input_close(input);
+        return false;
+    }
+    *out = input;
+    return true;
+}
+
+void input_close(struct input *input)
+{
+    if (!input)
+        return;
+    close_logs(input);
+    string_list_free(&input->warnings);
+    json_decref(input->manifest);
+    bundle_close(input->bundle);
+    free(input->formats);
+    free(input->path);
+    free(input);
+}
+
+bool input_rewind(struct input *input, struct error *err)
+{
+    close_logs(input);
+    return open_logs(input, err);
+}
+
+static void tell_progress(const struct input *input)
+{
+    uint64_t done = 0, total = 1;
+    for (size_t i = 0; i < input->log_count; i++) {
+        const struct log *log = &input->logs[i];
+        done += log->reader ? LESSER(log->reader->bytes_done, log->size) : log->size;
+        total += log->size;
+    }
+    input->tell(input->tell_context, (double)done / (double)total);
+}
+
+enum read_result input_next(struct input *input, const struct event **event, struct error *err)
+{
+    struct log *last = input->current;
+    input->current = NULL;
+    if (last && !advance(input, last, err))
+        return READ_FAILED;
+    if (last && last->reader)
+        time_queue_retime_first(&input->queue, last->event->time);
+    else if (last)
+        time_queue_pop(&input->queue);
+    if (input->queue.count == 0)
+        return READ_END;
+
+    if (input->tell && ++input->events % EVENTS_BETWEEN_REPORTS == 0)
+        tell_progress(input);
+    input->current = &input->logs[input->queue.entries[0].order];
+    *event = input->current->event;
+    return READ_EVENT;
+}
+
+bool input_name_frame(struct input *input, uint64_t address, struct buffer *out)
+{
+    const struct log *log = input->current;
+    return log && log->reader->ops->name_frame && log->reader->ops->name_frame(log->reader, log->event, address, out);
+}
+
+bool input_frame_namer(void *input, uint64_t address, struct buffer *out)
+{
+    return input_name_frame(input, address, out);
+}
+
+void input_watch(struct input *input, void (*tell)(void *context, double done), void *context)
+{
+    input->tell = tell;
+    input->tell_context = context;
+}
+
+bool input_owns(const struct input *input, const struct bundle_file *file)
+{
+    size_t index;
+    const json_t *entry;
+    json_array_foreach (json_object_get(input->manifest, "files"), index, entry) {
+        const char *name = json_string_value(json_object_get(entry, "name"));
+        if (name && strcmp(name, file->name) == 0)
+            return true;
+    }
+    for (size_t i = 0; i < input->bundle->count; i++)
+        if (input->bundle->files[i] == file)
+            return input->formats[i] != LOG_NONE || strcmp(file->name, SNAPSHOT_MANIFEST) == 0;
+    return false;
+}
+
+const json_t *input_manifest(const struct input *input)
+{
+    return input->manifest;
+}
+
+bool input_is_damaged(const struct input *input)
+{
+    return input->is_damaged;
+}
+
+const struct string_list *input_warnings(const struct input *input)
+{
+    return &input->warnings;
+}
+
+uint64_t input_lost(const struct input *input, enum session_kind session)
+{
+    return input->lost[session];
+}
+
+int64_t input_complete_from(const struct input *input, enum session_kind session)
+{
+    return input->complete_from[session];
+}
+
+const char *input_path(const struct input *input)
+{
+    return input->path;
+}
+
+const struct bundle *input_bundle(const struct input *input)
+{
+    return input->bundle;
+}

@@ -1,0 +1,64 @@
+/* owner.h: what the owner of a ring does with it: open, measure, pin and recover. Feeds see ring.h alone.
+ * `stem` is a path without its ending: the chunks are in STEM.ring and the kept data in the folder STEM.kept. */
+#pragma once
+#include "base/units.h"
+#include "ring/ring.h"
+
+#define RING_MIN_SIZE MEGABYTE
+#define RING_MAX_PINS 4
+#define RING_QUEUE_LIMIT (16 * MEGABYTE) /* Waiting for the disk; as much again may be in the writer's hands. */
+#define RING_KEPT_LIMIT (128 * MEGABYTE)
+
+struct ring_options {
+    const char *stem;
+    uint64_t size;
+    bool in_memory; /* No file is made. */
+    int64_t sync_period;
+    int64_t started; /* Event time now. */
+    /* Called from any thread when a chunk is dropped or the disk fails. May be NULL. */
+    void (*troubled)(void *context);
+    void *context;
+};
+
+/* What a ring or a view holds. */
+struct ring_extent {
+    bool wrapped;
+    int64_t complete_from; /* No event at or after this time was evicted. */
+    int64_t last;          /* The newest event, or 0. */
+    uint64_t events, bytes;
+    uint64_t lost_chunks, lost_events; /* Dropped or torn. For a ring: since it was opened. */
+};
+
+struct ring_health {
+    struct ring_extent extent;
+    uint64_t kept_bytes;
+    uint64_t lagged_chunks; /* Those of the lost that found the queue full. */
+    struct error failure;   /* CAUSE_NONE unless the disk is failing now. */
+};
+
+/* Replaces what an earlier ring left, unless that is in a newer format (CAUSE_TOO_NEW). Blocks. */
+bool ring_open(const struct ring_options *options, struct ring **out, struct error *err);
+/* Removes the ring's files too. Every pin must have been released. Accepts NULL. Blocks; any thread may call it. */
+void ring_close(struct ring *ring);
+void ring_measure(struct ring *ring, struct ring_health *out);
+
+/* A pin covers all that the ring holds, and what follows until it is sealed, up to one more ring's worth. Nothing is
+ * copied unless the writer is about to overwrite it: it then goes to the file `spill_path` first. */
+struct ring_pin;
+bool ring_pin(struct ring *ring, const char *spill_path, struct ring_pin **out, struct error *err);
+void ring_pin_seal(struct ring_pin *pin);
+/* Whether more followed than the pin had room for. */
+bool ring_pin_overflowed(const struct ring_pin *pin);
+/* These two are for a sealed pin. They block, and any thread may call them. Close the view before the release. */
+bool ring_pin_view(struct ring_pin *pin, struct ring_view **out, struct error *err);
+void ring_pin_release(struct ring_pin *pin); /* Removes the spill file. Accepts NULL. */
+
+/* Whether a ring that was never closed is there. Fails with CAUSE_TOO_NEW for one in a newer format. */
+bool ring_was_left(const char *stem, bool *out, struct error *err);
+/* A view of such a ring, which stays as it is. */
+bool ring_recover(const char *stem, struct ring_view **out, struct error *err);
+
+const struct ring_extent *ring_view_extent(const struct ring_view *view);
+/* False when a read failed, which ring_view_next cannot tell from the end. */
+bool ring_view_check(const struct ring_view *view, struct error *err);
+void ring_view_close(struct ring_view *view); /* Accepts NULL. */

@@ -1,0 +1,103 @@
+/* Reading a ring that was never closed. Nothing in the file says where its stream ends: the chunks themselves do. */
+#include "base/array.h"
+#include "base/text.h"
+#include "ring/view.h"
+#include <stdlib.h>
+
+/* No ring gets this far, and sums of positions below it cannot overflow. */
+#define MAX_POSITION (UINT64_C(1) << 62)
+
+static bool open_medium(const char *stem, struct medium *medium, struct error *err)
+{
+    char *path = text_format("%s" RING_ENDING, stem);
+    bool opened = path ? medium_open_file(medium, path, err) : error_no_memory(err);
+    free(path);
+    return opened;
+}
+
+bool ring_was_left(const char *stem, bool *out, struct error *err)
+{
+    struct medium medium = {0};
+    struct error failure = {0};
+    bool opened = open_medium(stem, &medium, &failure);
+    medium_close(&medium);
+    /* A damaged one counts, so that the attempt to recover it tells of the loss. */
+    *out = opened || failure.cause == CAUSE_DAMAGED;
+    return *out || failure.cause == CAUSE_MISSING || error_set(err, failure.cause, "%s", failure.message);
+}
+
+/* The end of the newest intact chunk. Each offset is tried, as a position of whichever lap it claims. */
+static uint64_t find_head(struct ring_view *view)
+{
+    uint64_t capacity = view->header.capacity, head = capacity;
+    view->end = 2 * capacity;
+    struct frame frame;
+    for (uint64_t offset = 0; offset < capacity && view_peek(view, offset, &frame);) {
+        bool is_chunk = frame.position >= capacity && frame.position < MAX_POSITION &&
+                        frame.position % capacity == offset && view_confirm(view, offset, &frame);
+        if (is_chunk)
+            head = GREATER(head, frame.position + frame_length(frame.chunk.size));
+        offset += is_chunk ? frame_length(frame.chunk.size) : FRAME_ALIGNMENT;
+    }
+    return head;
+}
+
+/* The point after the newest chunk, or after the one that was being written, if its header tells of it. */
+static struct ring_point find_end(struct ring_view *view, const struct frame *newest, uint64_t head)
+{
+    struct ring_point end = {head, newest->chunk.sequence + 1, newest->events_before + newest->chunk.events};
+    uint8_t header[FRAME_HEADER_SIZE];
+    if (!medium_read(&view->medium, head, header, sizeof header, NULL))
+        return end;
+    struct frame torn = frame_decode(header);
+    if (torn.position == head && torn.chunk.sequence == end.sequence && torn.events_before == end.events) {
+        end.sequence++;
+        end.events += torn.chunk.events;
+    }
+    return end;
+}
+
+static void survey_history(struct ring_view *view)
+{
+    const struct ring_header *header = &view->header;
+    uint64_t head = find_head(view);
+    view->start = history_horizon(header->capacity, head);
+    view->end = head;
+    view->extent.wrapped = view->start > header->capacity;
+    view->extent.complete_from = header->started;
+
+    struct view_survey survey = view_survey(view);
+    struct ring_point start = {.sequence = 1};
+    if (view->extent.wrapped) {
+        start = (struct ring_point){survey.oldest.position, survey.oldest.chunk.sequence, survey.oldest.events_before};
+        view->extent.complete_from =
+            history_wrap_time(header->started, survey.newest.evicted_until, survey.oldest.chunk.first);
+    }
+    view_count_losses(view, &survey, start, find_end(view, &survey.newest, head));
+}
+
+static bool load_kept(const char *stem, struct ring_view *view, struct error *err)
+{
+    char *folder = text_format("%s" RING_KEPT_ENDING, stem);
+    view->kept = folder ? kept_create(folder) : NULL;
+    free(folder);
+    if (!view->kept)
+        return error_no_memory(err);
+    if (!kept_load(view->kept, err))
+        return false;
+    kept_hold_all(view->kept, &view->recovered_set);
+    view->kept_set = &view->recovered_set;
+    return !view->recovered_set.failed || error_no_memory(err);
+}
+
+bool ring_recover(const char *stem, struct ring_view **out, struct error *err)
+{
+    struct ring_view *view = view_create();
+    if (!view)
+        return error_no_memory(err);
+    if (open_medium(stem, &view->medium, &view->failure) && load_kept(stem, view, &view->failure)) {
+        view->header = view->medium.header;
+        survey_history(view);
+    }
+    return view_hand_over(view, out, err);
+}

@@ -1,0 +1,213 @@
+/* The owner's side of an open ring. */
+#include "base/array.h"
+#include "base/text.h"
+#include "os/platform.h"
+#include "ring/state.h"
+#include <stdlib.h>
+
+static bool create_lock(struct ring *ring, struct error *err)
+{
+    ring->has_lock = uv_mutex_init(&ring->lock) == 0 && uv_cond_init(&ring->work_came) == 0 &&
+                     uv_cond_init(&ring->sync_wanted) == 0 && uv_cond_init(&ring->writer_progressed) == 0;
+    return ring->has_lock || error_no_memory(err);
+}
+
+static void destroy_lock(struct ring *ring)
+{
+    uv_cond_destroy(&ring->writer_progressed);
+    uv_cond_destroy(&ring->sync_wanted);
+    uv_cond_destroy(&ring->work_came);
+    uv_mutex_destroy(&ring->lock);
+}
+
+/* The chunks go first: kept data alone is never taken for history. */
+static bool remove_files(const struct ring *ring, struct error *err)
+{
+    return path_remove(ring->path, err) && path_remove(ring->kept_path, err);
+}
+
+static bool create_files(struct ring *ring, struct error *err)
+{
+    char *folder = path_folder(ring->path);
+    if (!folder)
+        return error_no_memory(err);
+    bool created = folder_create(ring->kept_path, err) &&
+                   medium_create_file(&ring->medium, ring->path, ring->options.size, err) && folder_sync(folder, err);
+    free(folder);
+    return created;
+}
+
+static bool create_storage(struct ring *ring, struct error *err)
+{
+    bool was_left;
+    if (!ring_was_left(ring->options.stem, &was_left, err) || !remove_files(ring, err))
+        return false;
+    ring->owns_files = true;
+
+    struct ring_header *header = &ring->medium.header;
+    header->capacity = ring_capacity_for(ring->options.size);
+    header->started = ring->options.started;
+    int status = uv_random(NULL, NULL, &header->salt, sizeof header->salt, 0, NULL);
+    if (status != 0)
+        return error_from_uv(err, status, "drawing a random number");
+    history_start(&ring->history, header);
+    ring->written = ring->history.head.position;
+    return ring->options.in_memory ? medium_create_memory(&ring->medium, err) : create_files(ring, err);
+}
+
+bool ring_open(const struct ring_options *options, struct ring **out, struct error *err)
+{
+    if (options->size < RING_MIN_SIZE)
+        return error_set(err, CAUSE_USAGE, "a ring needs at least %s", size_text(RING_MIN_SIZE).text);
+    struct ring *ring = calloc(1, sizeof *ring);
+    if (!ring)
+        return error_no_memory(err);
+    ring->options = *options;
+    ring->path = text_format("%s" RING_ENDING, options->stem);
+    ring->kept_path = text_format("%s" RING_KEPT_ENDING, options->stem);
+    ring->kept = kept_create(options->in_memory ? NULL : ring->kept_path);
+    bool allocated = (ring->path && ring->kept_path && ring->kept) || error_no_memory(err);
+    if (!allocated || !create_lock(ring, err) || !create_storage(ring, err) || !ring_start_threads(ring, err)) {
+        ring_close(ring);
+        return false;
+    }
+    *out = ring;
+    return true;
+}
+
+void ring_close(struct ring *ring)
+{
+    if (!ring)
+        return;
+    if (ring->has_lock) {
+        ring_stop_threads(ring);
+        destroy_lock(ring);
+    }
+    medium_close(&ring->medium);
+    /* What cannot be removed is recovered, and then replaced, by the next start. */
+    if (ring->owns_files)
+        remove_files(ring, NULL);
+    kept_free(ring->kept);
+    buffer_free(&ring->queue);
+    free(ring->kept_path);
+    free(ring->path);
+    free(ring);
+}
+
+static bool enqueue(struct ring *ring, struct ring_chunk *chunk, const void *data)
+{
+    size_t length = frame_length(chunk->size);
+    if (chunk->size > RING_MAX_CHUNK || ring->queue.size + length > RING_QUEUE_LIMIT)
+        return false;
+    uint8_t *room = buffer_reserve(&ring->queue, length);
+    if (!room) {
+        ring->queue.failed = false;
+        return false;
+    }
+    struct frame frame = history_add(&ring->history, chunk);
+    memset(room + length - FRAME_ALIGNMENT, 0, FRAME_ALIGNMENT);
+    frame_encode(&frame, room);
+    if (chunk->size)
+        memcpy(room + FRAME_HEADER_SIZE, data, chunk->size);
+    ring->queue.size += length;
+    return true;
+}
+
+void ring_append(struct ring *ring, struct ring_chunk *chunk, const void *data)
+{
+    uv_mutex_lock(&ring->lock);
+    bool queued = enqueue(ring, chunk, data);
+    if (!queued) {
+        history_skip(&ring->history, chunk);
+        ring->lagged_chunks++;
+        ring->lost_chunks++;
+        ring->lost_events += chunk->events;
+    }
+    pins_follow_head(ring);
+    ring_wake_writer(ring, ring->queue.size >= RING_BATCH_SIZE);
+    uv_mutex_unlock(&ring->lock);
+    if (!queued && ring->options.troubled)
+        ring->options.troubled(ring->options.context);
+}
+
+struct oldest {
+    uint64_t sequence;
+    int64_t evicted_until;
+};
+
+/* What a pin holds counts as held until it is sealed, so that feeds keep what it needs. */
+static struct oldest oldest_held(const struct ring *ring)
+{
+    struct oldest oldest = {history_tail(&ring->history).sequence, ring->history.evicted_until};
+    uv_mutex_t *lock = (uv_mutex_t *)&ring->lock;
+    uv_mutex_lock(lock);
+    for (size_t i = 0; i < RING_MAX_PINS; i++) {
+        const struct ring_pin *pin = ring->pins[i];
+        if (pin && !pin->is_sealed && pin->start.sequence < oldest.sequence)
+            oldest = (struct oldest){pin->start.sequence, pin->evicted_until};
+    }
+    uv_mutex_unlock(lock);
+    return oldest;
+}
+
+uint64_t ring_oldest_sequence(const struct ring *ring)
+{
+    return oldest_held(ring).sequence;
+}
+
+int64_t ring_evicted_until(const struct ring *ring)
+{
+    return oldest_held(ring).evicted_until;
+}
+
+static bool keep(struct ring *ring, const char *key, const void *data, size_t size, bool replaces)
+{
+    if (!kept_put(ring->kept, key, data, size, replaces))
+        return false;
+    uv_mutex_lock(&ring->lock);
+    ring_wake_writer(ring, size >= RING_BATCH_SIZE);
+    uv_mutex_unlock(&ring->lock);
+    return true;
+}
+
+bool ring_keep_append(struct ring *ring, const char *key, const void *data, size_t size)
+{
+    return keep(ring, key, data, size, false);
+}
+
+bool ring_keep_replace(struct ring *ring, const char *key, const void *data, size_t size)
+{
+    return keep(ring, key, data, size, true);
+}
+
+void ring_forget(struct ring *ring, const char *key)
+{
+    uv_mutex_lock(&ring->lock);
+    for (size_t i = 0; i < RING_MAX_PINS; i++)
+        if (ring->pins[i] && !ring->pins[i]->is_sealed)
+            kept_hold(ring->kept, key, &ring->pins[i]->kept);
+    kept_forget(ring->kept, key);
+    ring_wake_writer(ring, false);
+    uv_mutex_unlock(&ring->lock);
+}
+
+void ring_measure(struct ring *ring, struct ring_health *out)
+{
+    const struct history *history = &ring->history;
+    struct ring_point tail = history_tail(history);
+    *out = (struct ring_health){
+        .extent.wrapped = history_has_wrapped(history),
+        .extent.complete_from = history_complete_from(history),
+        .extent.last = history->last,
+        .extent.events = history->head.events - tail.events,
+        .extent.bytes = history->head.position - tail.position,
+        .kept_bytes = kept_size(ring->kept),
+    };
+    uv_mutex_lock(&ring->lock);
+    out->extent.lost_chunks = ring->lost_chunks;
+    out->extent.lost_events = ring->lost_events;
+    out->lagged_chunks = ring->lagged_chunks;
+    for (size_t i = 0; i < COUNT_OF(ring->failures) && !out->failure.cause; i++)
+        out->failure = ring->failures[i];
+    uv_mutex_unlock(&ring->lock);
+}

@@ -1,0 +1,61 @@
+/* state.h: an open ring, shared by its owner's thread, its writer and syncer, and the readers of its pins. */
+#pragma once
+#include "ring/history.h"
+#include "ring/kept.h"
+#include "ring/medium.h"
+#include "ring/owner.h"
+
+/* The writer wakes early for this much, which is still in the processor's cache. */
+#define RING_BATCH_SIZE ((size_t)256 * 1024)
+
+enum ring_activity { RING_WRITING, RING_KEEPING, RING_SYNCING, RING_ACTIVITY_COUNT };
+
+struct ring {
+    /* Fixed once it is open. */
+    struct ring_options options;
+    char *path, *kept_path;
+    struct medium medium;
+    struct kept *kept;
+    uv_thread_t writer, syncer;
+    bool has_lock, has_writer, has_syncer, owns_files;
+
+    struct history history; /* The owner's thread alone uses it. */
+
+    /* Guards all below, and is never held during a file call. */
+    uv_mutex_t lock;
+    uv_cond_t work_came, sync_wanted, writer_progressed;
+    struct buffer queue; /* Frames that go on from the writer's batch. */
+    uint64_t written;    /* The position up to which the writer is done. */
+    bool has_work, is_urgent, needs_sync, is_closing;
+    struct ring_pin *pins[RING_MAX_PINS];
+    uint64_t lost_chunks, lost_events, lagged_chunks;
+    struct error failures[RING_ACTIVITY_COUNT]; /* How each went the last time. */
+};
+
+struct ring_pin {
+    struct ring *ring;
+    size_t slot;
+    char *spill_path;
+    struct file spill; /* Holds the positions from `start` up to `spilled`. */
+    struct ring_point start;
+    bool wrapped;
+    int64_t evicted_until, complete_from;
+    struct kept_set kept;
+
+    /* Guarded by the ring's lock. */
+    struct ring_point end; /* Follows the head until the pin is sealed or overflows. */
+    uint64_t limit, spilled;
+    bool is_sealed, overflowed, is_spilling;
+    struct error failure;
+};
+
+/* These two are called with the lock held. */
+void ring_wake_writer(struct ring *ring, bool is_urgent);
+void pins_follow_head(struct ring *ring);
+
+bool ring_start_threads(struct ring *ring, struct error *err);
+void ring_stop_threads(struct ring *ring);
+
+/* For the writer: saves all that is pinned before this position, which is about to be overwritten. */
+void pins_spill_until(struct ring *ring, uint64_t position);
+bool pin_read(struct ring_pin *pin, uint64_t position, void *data, size_t size, struct error *err);

@@ -1,0 +1,155 @@
+/* Turning a ring session into log files: from a pin for a snapshot, or from a dead agent's files. */
+#include "base/array.h"
+#include "base/text.h"
+#include "os/file.h"
+#include "session/ring_session_state.h"
+#include <stdlib.h>
+
+_Static_assert(RING_MAX_PINS >= SESSION_MAX_CAPTURES, "each capture needs a pin");
+
+/* The logs' own headers and padding. */
+#define LOG_OVERHEAD (256 * KILOBYTE)
+
+static bool write_feed_logs(const struct feed_type *feed, struct ring_view *view, struct capture *capture,
+                            bool is_recovered, struct coverage *total, struct error *err)
+{
+    struct feed_output output = {
+        .folder = capture->folder, .is_recovered = is_recovered, .warnings = &capture->warnings};
+    if (!feed->write_logs(view, &output, err) || !ring_view_check(view, err))
+        return false;
+    total->events += output.coverage.events;
+    total->last = GREATER(total->last, output.coverage.last);
+    for (size_t place = 0; place < LOSS_PLACE_COUNT; place++)
+        total->lost[place] += output.coverage.lost[place];
+    return true;
+}
+
+static bool write_logs(const struct ring_session_type *type, struct ring_view *view, struct capture *capture,
+                       bool is_recovered, struct error *err)
+{
+    const struct ring_extent *extent = ring_view_extent(view);
+    struct coverage total = coverage_of_extent(extent);
+    total.events = 0;
+    total.last = total.first;
+    for (size_t i = 0; i < RING_SESSION_MAX_FEEDS && type->feeds[i]; i++)
+        if (!write_feed_logs(type->feeds[i], view, capture, is_recovered, &total, err))
+            return error_wrap(err, "saving the %s session", type->type.name);
+    coverage_merge(&capture->coverage[type->kind], &total);
+    if (extent->lost_chunks &&
+        !string_list_addf(&capture->warnings,
+                          "The %s ring lacks %s chunk(s) that were torn or never reached the disk, with %s event(s).",
+                          type->type.name, count_text(extent->lost_chunks).text, count_text(extent->lost_events).text))
+        return error_no_memory(err);
+    return true;
+}
+
+bool ring_session_has_leftovers(const struct session_type *type, const struct session_plan *plan, bool *out,
+                                struct error *err)
+{
+    char *stem = ring_session_stem(type, plan);
+    bool known = stem ? ring_was_left(stem, out, err) : error_no_memory(err);
+    free(stem);
+    return known;
+}
+
+bool ring_session_recover(const struct session_type *type, const struct session_plan *plan, struct capture *capture,
+                          struct error *err)
+{
+    char *stem = ring_session_stem(type, plan);
+    if (!stem)
+        return error_no_memory(err);
+    struct ring_view *view = NULL;
+    struct error failure;
+    bool recovered = ring_recover(stem, &view, &failure);
+    if (recovered)
+        recovered = write_logs(ring_session_type_of(type), view, capture, true, err);
+    else if (failure.cause == CAUSE_DAMAGED) /* The other session's history is still worth having. */
+        recovered = string_list_addf(&capture->warnings, "The %s ring could not be recovered: %s.", type->name,
+                                     failure.message) ||
+                    error_no_memory(err);
+    else
+        error_set(err, failure.cause, "%s", failure.message);
+    ring_view_close(view);
+    free(stem);
+    return recovered;
+}
+
+uint64_t ring_session_snapshot_size(struct tracer *tracer)
+{
+    struct ring_health health;
+    ring_measure(ring_session_of(tracer)->ring, &health);
+    return health.extent.bytes + health.kept_bytes + LOG_OVERHEAD;
+}
+
+void ring_session_pin(struct tracer *tracer, struct capture *capture)
+{
+    struct ring_session *session = ring_session_of(tracer);
+    struct ring_pin *pin = NULL;
+    char *spill_path = text_format("%s/.%s.pinned", capture->folder, session->type->type.name);
+    if (spill_path)
+        ring_pin(session->ring, spill_path, &pin, &capture->error);
+    else
+        error_no_memory(&capture->error);
+    free(spill_path);
+    capture->state = pin;
+}
+
+static void write_pinned(uv_work_t *work)
+{
+    const struct ring_session *session = CONTAINER_OF(work, struct ring_session, work);
+    struct capture *capture = session->saving;
+    struct ring_pin *pin = capture->state;
+    struct ring_view *view = NULL;
+    struct error err = {0};
+    /* Feeds may leave an error behind that they got over, so the capture's own is set only on failure. */
+    if (pin && !(ring_pin_view(pin, &view, &err) && write_logs(session->type, view, capture, false, &err)))
+        error_set(&capture->error, err.cause ? err.cause : CAUSE_FAILED, "%s", err.message);
+    ring_view_close(view);
+    ring_pin_release(pin);
+}
+
+static void finish_save(uv_work_t *work, int status)
+{
+    (void)status;
+    struct capture *capture = CONTAINER_OF(work, struct ring_session, work)->saving;
+    capture->state = NULL;
+    capture->done(capture);
+}
+
+static void seal(struct ring_session *session, struct ring_pin *pin)
+{
+    ring_pin_seal(pin);
+    if (!ring_pin_overflowed(pin))
+        return;
+    const char *kind = session_kind_name(session->type->kind);
+    uint64_t size = ring_session_size(session->type, session->host->plan.settings);
+    string_list_addf(&session->saving->warnings,
+                     "The %s log ends early: more than the ring's %s was recorded after the firing. "
+                     "Raise %s.size or shorten `after`.",
+                     kind, size_text(size).text, kind);
+}
+
+static void flush_next_feed(void *context)
+{
+    struct ring_session *session = context;
+    struct ring_pin *pin = session->saving->state;
+    while (pin && session->feeds_left > 0) {
+        size_t index = --session->feeds_left;
+        if (session->feeds[index] && session->type->feeds[index]->flush) {
+            session->type->feeds[index]->flush(session->feeds[index], &session->saving->warnings, flush_next_feed,
+                                               session);
+            return;
+        }
+    }
+    if (pin)
+        seal(session, pin);
+    uv_queue_work(session->host->loop, &session->work, write_pinned, finish_save);
+}
+
+void ring_session_save(struct tracer *tracer, struct capture *capture)
+{
+    struct ring_session *session = ring_session_of(tracer);
+    session->saving = capture;
+    session->feeds_left = RING_SESSION_MAX_FEEDS;
+    flush_next_feed(session);
+}

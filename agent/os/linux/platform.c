@@ -1,0 +1,110 @@
+#include "os/platform.h"
+#include "base/text.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+const enum platform this_platform = PLATFORM_LINUX;
+const int platform_no_follow_flag = O_NOFOLLOW;
+
+bool platform_start(int *argc, char ***argv, struct error *err)
+{
+    (void)argc;
+    (void)argv;
+    /* With a standard stream closed, the next file opened would take its place and receive messages. */
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            return error_from_errno(err, errno, "opening /dev/null for a closed standard stream");
+    if (signal(SIGPIPE, SIG_IGN) == SIG_ERR)
+        return error_from_errno(err, errno, "ignoring SIGPIPE");
+    return true;
+}
+
+bool platform_is_privileged(void)
+{
+    return geteuid() == 0;
+}
+
+bool path_is_separator(char character)
+{
+    return character == '/';
+}
+
+bool path_is_absolute(const char *path)
+{
+    return path[0] == '/';
+}
+
+char *platform_state_folder(struct error *err)
+{
+    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+    char *folder;
+    if (platform_is_privileged())
+        folder = text_copy("/var/lib/flightrec");
+    else if (state && path_is_absolute(state))
+        folder = path_join(state, "flightrec");
+    else if (home && path_is_absolute(home))
+        folder = path_join(home, ".local/state/flightrec");
+    else
+        folder = text_format("/var/tmp/flightrec-%u", (unsigned)geteuid());
+    if (!folder)
+        error_no_memory(err);
+    return folder;
+}
+
+bool folder_make_private(const char *path, struct error *err)
+{
+    struct stat info;
+    if (!folder_create(path, err))
+        return error_advise(err, "choose a folder that you can write to");
+    if (lstat(path, &info) != 0)
+        return error_from_errno(err, errno, "looking at %s", path);
+    if (S_ISLNK(info.st_mode) && info.st_uid != geteuid() && info.st_uid != 0)
+        return error_set(err, CAUSE_DENIED, "%s is a link that another user owns; choose another folder", path);
+    if (stat(path, &info) != 0)
+        return error_from_errno(err, errno, "looking at %s", path);
+    if (info.st_uid != geteuid())
+        return error_set(err, CAUSE_DENIED,
+                         "%s belongs to another user (uid %u); run as that user or choose another folder", path,
+                         (unsigned)info.st_uid);
+    if (info.st_mode & (S_IWGRP | S_IWOTH))
+        return error_set(err, CAUSE_DENIED,
+                         "others can write to %s; choose a new folder within it, or make it private with `chmod 700`",
+                         path);
+    if ((info.st_mode & (S_IRWXG | S_IRWXO)) && chmod(path, S_IRWXU) != 0)
+        return error_from_errno(err, errno, "making %s private", path);
+    return true;
+}
+
+bool folder_sync(const char *path, struct error *err)
+{
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    /* EINVAL: the file system has nothing to sync for a folder. */
+    bool ok =
+        (folder >= 0 && (fsync(folder) == 0 || errno == EINVAL)) || error_from_errno(err, errno, "syncing %s", path);
+    if (folder >= 0)
+        close(folder);
+    return ok;
+}
+
+bool file_allocate(struct file *file, uint64_t size, struct error *err)
+{
+    int failure;
+    while ((failure = posix_fallocate(file->descriptor, 0, (off_t)size)) == EINTR)
+        continue;
+    return !failure || error_from_errno(err, failure, "reserving disk space for %s", file->path);
+}
+
+bool file_lock(struct file *file, struct error *err)
+{
+    /* Unlike flock, this kind is not inherited, so a forked child cannot keep a dead agent's lock. */
+    struct flock whole = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+    if (fcntl(file->descriptor, F_SETLK, &whole) == 0)
+        return true;
+    if (errno == EAGAIN || errno == EACCES)
+        return error_set(err, CAUSE_EXISTS, "another process has locked %s", file->path);
+    return error_from_errno(err, errno, "locking %s", file->path);
+}

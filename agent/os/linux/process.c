@@ -1,0 +1,161 @@
+#include "os/process.h"
+#include "base/text.h"
+#include "base/units.h"
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define KERNEL_THREAD_FLAG 0x00200000u
+#define COMM_LENGTH 15
+
+/* Numbered as in proc(5). */
+enum stat_field {
+    STAT_PARENT = 4,
+    STAT_FLAGS = 9,
+    STAT_USER_TIME = 14,
+    STAT_SYSTEM_TIME = 15,
+    STAT_THREADS = 20,
+    STAT_START = 22,
+    STAT_RESIDENT = 24,
+    STAT_FIELD_COUNT
+};
+
+struct process_stat {
+    char comm[64];
+    char state;
+    uint64_t fields[STAT_FIELD_COUNT];
+};
+
+struct proc_path {
+    char text[48];
+};
+
+static struct proc_path proc_path(uint32_t pid, const char *entry)
+{
+    struct proc_path path;
+    snprintf(path.text, sizeof path.text, "/proc/%" PRIu32 "/%s", pid, entry);
+    return path;
+}
+
+/* The file's first bytes, NUL-ended; 0 when it cannot be read. */
+static size_t read_entry(uint32_t pid, const char *entry, char *text, size_t capacity)
+{
+    int file = open(proc_path(pid, entry).text, O_RDONLY | O_CLOEXEC);
+    ssize_t count = file >= 0 ? read(file, text, capacity - 1) : 0;
+    if (file >= 0)
+        close(file);
+    size_t size = count > 0 ? (size_t)count : 0;
+    text[size] = 0;
+    return size;
+}
+
+static bool read_stat(uint32_t pid, struct process_stat *out)
+{
+    char text[1024];
+    read_entry(pid, "stat", text, sizeof text);
+    /* The name may itself hold spaces and parentheses. */
+    char *opening = strchr(text, '('), *closing = strrchr(text, ')');
+    if (!opening || !closing || closing < opening || strlen(closing) < 4)
+        return false;
+    *closing = 0;
+    text_put(out->comm, sizeof out->comm, opening + 1);
+    out->state = closing[2];
+    char *at = closing + 3;
+    for (int field = STAT_PARENT; field < STAT_FIELD_COUNT; field++)
+        out->fields[field] = strtoull(at, &at, 10);
+    return true;
+}
+
+bool process_each(void (*visit)(void *context, uint32_t pid), void *context, struct error *err)
+{
+    DIR *folder = opendir("/proc");
+    if (!folder)
+        return error_from_errno(err, errno, "listing the processes in /proc");
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (entry->d_name[0] >= '1' && entry->d_name[0] <= '9')
+            visit(context, (uint32_t)strtoul(entry->d_name, NULL, 10));
+    closedir(folder);
+    return true;
+}
+
+static const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* People know a program by the name that they ran: `python3`, not the `python3.11` that it links to.
+ * That is argv[0] while the kernel's short name agrees with it; a process that rewrote it goes by its file. */
+static void find_name(uint32_t pid, const struct process_stat *stat, char name[PROCESS_NAME_CAPACITY])
+{
+    char line[4096], executable[PATH_MAX];
+    size_t size = read_entry(pid, "cmdline", line, sizeof line);
+    const char *program = line;
+    if (!size || strncmp(base_name(line), stat->comm, COMM_LENGTH) != 0 || strchr(base_name(line), ':')) {
+        ssize_t length = readlink(proc_path(pid, "exe").text, executable, sizeof executable - 1);
+        executable[length > 0 ? length : 0] = 0;
+        if (text_ends_with(executable, " (deleted)"))
+            executable[strlen(executable) - strlen(" (deleted)")] = 0;
+        program = executable[0] ? executable : stat->comm;
+    }
+    size_t first = size ? strlen(line) + 1 : 0;
+    process_name_from_command(program, line + first, first < size ? size - first : 0, name);
+}
+
+bool process_describe(uint32_t pid, struct process_info *out)
+{
+    struct process_stat stat;
+    if (!read_stat(pid, &stat))
+        return false;
+    *out = (struct process_info){
+        .pid = pid,
+        .parent = (uint32_t)stat.fields[STAT_PARENT],
+        .start_stamp = stat.fields[STAT_START],
+        .is_kernel = stat.fields[STAT_FLAGS] & KERNEL_THREAD_FLAG,
+        /* A first thread that has ended shows as a zombie while the others run on. */
+        .has_ended = (stat.state == 'Z' || stat.state == 'X') && stat.fields[STAT_THREADS] <= 1,
+    };
+    if (out->is_kernel)
+        text_put(out->name, sizeof out->name, stat.comm);
+    else
+        find_name(pid, &stat, out->name);
+    return true;
+}
+
+static uint32_t count_descriptors(uint32_t pid)
+{
+    DIR *folder = opendir(proc_path(pid, "fd").text);
+    if (!folder)
+        return 0;
+    uint32_t count = 0;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        count += entry->d_name[0] != '.';
+    closedir(folder);
+    return count;
+}
+
+bool process_measure(uint32_t pid, struct process_usage *out)
+{
+    struct process_stat stat;
+    if (!read_stat(pid, &stat))
+        return false;
+    /* The CPU clock counts nanoseconds, where stat counts hundredths of a second. */
+    clockid_t clock;
+    struct timespec used;
+    bool is_exact = clock_getcpuclockid((pid_t)pid, &clock) == 0 && clock_gettime(clock, &used) == 0;
+    int64_t ticks = (int64_t)(stat.fields[STAT_USER_TIME] + stat.fields[STAT_SYSTEM_TIME]);
+    *out = (struct process_usage){
+        .cpu = is_exact ? used.tv_sec * SECOND + used.tv_nsec : ticks * (SECOND / sysconf(_SC_CLK_TCK)),
+        .memory = stat.fields[STAT_RESIDENT] * (uint64_t)sysconf(_SC_PAGESIZE),
+        .threads = (uint32_t)stat.fields[STAT_THREADS],
+        .handles = count_descriptors(pid),
+    };
+    return true;
+}

@@ -1,0 +1,106 @@
+"""The Orders application, the runtimes that it runs on, and Microsoft's readers of what it writes."""
+
+import os
+import select
+import subprocess
+from pathlib import Path
+
+from harness.dotnet import QUIET, cached, dotnet_app
+from harness.program import PATIENCE, json_lines, require_tool
+
+DOTNET_TRACE_VERSION = "9.0.661903"
+
+
+def run_tool(*command):
+    environment = os.environ | QUIET | {"DOTNET_ROLL_FORWARD": "Major"}
+    result = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True, timeout=600)
+    assert result.returncode == 0, result.stdout[-2000:] + result.stderr
+    return result.stdout
+
+
+def dotnet_host(version=None):
+    """The `dotnet` program of the installed runtime, or with version=8 that of conda-forge's .NET 8."""
+    if version is None:
+        return require_tool("dotnet")
+    with cached(f"dotnet-runtime-{version}") as (folder, empty):
+        if empty:
+            packages = ["--override-channels", "-c", "conda-forge", f"dotnet-runtime={version}"]
+            run_tool(require_tool("micromamba"), "create", "-y", "-q", "-p", folder / "env", *packages)
+    return folder / "env" / "lib" / "dotnet" / "dotnet"
+
+
+def orders_command(*commands, version=None):
+    return [dotnet_host(version), dotnet_app("Orders"), *commands]
+
+
+class Orders:
+    """Talks to Orders over the standard streams of a process: its own, or those of an agent that runs it.
+
+    The commands are listed in tests/apps/Orders/Program.cs. `pid` is the one that the application sees.
+    """
+
+    def __init__(self, process):
+        self.process = process
+        self.unread = b""
+        self.pid = self.wait_ready()
+
+    def read_line(self):
+        while b"\n" not in self.unread:
+            assert select.select([self.process.stdout], [], [], PATIENCE)[0], "Orders does not answer"
+            more = os.read(self.process.stdout.fileno(), 4096)
+            assert more, "Orders has ended"
+            self.unread += more
+        line, self.unread = self.unread.split(b"\n", 1)
+        return line.decode()
+
+    def wait_ready(self):
+        word, pid = self.read_line().split()
+        assert word == "ready"
+        return int(pid)
+
+    def send(self, command):
+        self.process.stdin.write(command + "\n")
+        self.process.stdin.flush()
+
+    def wait_done(self):
+        return list(iter(self.read_line, "done"))
+
+    def do(self, *commands):
+        """Runs each command to its end, and returns the lines that they printed."""
+        printed = []
+        for command in commands:
+            self.send(command)
+            printed += self.wait_done()
+        return printed
+
+
+def start_orders(processes, version=None, **options):
+    """Its diagnostics socket goes into the test's folder, since a killed runtime leaves it behind."""
+    options.setdefault("env", os.environ | {"TMPDIR": str(processes.scratch)})
+    return Orders(processes.start(*orders_command(version=version), **options))
+
+
+def reference_read(path, stacks=False):
+    """The events of a .nettrace file and its count of lost ones, according to Microsoft's TraceEvent."""
+    lines = json_lines(run_tool("dotnet", dotnet_app("ReferenceReader"), path, *["--stacks"] * stacks))
+    return lines[:-1], lines[-1]["lost"]
+
+
+def dotnet_trace(*arguments):
+    """Runs Microsoft's dotnet-trace and returns what it printed."""
+    with cached(f"dotnet-trace-{DOTNET_TRACE_VERSION}") as (folder, empty):
+        if empty:
+            options = ["--tool-path", folder, "--version", DOTNET_TRACE_VERSION]
+            run_tool(require_tool("dotnet"), "tool", "install", "dotnet-trace", *options)
+    return run_tool("dotnet", next(folder.glob(".store/**/dotnet-trace.dll")), *arguments)
+
+
+def eventpipe_sessions(pid):
+    """How many sessions stream from a process: the runtime has a thread for each."""
+    count = 0
+    for name in Path(f"/proc/{pid}/task").glob("*/comm"):
+        try:
+            count += name.read_text() == ".NET EventPipe\n"
+        except OSError:
+            pass  # The thread has just ended.
+    return count

@@ -2,6 +2,7 @@
 #pragma once
 
 #define OWN_PROVIDER "flightrec"
+#define EVENT_LOG_PROVIDER "eventlog" /* Its events are named after their log. */
 
 #define OWN_STARTED "started"             /* version. Event time begins here for a live run and its replay. */
 #define OWN_MARK "mark"                   /* text */

@@ -1,0 +1,73 @@
+/* deriver.h: how a built-in source is defined, and what its handlers share. Private to this folder. */
+#pragma once
+#include "builtin/builtin.h"
+#include "builtin/open_spans.h"
+#include "event/builder.h"
+
+#define FIELD_NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define KERNEL_PROVIDER "kernel"
+#define INPUT_CACHE_SIZE 16
+
+/* A raw event that a source reads. */
+struct input {
+    const char *provider; /* NULL for the one in the source's name, as in counter/PROVIDER/NAME. */
+    const char *event;    /* NULL ends a list. */
+    enum source_interest interest;
+    void (*handle)(struct deriver *deriver, const struct event *event); /* NULL where nothing is derived. */
+};
+
+struct builtin {
+    enum source_kind kind;
+    const char *name; /* One that ends in a slash is followed by an argument. */
+    struct source_info info;
+    bool is_windows_only;
+    const struct input *inputs;
+    size_t entry_size; /* Of what it keeps in `open`. */
+    /* Each may be NULL. */
+    bool (*check)(const struct source_spec *spec, struct error *err);
+    bool (*add_needs)(const struct source_spec *spec, struct needs *needs, struct error *err);
+};
+
+/* Each list ends with a NULL name. */
+extern const struct builtin http_builtins[], dotnet_builtins[], disk_builtins[], process_builtins[], metric_builtins[],
+    message_builtins[];
+
+struct deriver {
+    const struct builtin *builtin;
+    char *name; /* As the script wrote it. */
+    int64_t every;
+    struct open_spans open;
+    struct event_builder builder;
+    struct buffer scratch;
+    derived_sink *sink;
+    void *context;
+    struct {
+        uint64_t serial;
+        const struct input *input;
+    } inputs[INPUT_CACHE_SIZE];
+};
+
+const struct builtin *builtin_find(const struct source_spec *spec); /* NULL for a raw source. */
+const struct input *builtin_input(const struct builtin *builtin, const char *name, const struct schema *schema);
+
+/* A handler begins an event, adds fields to the builder that it gets, and ends with one of the next three. */
+struct event_builder *derive_begin(struct deriver *deriver);
+void derive_event(struct deriver *deriver, const struct event *cause);
+void derive_start(struct deriver *deriver, const struct event *cause, const struct open_span *span);
+/* Also forgets the span. */
+void derive_stop(struct deriver *deriver, const struct event *cause, struct open_span *span);
+
+/* An entry for a stop whose start was not seen, from the duration that the stop itself gives. */
+void *derive_missed_start(struct deriver *deriver, uint64_t key, const struct event *stop, double nanoseconds);
+/* Adds a raw event's field under another name, if it is there. */
+void derive_copy(struct deriver *deriver, const char *name, const struct event *event, const char *raw_name);
+/* A field of a raw event; "" or `fallback` when it is missing. Text is cut to fit. */
+void derive_read_text(struct deriver *deriver, const struct event *event, const char *name, char *out, size_t capacity);
+double derive_read_number(struct deriver *deriver, const struct event *event, const char *name, double fallback);
+void value_put_text(const struct value *value, char *out, size_t capacity);
+bool value_is_text(const struct value *value, const char *text);
+
+/* raw_source.c: on("PROVIDER/EVENT"). */
+bool raw_source_describe(const char *name, struct source_info *out, struct error *err);
+bool raw_source_add_needs(const char *name, struct needs *needs, struct error *err);
+enum source_interest raw_source_takes(const char *name, const struct schema *schema);

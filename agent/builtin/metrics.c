@@ -1,0 +1,175 @@
+/* metric(NAME): the agent's own samples (source/), and .NET's counters. */
+#include "builtin/deriver.h"
+
+#include "base/text.h"
+#include "base/units.h"
+#include "event/own.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define DEFAULT_PERIOD SECOND
+#define SHORTEST_PERIOD (10 * MILLISECOND)
+#define SHORTEST_COUNTER_PERIOD (100 * MILLISECOND)
+#define FORGOTTEN_AFTER_PERIODS 10
+
+static int64_t period_or_default(int64_t every)
+{
+    return every ? every : DEFAULT_PERIOD;
+}
+
+static void emit_sample(struct deriver *deriver, const struct event *event, double value, double seconds)
+{
+    struct event_builder *builder = derive_begin(deriver);
+    builder_text(builder, "name", deriver->name);
+    if (value == floor(value) && fabs(value) < 0x1p53)
+        builder_int(builder, "value", (int64_t)value);
+    else
+        builder_float(builder, "value", value);
+    builder_float(builder, "interval", seconds);
+    derive_event(deriver, event);
+}
+
+/* The samples of one of this rule's periods so far, when another rule has them taken more often. */
+struct gathering {
+    struct open_span span;
+    double seconds, weighted_sum;
+};
+
+static struct gathering *gathering_for(struct deriver *deriver, const struct event *event, double wanted)
+{
+    struct open_spans *open = &deriver->open;
+    while (open->oldest &&
+           (double)event->time - (double)open->oldest->started > wanted * FORGOTTEN_AFTER_PERIODS * SECOND)
+        open_spans_end(open, open->oldest);
+    struct gathering *gathering = open_spans_find(open, event->pid);
+    return gathering ? gathering : open_spans_begin(open, event->pid, event);
+}
+
+static void handle_sample(struct deriver *deriver, const struct event *event)
+{
+    char name[1024];
+    derive_read_text(deriver, event, "name", name, sizeof name);
+    double value = derive_read_number(deriver, event, "value", NAN);
+    if (!text_same(name, deriver->name) || !isfinite(value))
+        return;
+    double wanted = (double)period_or_default(deriver->every) / SECOND;
+    double seconds = derive_read_number(deriver, event, "interval", wanted);
+    struct gathering *gathering = seconds > 0 ? gathering_for(deriver, event, wanted) : NULL;
+    if (!gathering)
+        return;
+    bool is_first = gathering->seconds == 0;
+    gathering->seconds += seconds;
+    gathering->weighted_sum += value * seconds;
+    if (gathering->seconds + seconds / 2 < wanted)
+        return;
+    bool is_mean = !is_first && text_ends_with(deriver->builtin->name, ".cpu");
+    emit_sample(deriver, event, is_mean ? gathering->weighted_sum / gathering->seconds : value, gathering->seconds);
+    open_spans_end(&deriver->open, &gathering->span);
+}
+
+static bool check_period(const struct source_spec *spec, int64_t shortest, struct error *err)
+{
+    int64_t every = period_or_default(spec->every);
+    return (every >= shortest && every <= DAY) ||
+           error_set(err, CAUSE_USAGE, "%s cannot be sampled every %s; choose from %s to 1d", spec->name,
+                     duration_text(every).text, duration_text(shortest).text);
+}
+
+static bool check_sampled(const struct source_spec *spec, struct error *err)
+{
+    return check_period(spec, SHORTEST_PERIOD, err);
+}
+
+static bool add_sampled_needs(const struct source_spec *spec, struct needs *needs, struct error *err)
+{
+    return needs_add_metric(needs, spec->name, period_or_default(spec->every), err);
+}
+
+static bool member_number(struct deriver *deriver, const struct value *map, const char *name, double *out)
+{
+    struct value value;
+    return value_member(map, name, &deriver->scratch, &value) && value_as_number(&value, out) && isfinite(*out);
+}
+
+static const char *counter_provider(const char *name)
+{
+    return strchr(name, '/') + 1;
+}
+
+/* Any listener can change a provider's interval, so a sum is divided by the one that came with it. */
+static void handle_counter(struct deriver *deriver, const struct event *event)
+{
+    struct value payload, name;
+    if (!event_field(event, "Payload", &deriver->scratch, &payload) || payload.kind != VALUE_MAP ||
+        !value_member(&payload, "Name", &deriver->scratch, &name) || name.kind != VALUE_TEXT ||
+        !glob_match_part(strchr(counter_provider(deriver->name), '/') + 1, name.text.data, name.text.size))
+        return;
+    double seconds, value, count;
+    if (!member_number(deriver, &payload, "IntervalSec", &seconds) || seconds <= 0)
+        return;
+    if (member_number(deriver, &payload, "Increment", &value))
+        emit_sample(deriver, event, value / seconds, seconds);
+    else if (member_number(deriver, &payload, "Mean", &value) &&
+             (!member_number(deriver, &payload, "Count", &count) || count > 0))
+        emit_sample(deriver, event, value, seconds);
+}
+
+static bool check_counter(const struct source_spec *spec, struct error *err)
+{
+    const char *provider = counter_provider(spec->name);
+    if (!glob_match("?*/?*", provider) || *provider == '/' || strpbrk(provider, "*?:,;=\""))
+        return error_set(err, CAUSE_USAGE, "\"%s\" is not counter/PROVIDER/NAME, as in %s", spec->name,
+                         "counter/System.Runtime/threadpool-queue-length");
+    return check_period(spec, SHORTEST_COUNTER_PERIOD, err);
+}
+
+static bool add_counter_needs(const struct source_spec *spec, struct needs *needs, struct error *err)
+{
+    const char *provider = counter_provider(spec->name);
+    int size = (int)strcspn(provider, "/");
+    /* Counters are written at every level and have no keyword, so little else is turned on. */
+    char *request = text_format("%.*s:0:1:EventCounterIntervalSec=%g", size, provider,
+                                (double)period_or_default(spec->every) / SECOND);
+    char *caution = text_format("Counters of %.*s are turned on. A process has one counter interval for all its "
+                                "listeners, so this can change what its own monitoring receives.",
+                                size, provider);
+    bool ok = request && caution && string_list_add_once(&needs->cautions, caution)
+                  ? needs_add_provider(needs, request, true, err)
+                  : error_no_memory(err);
+    free(request);
+    free(caution);
+    return ok;
+}
+
+static const struct input process_samples[] = {{OWN_PROVIDER, OWN_METRIC, INTEREST_TARGETS, handle_sample}, {0}};
+static const struct input host_samples[] = {{OWN_PROVIDER, OWN_METRIC, INTEREST_EVERYONE, handle_sample}, {0}};
+static const struct input counters[] = {{NULL, "EventCounters", INTEREST_TARGETS, handle_counter}, {0}};
+static const char *const sample_fields[] = {"name", "value", "interval", NULL};
+
+#define SAMPLED(source, samples, ...)                                                                                  \
+    .kind = SOURCE_METRIC, .name = (source), .info = {.fields = sample_fields, __VA_ARGS__}, .inputs = (samples),      \
+    .entry_size = sizeof(struct gathering), .check = check_sampled, .add_needs = add_sampled_needs
+#define OF_PROCESS(source, ...) SAMPLED(source, process_samples, .is_per_process = true, __VA_ARGS__)
+#define OF_HOST(source, ...) SAMPLED(source, host_samples, __VA_ARGS__)
+
+const struct builtin metric_builtins[] = {
+    {OF_PROCESS("process.cpu", .noun = "samples of process CPU (% of its quota)")},
+    {OF_PROCESS("process.memory", .noun = "samples of process memory", .is_bytes = true)},
+    {OF_PROCESS("process.threads", .noun = "samples of a process's threads")},
+    {OF_PROCESS("process.handles", .noun = "samples of a process's handles")},
+    {OF_HOST("host.cpu", .noun = "samples of host CPU (%)")},
+    {OF_HOST("host.memory", .noun = "samples of host memory in use", .is_bytes = true)},
+    {OF_HOST("host.disk_free", .noun = "samples of free disk space", .is_bytes = true)},
+    {OF_HOST("host.disk_free/", .is_bytes = true)},
+    {OF_HOST("perf/", .noun = NULL), .is_windows_only = true},
+    {
+        .kind = SOURCE_METRIC,
+        .name = "counter/",
+        .info = {.is_per_process = true, .sessions = SESSION_BIT(SESSION_USER), .fields = sample_fields},
+        .inputs = counters,
+        .check = check_counter,
+        .add_needs = add_counter_needs,
+    },
+    {0},
+};

@@ -1,13 +1,17 @@
-/* process.start and process.exit. The agent writes these itself (source/). A Windows kernel log has them too, which
- * serves for a trace from another tool; where both tell of one process, the first counts. */
+/* process.start, process.exit and process.crash. The agent writes these itself (source/). A Windows kernel log has them
+ * too, which serves for a trace from another tool; where both tell of one process, the first counts. */
 #include "builtin/deriver.h"
 
 #include "base/timestamp.h"
 #include "base/units.h"
-#include "builtin/exit_cause.h"
+#include "builtin/ending.h"
 #include "event/own.h"
+#include "os/platform.h"
 
+#define PROCESS_CRASH "process.crash"
 #define SAME_NEWS_WITHIN (30 * SECOND)
+
+static const char *const exit_fields[] = {"cause", "code", "signal", NULL};
 
 struct news {
     struct open_span span;
@@ -49,23 +53,30 @@ static void handle_windows_start(struct deriver *deriver, const struct event *ev
     tell_start(deriver, event, "ParentID");
 }
 
+static bool is_wanted(const struct deriver *deriver, const char *cause)
+{
+    return strcmp(deriver->builtin->name, PROCESS_CRASH) != 0 || !strcmp(cause, "crash") || !strcmp(cause, "oom");
+}
+
 static void handle_own_exit(struct deriver *deriver, const struct event *event)
 {
-    if (!is_first_to_tell(deriver, event))
+    char cause[16];
+    derive_read_text(deriver, event, "cause", cause, sizeof cause);
+    if (!is_first_to_tell(deriver, event) || !is_wanted(deriver, cause))
         return;
     derive_begin(deriver);
-    for (const char *const *name = deriver->builtin->info.fields; *name; name++)
+    for (const char *const *name = exit_fields; *name; name++)
         derive_copy(deriver, *name, event, *name);
     derive_event(deriver, event);
 }
 
 static void handle_windows_exit(struct deriver *deriver, const struct event *event)
 {
-    if (!is_first_to_tell(deriver, event))
+    struct ending ending = {0};
+    ending.is_known = event_integer(event, "ExitStatus", &ending.status.code);
+    if (!is_first_to_tell(deriver, event) || !is_wanted(deriver, ending_cause(&ending)))
         return;
-    struct process_exit status = {0};
-    bool is_known = event_integer(event, "ExitStatus", &status.code);
-    exit_cause_add_fields(derive_begin(deriver), is_known ? &status : NULL, false);
+    ending_add_fields(&ending, derive_begin(deriver));
     derive_event(deriver, event);
 }
 
@@ -74,6 +85,16 @@ static bool add_process_needs(const struct source_spec *spec, struct needs *need
     (void)spec;
     needs->process_events = true;
     return needs_add_kernel(needs, "process", true, err);
+}
+
+static bool add_exit_needs(const struct source_spec *spec, struct needs *needs, struct error *err)
+{
+    needs->exit_codes = true;
+    if (this_platform == PLATFORM_LINUX &&
+        !string_list_add_once(&needs->cautions, "process.exit traces the system call exit_group, which slows every "
+                                                "system call on the machine a little; process.crash does not."))
+        return error_no_memory(err);
+    return add_process_needs(spec, needs, err);
 }
 
 static const struct input start_inputs[] = {
@@ -99,7 +120,15 @@ const struct builtin process_builtins[] = {
     {
         .kind = SOURCE_ON,
         .name = OWN_PROCESS_EXIT,
-        .info = {.is_per_process = true, .noun = "process exits", .fields = FIELD_NAMES("cause", "code", "signal")},
+        .info = {.is_per_process = true, .noun = "process exits", .fields = exit_fields},
+        .inputs = exit_inputs,
+        .entry_size = sizeof(struct news),
+        .add_needs = add_exit_needs,
+    },
+    {
+        .kind = SOURCE_ON,
+        .name = PROCESS_CRASH,
+        .info = {.is_per_process = true, .noun = "crashes and out-of-memory kills", .fields = exit_fields},
         .inputs = exit_inputs,
         .entry_size = sizeof(struct news),
         .add_needs = add_process_needs,

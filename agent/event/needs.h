@@ -27,7 +27,8 @@ struct needs {
     struct string_list event_logs;
     struct string_list cautions; /* Sentences for `check`: side effects of the above. */
     bool user_stacks;            /* With user.stacks = auto already decided. */
-    bool process_events;         /* A rule wants process.start or process.exit. */
+    bool process_events;         /* A rule wants process.start, process.exit or process.crash. */
+    bool exit_codes;             /* It wants the codes of ordinary exits too, which on Linux slows every system call. */
 };
 
 /* These add to what is there: keywords are joined, and the higher level and the shorter period win.

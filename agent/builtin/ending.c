@@ -1,4 +1,4 @@
-#include "builtin/exit_cause.h"
+#include "builtin/ending.h"
 
 /* Linux's numbers, since a recording is also read on Windows: those whose default action dumps core, but for
  * SIGQUIT, which a person sends. */
@@ -58,15 +58,20 @@ static const char *cause_of_code(uint32_t code)
     }
 }
 
-void exit_cause_add_fields(struct event_builder *builder, const struct process_exit *status, bool is_out_of_memory)
+const char *ending_cause(const struct ending *ending)
 {
-    if (!status) {
-        builder_text(builder, "cause", is_out_of_memory ? "oom" : "unknown");
-    } else if (status->signal) {
-        builder_text(builder, "cause", is_out_of_memory ? "oom" : cause_of_signal(status->signal));
-        builder_int(builder, "signal", status->signal);
-    } else {
-        builder_text(builder, "cause", cause_of_code((uint32_t)status->code));
-        builder_int(builder, "code", (uint32_t)status->code);
-    }
+    if (ending->is_known && !ending->status.signal)
+        return cause_of_code((uint32_t)ending->status.code);
+    if (ending->is_out_of_memory)
+        return "oom";
+    return ending->is_known ? cause_of_signal(ending->status.signal) : "unknown";
+}
+
+void ending_add_fields(const struct ending *ending, struct event_builder *builder)
+{
+    builder_text(builder, "cause", ending_cause(ending));
+    if (ending->is_known && ending->status.signal)
+        builder_int(builder, "signal", ending->status.signal);
+    else if (ending->is_known)
+        builder_int(builder, "code", (uint32_t)ending->status.code);
 }

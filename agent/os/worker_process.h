@@ -34,7 +34,7 @@ size_t worker_pipe_read(void *data, size_t capacity);
 bool worker_pipe_write(const void *data, size_t size);
 
 /* Calls `tick` about every `period` nanoseconds while the worker computes, and never needs to while it waits for the
- * pipe. The call comes from a signal handler or another thread, so `tick` may touch only atomics and lua_sethook.
+ * pipe. The call comes from a signal handler or another thread, which may also write to the pipe and end the process.
  * Call it once, before worker_confine. */
 bool worker_watchdog_start(int64_t period, void (*tick)(void), struct error *err);
 

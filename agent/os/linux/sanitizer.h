@@ -1,0 +1,10 @@
+/* sanitizer.h: whether AddressSanitizer is built in. It needs standard error and unlimited address space. */
+#pragma once
+
+#if defined(__SANITIZE_ADDRESS__)
+#define IS_SANITIZED 1
+#elif defined(__has_feature)
+#define IS_SANITIZED __has_feature(address_sanitizer)
+#else
+#define IS_SANITIZED 0
+#endif

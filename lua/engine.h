@@ -1,0 +1,53 @@
+/* engine.h: one loaded script: its subscriptions, its clock, and the calls into the Lua library that run its rules. */
+#pragma once
+#include "builtin/builtin.h"
+#include "lua/allowance.h"
+#include "lua/inbox.h"
+#include "lua/sandbox.h"
+
+struct listener {
+    int function; /* A registry reference. */
+    uint16_t rule;
+    bool is_counted; /* What it gets is what its rule has "seen". */
+};
+
+struct subscription {
+    struct deriver *deriver; /* NULL for a source of raw events. */
+    struct listener *listeners;
+    size_t listener_count, listener_capacity;
+    uint64_t starts, stops, evictions;
+};
+
+struct engine {
+    lua_State *lua;
+    struct wire_limits limits;
+    int library;            /* A registry reference to main.lua's table. */
+    size_t memory_pressure; /* The use at which keyed state has to give way. */
+    bool is_loaded;
+
+    struct subscription *subscriptions;
+    size_t subscription_count, subscription_capacity;
+    struct {
+        struct allowance firings;
+        uint64_t errors;
+    } rules[WIRE_MAX_RULES];
+    struct allowance notes;
+
+    int64_t now;      /* The latest time that has been run. */
+    int64_t deadline; /* No later than the next deadline. */
+    bool needs_proof; /* These two describe the deadline just after engine_find_deadline. */
+    uint16_t deadline_rule;
+    bool is_uncertain; /* The deadline being run has passed without proof. */
+};
+
+/* Confines the process, runs the script and sends its description. A failure ends the process. */
+void engine_load(struct engine *engine, struct cursor body);
+void engine_begin(struct engine *engine, int64_t time);
+void engine_run_event(struct engine *engine, const struct held_event *event);
+/* Makes `deadline` exact. It stays so until something is run. */
+void engine_find_deadline(struct engine *engine);
+void engine_run_deadline(struct engine *engine, bool is_uncertain);
+void engine_explain(struct engine *engine, struct cursor body);
+
+/* host.c: makes `require` find the embedded library, and "host", the functions that it is built on. */
+void host_install(struct engine *engine);

@@ -35,6 +35,7 @@ void store_close(struct store *store); /* Accepts NULL. */
 char *store_begin(struct store *store, uint64_t bytes, struct error *err);
 /* Checksums and syncs every file in the folder, adds the manifest and renames it; only then do older snapshots give
  * way to max_total. Returns the finished folder's path. On failure the unfinished folder is gone and nothing else is.
+ * CAUSE_NO_SPACE: nothing may give way. CAUSE_EXISTS, which is no fault: its :worst(n) rule has n worse ones already.
  */
 char *store_commit(struct store *store, const char *unfinished, const struct snapshot_summary *summary,
                    struct error *err);
@@ -44,7 +45,9 @@ void store_abandon(struct store *store, const char *unfinished);
 bool snapshot_list(const char *agent_dir, struct string_list *ids, struct error *err);
 /* A snapshot's manifest, with its format checked: CAUSE_TOO_NEW, CAUSE_DAMAGED or CAUSE_MISSING. */
 json_t *snapshot_read_manifest(const char *folder, struct error *err);
-/* Compares each listed file's size and checksum, and adds a sentence for each that differs or is missing. */
-bool snapshot_check_files(const char *folder, const json_t *manifest, struct string_list *faults, struct error *err);
+/* The same from bytes; `name` is for messages. */
+json_t *snapshot_parse_manifest(const char *name, const void *text, size_t size, struct error *err);
 /* A session's entry in the manifest and in `status`. NULL when out of memory. */
 json_t *coverage_to_json(const struct coverage *coverage);
+/* {"first", "last"}: the interval up to `end` that every session covers. JSON's null when there is none. */
+json_t *coverage_overlap_to_json(const struct coverage coverage[SESSION_KIND_COUNT], int64_t end);

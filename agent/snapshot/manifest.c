@@ -1,0 +1,168 @@
+#include "snapshot/manifest.h"
+#include "base/array.h"
+#include "base/json.h"
+#include "base/timestamp.h"
+#include "os/file.h"
+#include <math.h>
+#include <stdlib.h>
+#include <uv.h>
+
+#define MAX_MANIFEST_SIZE (64 * MEGABYTE)
+
+static const char *const kind_names[] = {
+    [SNAPSHOT_TRIGGER] = "trigger",
+    [SNAPSHOT_MANUAL] = "manual",
+    [SNAPSHOT_TEST] = "test",
+    [SNAPSHOT_RECOVERED] = "recovered",
+};
+
+enum snapshot_kind manifest_kind(const json_t *manifest)
+{
+    for (size_t kind = 0; kind < COUNT_OF(kind_names); kind++)
+        if (strcmp(json_text_of(manifest, "kind"), kind_names[kind]) == 0)
+            return (enum snapshot_kind)kind;
+    return SNAPSHOT_TRIGGER;
+}
+
+/* Takes both; returns the object, or NULL when either is missing or there is no memory. */
+static json_t *with_member(json_t *object, const char *key, json_t *value)
+{
+    if (json_object_set_new(object, key, value) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+static json_t *count_to_json(uint64_t count)
+{
+    return json_integer((json_int_t)LESSER(count, (uint64_t)INT64_MAX));
+}
+
+json_t *coverage_to_json(const struct coverage *coverage)
+{
+    json_t *places = json_object();
+    for (enum loss_place place = 0; place < LOSS_PLACE_COUNT; place++)
+        places = with_member(places, loss_place_name(place), count_to_json(coverage->lost[place]));
+    return json_pack("{ss ss so so sb so}", "first", timestamp_text(coverage->first).text, "last",
+                     timestamp_text(coverage->last).text, "events", count_to_json(coverage->events), "lost",
+                     count_to_json(coverage_lost(coverage)), "wrapped", coverage->wrapped, "lost_by", places);
+}
+
+/* It ends at `end` and not at the earliest `last`: a session that is quiet still covers the time. */
+json_t *coverage_overlap_to_json(const struct coverage coverage[SESSION_KIND_COUNT], int64_t end)
+{
+    int64_t first = INT64_MIN;
+    for (size_t kind = 0; kind < SESSION_KIND_COUNT; kind++)
+        if (coverage[kind].present)
+            first = GREATER(first, coverage[kind].first);
+    if (first == INT64_MIN || first > end)
+        return json_null();
+    return json_pack("{ss ss}", "first", timestamp_text(first).text, "last", timestamp_text(end).text);
+}
+
+static json_t *sessions_to_json(const struct coverage *coverage)
+{
+    json_t *sessions = json_object();
+    for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++)
+        if (coverage[kind].present)
+            sessions = with_member(sessions, session_kind_name(kind), coverage_to_json(&coverage[kind]));
+    return sessions;
+}
+
+static json_t *firing_to_json(const struct firing *firing)
+{
+    json_t *object = json_pack(
+        "{ss so so sb}", "time", timestamp_text(firing->time).text, "rule", json_repaired_string(firing->rule),
+        "reason", json_repaired_string(firing->reason ? firing->reason : ""), "uncertain", firing->uncertain);
+    if (firing->options.worst) {
+        object = with_member(object, "worst", json_integer(firing->options.worst));
+        object = with_member(object, "score", json_real(isfinite(firing->score) ? firing->score : 0));
+    }
+    return with_member(object, "evidence", firing->evidence ? json_deep_copy(firing->evidence) : json_array());
+}
+
+static json_t *firings_to_json(const struct snapshot_summary *summary)
+{
+    json_t *firings = json_array();
+    for (size_t i = 0; i < summary->firing_count; i++) {
+        if (json_array_append_new(firings, firing_to_json(&summary->firings[i])) != 0) {
+            json_decref(firings);
+            return NULL;
+        }
+    }
+    return firings;
+}
+
+static json_t *host_to_json(void)
+{
+    char host[UV_MAXHOSTNAMESIZE];
+    size_t size = sizeof host;
+    return json_repaired_string(uv_os_gethostname(host, &size) == 0 ? host : "");
+}
+
+json_t *manifest_create(const struct snapshot_summary *summary, const char *id, uint64_t sequence, json_t *files)
+{
+    json_t *manifest = json_pack("{si ss so ss ss so ss}", "format", SNAPSHOT_FORMAT, "id", id, "host", host_to_json(),
+                                 "kind", kind_names[summary->kind], "end", timestamp_text(summary->end).text,
+                                 "sequence", count_to_json(sequence), "version", FLIGHTREC_VERSION);
+    manifest = with_member(manifest, "firings", firings_to_json(summary));
+    manifest = with_member(manifest, "sessions", sessions_to_json(summary->coverage));
+    manifest = with_member(manifest, "overlap", coverage_overlap_to_json(summary->coverage, summary->end));
+    manifest = with_member(manifest, "warnings", summary->warnings ? json_from_list(summary->warnings) : json_array());
+    return with_member(manifest, "files", files);
+}
+
+bool manifest_write(const json_t *manifest, const char *folder, struct error *err)
+{
+    char *text = json_dumps(manifest, JSON_INDENT(1)), *path = path_join(folder, SNAPSHOT_MANIFEST);
+    struct file file = {0};
+    bool written = text && path
+                       ? file_open(path, FILE_MODE_NEW, &file, err) && file_write(&file, text, strlen(text), err) &&
+                             file_write(&file, "\n", 1, err) && file_sync(&file, err)
+                       : error_no_memory(err);
+    file_close(&file);
+    free(path);
+    free(text);
+    return written;
+}
+
+static bool check_format(const char *name, const json_t *manifest, struct error *err)
+{
+    long long format = json_count_of(manifest, "format");
+    if (format > SNAPSHOT_FORMAT)
+        return error_set(err, CAUSE_TOO_NEW,
+                         "%s is in format %lld and this release knows format %d; read it with a newer flightrec", name,
+                         format, SNAPSHOT_FORMAT);
+    if (format < 1 || !json_is_array(json_object_get(manifest, "files")))
+        return error_set(err, CAUSE_DAMAGED, "%s is not a snapshot's manifest: it lacks \"format\" or \"files\"", name);
+    return true;
+}
+
+json_t *snapshot_parse_manifest(const char *name, const void *text, size_t size, struct error *err)
+{
+    static const char byte_order_mark[] = "\xEF\xBB\xBF";
+    size_t skipped = size >= 3 && memcmp(text, byte_order_mark, 3) == 0 ? 3 : 0;
+    json_error_t fault;
+    json_t *manifest = json_loadb(size ? (const char *)text + skipped : "", size - skipped, JSON_ALLOW_NUL, &fault);
+    if (!manifest) {
+        error_set(err, CAUSE_DAMAGED, "%s: offset %d: %s", name, fault.position, fault.text);
+    } else if (!check_format(name, manifest, err)) {
+        json_decref(manifest);
+        manifest = NULL;
+    }
+    return manifest;
+}
+
+json_t *snapshot_read_manifest(const char *folder, struct error *err)
+{
+    char *path = path_join(folder, SNAPSHOT_MANIFEST);
+    struct buffer text = {0};
+    json_t *manifest = NULL;
+    if (!path)
+        error_no_memory(err);
+    else if (file_read_whole(path, MAX_MANIFEST_SIZE, &text, err))
+        manifest = snapshot_parse_manifest(path, text.data, text.size, err);
+    buffer_free(&text);
+    free(path);
+    return manifest;
+}

@@ -1,0 +1,240 @@
+#include "snapshot/store.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/timestamp.h"
+#include "os/platform.h"
+#include "snapshot/contents.h"
+#include "snapshot/manifest.h"
+#include "snapshot/retention.h"
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define RULE_PART_CAPACITY 49
+#define ID_CAPACITY 128
+#define UNFINISHED_PREFIX ".unfinished-"
+#define REMOVED_PREFIX ".removed-"
+
+struct snapshot_id {
+    char text[ID_CAPACITY];
+};
+
+struct store {
+    const struct settings *settings;
+    char *folder;
+    uint64_t begun; /* store_begin's own; the rest is store_commit's. */
+    struct catalog catalog;
+    /* So that the id of a snapshot that gave way within the same second is not given out again. */
+    struct snapshot_id last_stem;
+    unsigned last_number;
+};
+
+static bool remove_unfinished(const struct store *store, struct error *err)
+{
+    struct string_list names = {0};
+    bool listed = folder_list(store->folder, &names, err);
+    for (size_t i = 0; listed && i < names.count; i++) {
+        char *path = names.items[i][0] == '.' ? path_join(store->folder, names.items[i]) : NULL;
+        struct error failure;
+        if (path && !path_remove(path, &failure))
+            log_warning("an unfinished snapshot is left over: %s", failure.message);
+        free(path);
+    }
+    string_list_free(&names);
+    return listed;
+}
+
+/* It is renamed first, so that a crash cannot leave half of it under a finished name. */
+static void remove_snapshot(const struct store *store, const char *id)
+{
+    char *path = path_join(store->folder, id), *hidden = text_format("%s/" REMOVED_PREFIX "%s", store->folder, id);
+    struct error err;
+    if (path && hidden ? path_rename(path, hidden, &err) && path_remove(hidden, &err) : error_no_memory(&err))
+        log_info("removed snapshot %s, which gave way to others", id);
+    else
+        log_warning("snapshot %s should give way, but: %s", id, err.message);
+    free(hidden);
+    free(path);
+}
+
+static void remove_those_giving_way(const struct store *store)
+{
+    for (size_t i = 0; i < store->catalog.count; i++)
+        if (store->catalog.entries[i].gives_way)
+            remove_snapshot(store, store->catalog.entries[i].id);
+}
+
+bool store_open(const struct settings *settings, struct store **out, struct error *err)
+{
+    struct store *store = calloc(1, sizeof *store);
+    if (!store || !(store->folder = path_join(settings->agent.dir, SNAPSHOT_FOLDER))) {
+        store_close(store);
+        return error_no_memory(err);
+    }
+    store->settings = settings;
+    if (!folder_create(store->folder, err) || !folder_sync(settings->agent.dir, err) ||
+        !remove_unfinished(store, err) || !catalog_refresh(&store->catalog, store->folder, err)) {
+        store_close(store);
+        return false;
+    }
+    /* The last agent may have died between saving a snapshot and making room for it. */
+    if (retention_plan(&store->catalog, settings->snapshots.max_total) == RETENTION_FITS)
+        remove_those_giving_way(store);
+    *out = store;
+    return true;
+}
+
+void store_close(struct store *store)
+{
+    if (store) {
+        catalog_free(&store->catalog);
+        free(store->folder);
+    }
+    free(store);
+}
+
+/* `freed` is what would give way afterwards. */
+static bool check_free_space(const struct store *store, uint64_t needed, uint64_t freed, struct error *err)
+{
+    uint64_t available, min_free = store->settings->snapshots.min_free;
+    if (!folder_free_space(store->folder, &available, err))
+        return false;
+    if (available + freed >= needed && available + freed - needed >= min_free)
+        return true;
+    error_set(err, CAUSE_NO_SPACE, "the disk of %s has %s free, and a snapshot would leave less than %s", store->folder,
+              size_text(available).text, size_text(min_free).text);
+    return error_advise(err, "free some space or lower snapshots.min_free");
+}
+
+char *store_begin(struct store *store, uint64_t bytes, struct error *err)
+{
+    /* People clear out old snapshots by removing the whole folder. */
+    if (!folder_create(store->folder, err) || !check_free_space(store, bytes, 0, err))
+        return NULL;
+    char *path = NULL;
+    do {
+        free(path);
+        path = text_format("%s/" UNFINISHED_PREFIX "%" PRIu64, store->folder, ++store->begun);
+    } while (path && path_exists(path));
+    if (path ? folder_create(path, err) : error_no_memory(err))
+        return path;
+    free(path);
+    return NULL;
+}
+
+void store_abandon(struct store *store, const char *unfinished)
+{
+    (void)store;
+    struct error err;
+    if (!path_remove(unfinished, &err))
+        log_warning("an unfinished snapshot is left until the next start: %s", err.message);
+}
+
+static bool is_safe_in_name(char character)
+{
+    return (character >= 'a' && character <= 'z') || (character >= 'A' && character <= 'Z') ||
+           (character >= '0' && character <= '9') || character == '_';
+}
+
+/* Each run of other characters becomes one dash, so the name is safe in a path and in a shell on both platforms. */
+static void make_safe(const char *rule, char out[RULE_PART_CAPACITY])
+{
+    size_t length = 0;
+    for (; *rule && length + 1 < RULE_PART_CAPACITY; rule++) {
+        if (is_safe_in_name(*rule))
+            out[length++] = *rule;
+        else if (length && out[length - 1] != '-')
+            out[length++] = '-';
+    }
+    length -= length && out[length - 1] == '-';
+    out[length] = '\0';
+}
+
+static bool is_taken(const struct store *store, const char *id)
+{
+    char *path = path_join(store->folder, id);
+    bool exists = path && path_exists(path);
+    free(path);
+    return exists;
+}
+
+static struct snapshot_id choose_id(struct store *store, const struct firing *firing)
+{
+    char rule[RULE_PART_CAPACITY];
+    make_safe(firing->rule, rule);
+    struct calendar_time date = timestamp_to_calendar(firing->time);
+    struct snapshot_id stem, id;
+    snprintf(stem.text, sizeof stem.text, "%04d%02d%02dT%02d%02d%02dZ-%s", date.year, date.month, date.day, date.hour,
+             date.minute, date.second, rule[0] ? rule : "rule");
+    if (strcmp(stem.text, store->last_stem.text) != 0)
+        store->last_number = 0;
+    store->last_stem = id = stem;
+    do {
+        if (++store->last_number > 1)
+            snprintf(id.text, sizeof id.text, "%.100s-%u", stem.text, store->last_number);
+    } while (is_taken(store, id.text));
+    return id;
+}
+
+static bool make_room(struct store *store, struct error *err)
+{
+    const struct catalog *catalog = &store->catalog;
+    uint64_t max_total = store->settings->snapshots.max_total, freed = 0;
+    switch (retention_plan(&store->catalog, max_total)) {
+    case RETENTION_NO_MEMORY:
+        return error_no_memory(err);
+    case RETENTION_OUTRANKED:
+        return error_set(err, CAUSE_EXISTS, "its rule already has as many worse snapshots as it keeps");
+    case RETENTION_NO_ROOM:
+        error_set(err, CAUSE_NO_SPACE,
+                  "a snapshot of %s does not fit in snapshots.max_total (%s) beside those that are never removed, "
+                  "such as a rule's only one",
+                  size_text(catalog->entries[catalog->count - 1].bytes).text, size_text(max_total).text);
+        return error_advise(err, "raise it, or move snapshots out of %s", store->folder);
+    case RETENTION_FITS:
+        break;
+    }
+    for (size_t i = 0; i < catalog->count; i++)
+        freed += catalog->entries[i].gives_way ? catalog->entries[i].bytes : 0;
+    return check_free_space(store, 0, freed, err);
+}
+
+/* Makes the folder whole and durable, and enters it in the catalog. */
+static bool finish_folder(struct store *store, const char *unfinished, const struct snapshot_summary *summary,
+                          const char *id, struct error *err)
+{
+    struct catalog *catalog = &store->catalog;
+    json_t *files = catalog_refresh(catalog, store->folder, err) ? contents_seal(unfinished, err) : NULL;
+    if (!files)
+        return false;
+    uint64_t sequence = catalog->count ? catalog->entries[catalog->count - 1].sequence + 1 : 1;
+    json_t *manifest = manifest_create(summary, id, sequence, files);
+    bool finished = manifest
+                        ? manifest_write(manifest, unfinished, err) && folder_sync(unfinished, err) &&
+                              (catalog_add(catalog, id, manifest, contents_size(unfinished)) || error_no_memory(err))
+                        : error_no_memory(err);
+    json_decref(manifest);
+    return finished;
+}
+
+char *store_commit(struct store *store, const char *unfinished, const struct snapshot_summary *summary,
+                   struct error *err)
+{
+    struct snapshot_id id = choose_id(store, &summary->firings[0]);
+    char *path = path_join(store->folder, id.text);
+    bool is_entered = path ? finish_folder(store, unfinished, summary, id.text, err) : error_no_memory(err);
+    if (!is_entered || !make_room(store, err) || !path_rename(unfinished, path, err)) {
+        if (is_entered)
+            catalog_remove_last(&store->catalog);
+        store_abandon(store, unfinished);
+        free(path);
+        return NULL;
+    }
+    /* Until the new name is on the disk a power loss could take the new snapshot, so the old ones stay. */
+    struct error failure;
+    if (folder_sync(store->folder, &failure))
+        remove_those_giving_way(store);
+    else
+        log_warning("snapshot %s may not survive a power loss: %s", id.text, failure.message);
+    return path;
+}

@@ -1,0 +1,41 @@
+/* records.h: the records of an event or metadata block, read and written. */
+#pragma once
+#include "base/buffer.h"
+#include "base/cursor.h"
+#include "base/guid.h"
+
+/* The most that a block's and a record's header add to a payload. */
+#define NETTRACE_RECORD_OVERHEAD 128
+
+struct nettrace_record {
+    uint32_t type; /* A metadata id; 0 in a metadata block. */
+    uint32_t sequence, processor, stack;
+    uint64_t capture_thread; /* Who wrote and numbered it. */
+    uint64_t thread;         /* Whom it is about. */
+    uint64_t ticks;
+    struct guid activity, related;
+    bool is_sorted; /* Nothing later in the stream is older. */
+    uint32_t payload_size;
+    const uint8_t *payload;
+};
+
+/* A position in a block. It may be copied, to come back to. */
+struct nettrace_records {
+    struct cursor rest; /* `failed` tells a damaged block from a finished one. */
+    bool is_compressed;
+    struct nettrace_record current;
+};
+
+struct nettrace_records nettrace_records_over(const uint8_t *body, size_t size);
+bool nettrace_records_next(struct nettrace_records *records);
+
+/* A block being written, always with compressed headers. A zeroed one is empty; check body.failed at the end. */
+struct nettrace_block {
+    struct buffer body;
+    uint32_t count;
+    uint64_t first_ticks, last_ticks;
+    struct nettrace_record previous;
+};
+
+void nettrace_block_add(struct nettrace_block *block, const struct nettrace_record *record);
+void nettrace_block_clear(struct nettrace_block *block);

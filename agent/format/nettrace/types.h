@@ -1,0 +1,33 @@
+/* types.h: event types, from the payloads of a metadata block. */
+#pragma once
+#include "base/buffer.h"
+#include "event/schema.h"
+
+/* A type of this provider has no events: its name is that of the process, which the format has no place for. */
+#define NETTRACE_PROCESS_NAME_PROVIDER "flightrec-process"
+
+struct nettrace_type {
+    uint32_t id;
+    struct schema *schema;
+    /* What the metadata leaves open, or NULL: one-byte bools, or fields that it does not describe. */
+    struct schema *alternative;
+    bool is_rundown, names_a_method, names_the_process;
+    uint32_t written_as; /* For a caller that writes the events out again. */
+    size_t footprint;
+    size_t description_size;
+    uint8_t description[]; /* The metadata, less its id. */
+};
+
+struct nettrace_type *nettrace_type_read(const uint8_t *metadata, size_t size, struct error *err);
+void nettrace_type_free(void *type);
+
+struct schema *nettrace_type_choose(struct nettrace_type *type, const uint8_t *payload, uint32_t size);
+
+/* The schema that fits this payload. The type keeps the reference. */
+static inline struct schema *nettrace_type_schema(struct nettrace_type *type, const uint8_t *payload, uint32_t size)
+{
+    return type->alternative ? nettrace_type_choose(type, payload, size) : type->schema;
+}
+
+/* Appends the metadata of a type that has no fields. */
+void nettrace_type_describe(struct buffer *out, uint32_t id, const char *provider, const char *name);

@@ -17,6 +17,9 @@
     {.name = (label), .type = FIELD_UINT, .size = (bytes), .labels = (names), .label_count = COUNT_OF(names)}
 #define U32_LIST(label, counted_by) \
     {.name = (label), .type = FIELD_UINT, .size = 4, .count = {EXTENT_FIELD, (counted_by)}}
+#define VALUES(each, counted_by) \
+    {.name = "Values", .type = FIELD_STRUCT, .count = {EXTENT_FIELD, (counted_by)}, .members = (each), \
+     .member_count = COUNT_OF(each)}
 #define INSTANCE U16("ClrInstanceID")
 #define METHOD_PLACE \
     ADDRESS("MethodID"), ADDRESS("ModuleID"), ADDRESS("MethodStartAddress"), U32("MethodSize"), U32("MethodToken"), \
@@ -33,6 +36,7 @@ static const struct field_label suspend_reasons[] = {
     {4, "SuspendForShutdown"}, {5, "SuspendForDebugger"}, {6, "SuspendForGCPrep"}, {7, "SuspendForDebuggerSweep"}};
 static const struct field_label allocation_kinds[] = {{0, "Small"}, {1, "Large"}, {2, "Pinned"}};
 static const struct field_label contention_kinds[] = {{0, "Managed"}, {1, "Native"}};
+static const struct field_label sample_kinds[] = {{0, "Error"}, {1, "External"}, {2, "Managed"}};
 static const struct field_label adjustment_reasons[] = {
     {0, "Warmup"}, {1, "Initializing"}, {2, "RandomMove"}, {3, "ClimbingMove"}, {4, "ChangePoint"},
     {5, "Stabilizing"}, {6, "Starvation"}, {7, "ThreadTimedOut"}, {8, "CooperativeBlocking"}};
@@ -57,6 +61,14 @@ static const struct field gc_allocation[] = {
     U32("AllocationAmount"), CHOICE("AllocationKind", 4, allocation_kinds), INSTANCE, U64("AllocationAmount64"),
     POINTER("TypeID"), STRING("TypeName"), U32("HeapIndex"), POINTER("Address"), U64("ObjectSize")};
 static const struct field gc_finalizers_end[] = {U32("Count"), INSTANCE};
+static const struct field surviving_range[] = {POINTER("RangeBase"), U64("RangeLength")};
+static const struct field gc_surviving[] = {U32("Index"), U32("Count"), INSTANCE, VALUES(surviving_range, 1)};
+static const struct field moved_range[] = {POINTER("OldRangeBase"), POINTER("NewRangeBase"), U64("RangeLength")};
+static const struct field gc_moved[] = {U32("Index"), U32("Count"), INSTANCE, VALUES(moved_range, 1)};
+static const struct field bulk_type_value[] = {
+    ADDRESS("TypeID"), ADDRESS("ModuleID"), U32("TypeNameID"), U32("Flags"), U8("CorElementType"), STRING("Name"),
+    {.name = "TypeParameters", .type = FIELD_POINTER, .size = 8, .count = {EXTENT_PREFIX32, 0}}};
+static const struct field bulk_type[] = {U32("Count"), INSTANCE, VALUES(bulk_type_value, 0)};
 static const struct field gc_generation_range[] = {
     U8("Generation"), POINTER("RangeStart"), U64("RangeUsedLength"), U64("RangeReservedLength"), INSTANCE};
 static const struct field finalize_object[] = {POINTER("TypeID"), POINTER("ObjectID"), INSTANCE};
@@ -78,8 +90,7 @@ static const struct field gc_heap_history[] = {
     POINTER("CondemnedAllocated"), POINTER("PinnedAllocated"), POINTER("PinnedAllocatedAdvance"),
     U32("RunningFreeListEfficiency"), U32("CondemnReasons0"), U32("CondemnReasons1"), U32("CompactMechanisms"),
     U32("ExpandMechanisms"), U32("HeapIndex"), POINTER("ExtraGen0Commit"), U32("Count"),
-    {.name = "Values", .type = FIELD_STRUCT, .count = {EXTENT_FIELD, 14}, .members = generation_history,
-     .member_count = COUNT_OF(generation_history)}};
+    VALUES(generation_history, 14)};
 static const struct field gc_global_history[] = {
     U64("FinalYoungestDesired"), {.name = "NumHeaps", .type = FIELD_INT, .size = 4}, U32("CondemnedGeneration"),
     U32("Gen0ReductionCount"), CHOICE("Reason", 4, gc_reasons), U32("GlobalMechanisms"), INSTANCE, U32("PauseMode"),
@@ -106,6 +117,7 @@ static const struct field thread_created[] = {
     ADDRESS("ManagedThreadID"), ADDRESS("AppDomainID"), U32("Flags"), U32("ManagedThreadIndex"), U32("OSThreadID"),
     INSTANCE};
 static const struct field thread_ended[] = {ADDRESS("ManagedThreadID"), ADDRESS("AppDomainID"), INSTANCE};
+static const struct field thread_sample[] = {CHOICE("Type", 4, sample_kinds)};
 
 static const struct field exception[] = {
     STRING("ExceptionType"), STRING("ExceptionMessage"), POINTER("ExceptionEIP"), U32("ExceptionHRESULT"),
@@ -179,6 +191,9 @@ static const struct layout runtime_layouts[] = {
     {12, 0, "GCTerminateConcurrentThread", instance, {0, 1}},
     {13, 0, "GCFinalizersEnd", gc_finalizers_end, {1, 2}},
     {14, 0, "GCFinalizersBegin", instance, {0, 1}},
+    {15, 0, "BulkType", WHOLE(bulk_type)},
+    {21, 0, "GCBulkSurvivingObjectRanges", WHOLE(gc_surviving)},
+    {22, 0, "GCBulkMovedObjectRanges", WHOLE(gc_moved)},
     {23, 0, "GCGenerationRange", WHOLE(gc_generation_range)},
     {29, 0, "FinalizeObject", WHOLE(finalize_object)},
     {33, 0, "PinObjectAtGCTime", WHOLE(pin_object)},
@@ -268,6 +283,8 @@ static const struct layout rundown_layouts[] = {
     {0},
 };
 
+static const struct layout sampler_layouts[] = {{0, 0, "ThreadSample", WHOLE(thread_sample)}, {0}};
+
 static const struct {
     const char *name;
     struct guid guid;
@@ -279,6 +296,9 @@ static const struct {
     {CLR_RUNDOWN_PROVIDER, /* a669021c-c450-4609-a035-5af59af4df18 */
      {{0x1c, 0x02, 0x69, 0xa6, 0x50, 0xc4, 0x09, 0x46, 0xa0, 0x35, 0x5a, 0xf5, 0x9a, 0xf4, 0xdf, 0x18}},
      rundown_layouts},
+    {"Microsoft-DotNETCore-SampleProfiler", /* 3c530d44-97ae-513a-1e6d-783e8f8e03a9 */
+     {{0x44, 0x0d, 0x53, 0x3c, 0xae, 0x97, 0x3a, 0x51, 0x1e, 0x6d, 0x78, 0x3e, 0x8f, 0x8e, 0x03, 0xa9}},
+     sampler_layouts},
 };
 /* clang-format on */
 

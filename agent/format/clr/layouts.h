@@ -6,7 +6,7 @@
 #define CLR_PROVIDER "Microsoft-Windows-DotNETRuntime"
 #define CLR_RUNDOWN_PROVIDER "Microsoft-Windows-DotNETRuntimeRundown"
 
-/* One of the two names above for its GUID, else NULL. */
+/* The name of one of the runtime's providers for its GUID, else NULL. */
 const char *clr_provider_name(const struct guid *guid);
 /* Sets the description's name, fields and field_count, which are static, from the newest known version that is not
  * above `version`. False for another provider or an unknown id. */

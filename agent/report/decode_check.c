@@ -1,5 +1,5 @@
 #include "report/decode_check.h"
-#include "base/unicode.h"
+#include "base/json.h"
 #include "event/value.h"
 
 /* Providers beyond this many are counted together. */
@@ -43,18 +43,7 @@ static json_t *list_undecoded(json_t *counts)
     return list;
 }
 
-static json_t *list_problems(const struct string_list *warnings, struct buffer *scratch)
-{
-    json_t *list = json_array();
-    for (size_t i = 0; i < warnings->count; i++) {
-        buffer_clear(scratch);
-        utf8_append_repaired(scratch, warnings->items[i], strlen(warnings->items[i]));
-        json_array_append_new(list, json_string(buffer_text(scratch)));
-    }
-    return list;
-}
-
-static json_t *describe(struct check *check, const struct input *input)
+static json_t *describe(const struct check *check, const struct input *input)
 {
     json_t *sessions = json_object();
     for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++)
@@ -65,8 +54,7 @@ static json_t *describe(struct check *check, const struct input *input)
                      (json_int_t)(check->events[SESSION_KERNEL] + check->events[SESSION_USER]), "sessions", sessions,
                      "files", (json_int_t)json_array_size(json_object_get(input_manifest(input), "files")), "frames",
                      (json_int_t)check->frames, "unnamed_frames", (json_int_t)check->unnamed_frames, "undecoded",
-                     list_undecoded(check->undecoded), "problems",
-                     list_problems(input_warnings(input), &check->scratch));
+                     list_undecoded(check->undecoded), "problems", json_from_list(input_warnings(input)));
 }
 
 json_t *decode_check(struct input *input, struct error *err)

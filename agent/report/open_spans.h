@@ -1,0 +1,26 @@
+/* open_spans.h: the spans that have started and not yet stopped. A zeroed set, given an observer, is ready. */
+#pragma once
+#include "builtin/builtin.h"
+#include "report/catalog.h"
+#include "report/field_text.h"
+#include "report/findings.h"
+
+struct open_span;
+
+struct open_spans {
+    const struct observer *observer;
+    struct id_map by_key;
+    struct open_span *oldest, *newest;
+    size_t count;
+    uint64_t evictions;
+    struct text_scratch scratch;
+};
+
+/* A built-in span's start or stop. */
+void open_spans_derive(struct open_spans *spans, const struct span_kind *kind, const struct derived *derived);
+/* A provider's own Start and Stop events, paired by activity id, else by a field named like an id, else by thread. */
+void open_spans_start(struct open_spans *spans, const struct span_kind *kind, const struct event *event);
+void open_spans_stop(struct open_spans *spans, struct span_kind *kind, const struct event *event);
+void open_spans_retire(struct open_spans *spans, uint32_t pid, int64_t time);
+/* Tells of those that are left as open, and frees all. */
+void open_spans_finish(struct open_spans *spans, int64_t end);

@@ -1,0 +1,104 @@
+#include "report/remarks.h"
+#include "base/text.h"
+#include "event/own.h"
+#include <math.h>
+
+static struct moment moment_at(enum moment_kind kind, const struct event *event, const char *title)
+{
+    struct moment moment = {.kind = kind, .time = event->time, .pid = event->pid, .tid = event->tid};
+    text_extend(moment.title, sizeof moment.title, title);
+    return moment;
+}
+
+struct moment moment_of_exception(const struct event *event, struct text_scratch *scratch)
+{
+    struct moment moment = moment_at(MOMENT_EXCEPTION, event, field_text(event, "type", scratch));
+    text_extend(moment.text, sizeof moment.text, field_text(event, "message", scratch));
+    return moment;
+}
+
+struct moment moment_of_exit(const struct event *event, struct text_scratch *scratch)
+{
+    const char *cause = field_text(event, "cause", scratch);
+    bool is_failure = *cause && strcmp(cause, "ok") != 0 && strcmp(cause, "unknown") != 0;
+    struct moment moment = moment_at(is_failure ? MOMENT_FAILURE : MOMENT_EXIT, event, cause);
+    const char *signal = field_text(event, "signal", scratch);
+    bool has_signal = *signal && strcmp(signal, "0") != 0;
+    const char *detail = has_signal ? signal : field_text(event, "code", scratch);
+    if (*detail) {
+        text_extend(moment.text, sizeof moment.text, has_signal ? "signal " : "code ");
+        text_extend(moment.text, sizeof moment.text, detail);
+    }
+    return moment;
+}
+
+static void tell_remark(const struct observer *observer, const struct event *event, struct text_scratch *scratch)
+{
+    struct moment moment = moment_at(MOMENT_REMARK, event, event->schema->name);
+    const char *field = text_same(event->schema->name, OWN_LINE) ? "line" : "text";
+    text_extend(moment.text, sizeof moment.text, field_text(event, field, scratch));
+    observer->moment(observer->context, &moment, event);
+}
+
+static void tell_reading(const struct observer *observer, const struct event *event, const char *name,
+                         const struct value *value)
+{
+    struct reading reading = {.name = name, .pid = event->pid, .time = event->time};
+    if (value_as_number(value, &reading.value) && isfinite(reading.value))
+        observer->reading(observer->context, &reading);
+}
+
+static void tell_metric(const struct observer *observer, const struct event *event, struct text_scratch *scratch)
+{
+    char name[NAME_CAPACITY] = "";
+    struct value value;
+    text_extend(name, sizeof name, field_text(event, "name", scratch));
+    if (event_field(event, "value", &scratch->value, &value))
+        tell_reading(observer, event, name, &value);
+}
+
+static void tell_counter(const struct observer *observer, const struct event *event, struct text_scratch *scratch)
+{
+    struct value payload, value;
+    if (!event_field(event, "Payload", &scratch->value, &payload) || payload.kind != VALUE_MAP ||
+        !value_member(&payload, "Name", &scratch->value, &value))
+        return;
+    char name[NAME_CAPACITY] = "";
+    buffer_clear(&scratch->text);
+    buffer_printf(&scratch->text, "counter/%s/", event->schema->provider);
+    value_append_text(&scratch->text, &value);
+    text_extend(name, sizeof name, buffer_text(&scratch->text));
+    if (value_member(&payload, "Mean", &scratch->value, &value) ||
+        value_member(&payload, "Increment", &scratch->value, &value))
+        tell_reading(observer, event, name, &value);
+}
+
+static void tell_loss(const struct observer *observer, const struct event *event, struct text_scratch *scratch)
+{
+    struct loss loss = {.from = event->time, .to = event->time, .pid = event->pid, .place = LOSS_RUNTIME};
+    bool is_kernel = strcmp(field_text(event, "session", scratch), session_kind_name(SESSION_KERNEL)) == 0;
+    loss.session = is_kernel ? SESSION_KERNEL : SESSION_USER;
+    const char *where = field_text(event, "where", scratch);
+    for (enum loss_place place = 0; place < LOSS_PLACE_COUNT; place++)
+        if (strcmp(where, loss_place_name(place)) == 0)
+            loss.place = place;
+    int64_t count = 0;
+    if (event_integer(event, "count", &count) && count > 0)
+        loss.count = (uint64_t)count;
+    event_integer(event, "from", &loss.from);
+    event_integer(event, "to", &loss.to);
+    observer->loss(observer->context, &loss);
+}
+
+void remarks_tell(const struct observer *observer, enum type_role role, const struct event *event,
+                  struct text_scratch *scratch)
+{
+    if (role == ROLE_REMARK && observer->moment)
+        tell_remark(observer, event, scratch);
+    else if (role == ROLE_METRIC && observer->reading)
+        tell_metric(observer, event, scratch);
+    else if (role == ROLE_COUNTER && observer->reading)
+        tell_counter(observer, event, scratch);
+    else if (role == ROLE_LOSS && observer->loss)
+        tell_loss(observer, event, scratch);
+}

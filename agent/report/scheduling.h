@@ -1,0 +1,16 @@
+/* scheduling.h: threads' names and their turns on each CPU, from either kernel's events. */
+#pragma once
+#include "report/catalog.h"
+#include "report/field_text.h"
+#include "report/findings.h"
+
+struct scheduling {
+    const struct observer *observer;
+    struct catalog cpus;
+    struct text_scratch scratch;
+};
+
+struct scheduling scheduling_begin(const struct observer *observer);
+void scheduling_switch(struct scheduling *scheduling, const struct event *event);      /* ROLE_SWITCH */
+void scheduling_name_thread(struct scheduling *scheduling, const struct event *event); /* ROLE_THREAD_NAME */
+void scheduling_free(struct scheduling *scheduling);

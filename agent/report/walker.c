@@ -1,0 +1,282 @@
+#include "report/walker.h"
+#include "base/array.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "base/timestamp.h"
+#include "report/open_spans.h"
+#include "report/remarks.h"
+#include "report/roles.h"
+#include "report/scheduling.h"
+#include <stdlib.h>
+
+#define MAX_PROCESSES 32768
+#define MAX_DERIVERS 16
+#define OTHER_TYPES "(other types)"
+
+enum { EXCEPTION_DERIVER, EXIT_DERIVER, FIRST_SPAN_DERIVER };
+
+struct walk {
+    struct walker *walker;
+    const struct observer *observer;
+    struct source_spec specs[MAX_DERIVERS];
+    struct deriver *derivers[MAX_DERIVERS];
+    struct span_kind *kinds[MAX_DERIVERS];
+    size_t deriver_count;
+    struct open_spans spans;
+    struct scheduling scheduling;
+    struct text_scratch scratch;
+    /* What is being derived from. */
+    size_t deriver;
+    const struct event *event;
+};
+
+bool manifest_time(const json_t *object, const char *key, int64_t *time)
+{
+    return timestamp_parse(json_text_of(object, key), time, NULL);
+}
+
+static void cover(struct walker *walker, int64_t time)
+{
+    walker->first = LESSER(walker->first, time);
+    walker->last = GREATER(walker->last, time);
+}
+
+static void read_incident(struct walker *walker, const json_t *manifest)
+{
+    const json_t *firings = json_object_get(manifest, "firings"), *firing;
+    size_t index;
+    int64_t time;
+    json_array_foreach (firings, index, firing)
+        if (manifest_time(firing, "time", &time))
+            cover(walker, time);
+    if (manifest_time(manifest, "end", &time))
+        cover(walker, time);
+
+    firing = json_array_get(firings, 0);
+    walker->has_firing = manifest_time(firing, "time", &time);
+    walker->focus = walker->has_firing ? time : TIME_NEVER;
+    const json_t *evidence = json_object_get(firing, "evidence");
+    const json_t *pid = json_object_get(json_array_get(evidence, json_array_size(evidence) - 1), "pid");
+    walker->subject = json_is_integer(pid) ? (uint32_t)json_integer_value(pid) : EVENT_NO_ID;
+}
+
+struct walker *walker_create(struct input *input)
+{
+    struct walker *walker = calloc(1, sizeof *walker);
+    if (!walker)
+        return NULL;
+    walker->input = input;
+    walker->types = CATALOG_OF(struct event_type, MAX_EVENT_TYPES);
+    walker->processes = CATALOG_OF(struct traced_process, MAX_PROCESSES);
+    walker->span_kinds = CATALOG_OF(struct span_kind, MAX_SPAN_KINDS);
+    walker->first = INT64_MAX;
+    walker->last = INT64_MIN;
+    read_incident(walker, input_manifest(input));
+    return walker;
+}
+
+void walker_free(struct walker *walker)
+{
+    if (!walker)
+        return;
+    catalog_free(&walker->types);
+    catalog_free(&walker->processes);
+    catalog_free(&walker->span_kinds);
+    free(walker);
+}
+
+const char *walker_process_name(const struct walker *walker, uint32_t pid)
+{
+    const struct traced_process *process = catalog_find(&walker->processes, pid);
+    return process ? process->name : "";
+}
+
+static struct span_kind *find_span_kind(struct walker *walker, const char *name, bool is_paired)
+{
+    uint64_t key = key_with_text(0, name);
+    struct span_kind *kind = catalog_find(&walker->span_kinds, key);
+    if (!kind && (kind = catalog_add(&walker->span_kinds, key))) {
+        kind->index = walker->span_kinds.count - 1;
+        kind->is_paired = is_paired;
+        text_put(kind->name, sizeof kind->name, name);
+    }
+    return kind;
+}
+
+static void classify(struct walk *walk, const struct schema *schema, struct event_type *type)
+{
+    text_extend(type->name, sizeof type->name, schema->provider);
+    text_extend(type->name, sizeof type->name, "/");
+    text_extend(type->name, sizeof type->name, schema->name);
+    for (size_t i = 0; i < walk->deriver_count; i++)
+        if (source_takes(&walk->specs[i], schema) != INTEREST_NONE)
+            type->derivers |= 1u << i;
+    type->role = role_of(schema);
+    if (type->role == ROLE_START || type->role == ROLE_STOP) {
+        char name[NAME_CAPACITY];
+        role_span_name(schema, name);
+        type->span_kind = find_span_kind(walk->walker, name, role_is_declared(schema));
+    }
+}
+
+static struct event_type *find_type(struct walk *walk, const struct event *event)
+{
+    struct catalog *types = &walk->walker->types;
+    uint64_t key = key_with_text(key_with_text(0, event->schema->provider), event->schema->name);
+    struct event_type *type = catalog_find(types, key);
+    if (type || types->count == types->limit)
+        return type ? type : types->items[types->count - 1];
+    if (!(type = catalog_add(types, key)))
+        return NULL;
+    type->index = types->count - 1;
+    type->session = event->session;
+    if (types->count == types->limit)
+        text_put(type->name, sizeof type->name, OTHER_TYPES);
+    else
+        classify(walk, event->schema, type);
+    return type;
+}
+
+static struct event_type *type_of(struct walk *walk, const struct event *event)
+{
+    struct walker *walker = walk->walker;
+    uint64_t serial = event->schema->serial;
+    size_t slot = serial % WALKER_REMEMBERED_SCHEMAS;
+    if (!walker->remembered[slot].type || walker->remembered[slot].serial != serial) {
+        walker->remembered[slot].serial = serial;
+        walker->remembered[slot].type = find_type(walk, event);
+    }
+    return walker->remembered[slot].type;
+}
+
+static struct traced_process *process_of(struct walker *walker, const struct event *event)
+{
+    if (event->pid == EVENT_NO_ID)
+        return NULL;
+    struct traced_process *process = catalog_find(&walker->processes, event->pid);
+    if (!process && (process = catalog_add(&walker->processes, event->pid)))
+        process->pid = event->pid;
+    if (!process || walker->has_walked || !event->process)
+        return process;
+    process->is_named_by_user |= event->session == SESSION_USER;
+    if ((event->session == SESSION_USER || !process->is_named_by_user) && strcmp(process->name, event->process) != 0)
+        text_put(process->name, sizeof process->name, event->process);
+    return process;
+}
+
+static void count(struct walker *walker, const struct event *event, struct event_type *type,
+                  struct traced_process *process)
+{
+    walker->events++;
+    cover(walker, event->time);
+    type->count++;
+    type->count_before_focus += event->time <= walker->focus;
+    if (process) {
+        process->count++;
+        process->activity += type->role != ROLE_BOOKKEEPING;
+    }
+}
+
+static void take_derived(void *context, const struct derived *derived)
+{
+    struct walk *walk = context;
+    if (walk->deriver >= FIRST_SPAN_DERIVER) {
+        open_spans_derive(&walk->spans, walk->kinds[walk->deriver], derived);
+        return;
+    }
+    bool is_exit = walk->deriver == EXIT_DERIVER;
+    struct moment moment = (is_exit ? moment_of_exit : moment_of_exception)(derived->event, &walk->scratch);
+    if (is_exit)
+        open_spans_retire(&walk->spans, moment.pid, moment.time);
+    if (walk->observer->moment)
+        walk->observer->moment(walk->observer->context, &moment, walk->event);
+}
+
+static void interpret(struct walk *walk, const struct event *event, const struct event_type *type)
+{
+    walk->event = event;
+    for (walk->deriver = 0; type->derivers >> walk->deriver; walk->deriver++)
+        if (type->derivers >> walk->deriver & 1)
+            deriver_feed(walk->derivers[walk->deriver], event, take_derived, walk);
+    if (type->role == ROLE_START && type->span_kind)
+        open_spans_start(&walk->spans, type->span_kind, event);
+    else if (type->role == ROLE_STOP && type->span_kind)
+        open_spans_stop(&walk->spans, type->span_kind, event);
+    else if (type->role == ROLE_SWITCH)
+        scheduling_switch(&walk->scheduling, event);
+    else if (type->role == ROLE_THREAD_NAME || type->role == ROLE_BOOKKEEPING)
+        scheduling_name_thread(&walk->scheduling, event);
+    else if (type->role != ROLE_NONE)
+        remarks_tell(walk->observer, type->role, event, &walk->scratch);
+}
+
+static bool add_deriver(struct walk *walk, enum source_kind kind, const char *name, struct error *err)
+{
+    size_t index = walk->deriver_count;
+    walk->specs[index] = (struct source_spec){.kind = kind, .name = name};
+    if (kind == SOURCE_SPAN && !(walk->kinds[index] = find_span_kind(walk->walker, name, true)))
+        return error_no_memory(err);
+    if (!deriver_create(&walk->specs[index], &walk->derivers[index], err))
+        return false;
+    walk->deriver_count++;
+    return true;
+}
+
+static bool add_derivers(struct walk *walk, struct error *err)
+{
+    if (!add_deriver(walk, SOURCE_ON, "dotnet.exception", err) || !add_deriver(walk, SOURCE_ON, "process.exit", err))
+        return false;
+    for (const char *const *name = builtin_names(SOURCE_SPAN); *name && walk->deriver_count < MAX_DERIVERS; name++)
+        if (!add_deriver(walk, SOURCE_SPAN, *name, err))
+            return false;
+    return true;
+}
+
+static bool take_events(struct walk *walk, struct error *err)
+{
+    struct walker *walker = walk->walker;
+    const struct observer *observer = walk->observer;
+    const struct event *event;
+    enum read_result result;
+    while ((result = input_next(walker->input, &event, err)) == READ_EVENT) {
+        struct event_type *type = type_of(walk, event);
+        if (!type)
+            return error_no_memory(err);
+        struct traced_process *process = process_of(walker, event);
+        if (!walker->has_walked)
+            count(walker, event, type, process);
+        if (observer->event)
+            observer->event(observer->context, event, type, process);
+        interpret(walk, event, type);
+        if (observer->has_failed && *observer->has_failed)
+            break;
+    }
+    return result != READ_FAILED;
+}
+
+static void finish(struct walk *walk)
+{
+    struct walker *walker = walk->walker;
+    if (walker->first > walker->last)
+        walker->first = walker->last = 0;
+    if (!walker->has_firing)
+        walker->focus = walker->last;
+    open_spans_finish(&walk->spans, walker->last);
+    walker->forgotten_spans = walk->spans.evictions;
+    for (size_t i = 0; i < walk->deriver_count; i++)
+        deriver_free(walk->derivers[i]);
+    scheduling_free(&walk->scheduling);
+    text_scratch_free(&walk->scratch);
+    walker->has_walked = true;
+}
+
+bool walker_walk(struct walker *walker, const struct observer *observer, struct error *err)
+{
+    if (walker->has_walked && !input_rewind(walker->input, err))
+        return false;
+    struct walk walk = {.walker = walker, .observer = observer, .spans.observer = observer};
+    walk.scheduling = scheduling_begin(observer);
+    bool is_done = add_derivers(&walk, err) && take_events(&walk, err);
+    finish(&walk);
+    return is_done;
+}

@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/timestamp.h"
-#include "report/open_spans.h"
+#include "report/pairing.h"
 #include "report/remarks.h"
 #include "report/roles.h"
 #include "report/scheduling.h"
@@ -22,7 +22,7 @@ struct walk {
     struct deriver *derivers[MAX_DERIVERS];
     struct span_kind *kinds[MAX_DERIVERS];
     size_t deriver_count;
-    struct open_spans spans;
+    struct pairing spans;
     struct scheduling scheduling;
     struct text_scratch scratch;
     /* What is being derived from. */
@@ -181,13 +181,13 @@ static void take_derived(void *context, const struct derived *derived)
 {
     struct walk *walk = context;
     if (walk->deriver >= FIRST_SPAN_DERIVER) {
-        open_spans_derive(&walk->spans, walk->kinds[walk->deriver], derived);
+        pairing_derive(&walk->spans, walk->kinds[walk->deriver], derived);
         return;
     }
     bool is_exit = walk->deriver == EXIT_DERIVER;
     struct moment moment = (is_exit ? moment_of_exit : moment_of_exception)(derived->event, &walk->scratch);
     if (is_exit)
-        open_spans_retire(&walk->spans, moment.pid, moment.time);
+        pairing_retire(&walk->spans, moment.pid, moment.time);
     if (walk->observer->moment)
         walk->observer->moment(walk->observer->context, &moment, walk->event);
 }
@@ -199,9 +199,9 @@ static void interpret(struct walk *walk, const struct event *event, const struct
         if (type->derivers >> walk->deriver & 1)
             deriver_feed(walk->derivers[walk->deriver], event, take_derived, walk);
     if (type->role == ROLE_START && type->span_kind)
-        open_spans_start(&walk->spans, type->span_kind, event);
+        pairing_start(&walk->spans, type->span_kind, event);
     else if (type->role == ROLE_STOP && type->span_kind)
-        open_spans_stop(&walk->spans, type->span_kind, event);
+        pairing_stop(&walk->spans, type->span_kind, event);
     else if (type->role == ROLE_SWITCH)
         scheduling_switch(&walk->scheduling, event);
     else if (type->role == ROLE_THREAD_NAME || type->role == ROLE_BOOKKEEPING)
@@ -261,7 +261,7 @@ static void finish(struct walk *walk)
         walker->first = walker->last = 0;
     if (!walker->has_firing)
         walker->focus = walker->last;
-    open_spans_finish(&walk->spans, walker->last);
+    pairing_finish(&walk->spans, walker->last);
     walker->forgotten_spans = walk->spans.evictions;
     for (size_t i = 0; i < walk->deriver_count; i++)
         deriver_free(walk->derivers[i]);

@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-json_t *snapshot_parse_manifest(const char *name, const void *text, size_t size, struct error *err);
-
 #define LATEST "latest"
 #define MAX_MANIFEST (16 * MEGABYTE)
 

@@ -1,4 +1,4 @@
-#include "report/open_spans.h"
+#include "report/pairing.h"
 #include "base/array.h"
 #include "base/text.h"
 #include <stdlib.h>
@@ -16,7 +16,7 @@ struct open_span {
     struct open_span *older, *newer;
 };
 
-static void discard(struct open_spans *spans, struct open_span *open)
+static void discard(struct pairing *spans, struct open_span *open)
 {
     for (size_t i = 0; i < KEY_COUNT; i++)
         if (open->keys[i] && id_map_get(&spans->by_key, open->keys[i]) == open)
@@ -27,7 +27,7 @@ static void discard(struct open_spans *spans, struct open_span *open)
     free(open);
 }
 
-static void tell(const struct open_spans *spans, struct span *span, int64_t end, enum span_ending ending)
+static void tell(const struct pairing *spans, struct span *span, int64_t end, enum span_ending ending)
 {
     span->end = GREATER(end, span->start);
     span->ending = ending;
@@ -35,7 +35,7 @@ static void tell(const struct open_spans *spans, struct span *span, int64_t end,
         spans->observer->span(spans->observer->context, span);
 }
 
-static void keep(struct open_spans *spans, const struct span *span, const uint64_t keys[KEY_COUNT])
+static void keep(struct pairing *spans, const struct span *span, const uint64_t keys[KEY_COUNT])
 {
     if (spans->count == MAX_OPEN_SPANS) {
         discard(spans, spans->oldest);
@@ -55,7 +55,7 @@ static void keep(struct open_spans *spans, const struct span *span, const uint64
             open->keys[i] = keys[i];
 }
 
-static void label_request(struct open_spans *spans, const struct event *event, char label[LABEL_CAPACITY])
+static void label_request(struct pairing *spans, const struct event *event, char label[LABEL_CAPACITY])
 {
     static const char *const parts[][2] = {{"method", ""}, {"host", " "}, {"path", " "}, {"status", " \xE2\x86\x92 "}};
     bool follows_host = false;
@@ -68,7 +68,7 @@ static void label_request(struct open_spans *spans, const struct event *event, c
     }
 }
 
-static struct span span_of(struct open_spans *spans, const struct span_kind *kind, const struct event *event)
+static struct span span_of(struct pairing *spans, const struct span_kind *kind, const struct event *event)
 {
     struct span span = {.kind = kind, .start = event->time, .pid = event->pid, .tid = event->tid};
     if (text_starts_with(kind->name, "http."))
@@ -78,7 +78,7 @@ static struct span span_of(struct open_spans *spans, const struct span_kind *kin
     return span;
 }
 
-void open_spans_derive(struct open_spans *spans, const struct span_kind *kind, const struct derived *derived)
+void pairing_derive(struct pairing *spans, const struct span_kind *kind, const struct derived *derived)
 {
     uint64_t keys[KEY_COUNT] = {key_with_number(kind->index, derived->key)};
     struct open_span *open = id_map_get(&spans->by_key, keys[0]);
@@ -99,7 +99,7 @@ static bool is_id_name(const char *name)
                     text_ends_with(name, "_id"));
 }
 
-static uint64_t key_of_id(struct open_spans *spans, uint64_t base, const struct event *event)
+static uint64_t key_of_id(struct pairing *spans, uint64_t base, const struct event *event)
 {
     for (uint32_t i = 0; i < event->schema->field_count; i++) {
         const char *name = event->schema->fields[i].name;
@@ -110,7 +110,7 @@ static uint64_t key_of_id(struct open_spans *spans, uint64_t base, const struct 
 }
 
 /* The thread's key is that of its innermost open span of this kind, or of the place above that. */
-static void make_keys(struct open_spans *spans, const struct span_kind *kind, const struct event *event, bool is_start,
+static void make_keys(struct pairing *spans, const struct span_kind *kind, const struct event *event, bool is_start,
                       uint64_t keys[KEY_COUNT])
 {
     uint64_t base = key_with_number(MAX_SPAN_KINDS + kind->index, event->pid);
@@ -122,7 +122,7 @@ static void make_keys(struct open_spans *spans, const struct span_kind *kind, co
     keys[BY_THREAD] = is_start ? thread + LESSER(depth, MAX_NESTING - 1) : thread + depth - 1;
 }
 
-void open_spans_start(struct open_spans *spans, const struct span_kind *kind, const struct event *event)
+void pairing_start(struct pairing *spans, const struct span_kind *kind, const struct event *event)
 {
     uint64_t keys[KEY_COUNT];
     make_keys(spans, kind, event, true, keys);
@@ -134,7 +134,7 @@ void open_spans_start(struct open_spans *spans, const struct span_kind *kind, co
     keep(spans, &span, keys);
 }
 
-static struct open_span *find_start(const struct open_spans *spans, const uint64_t keys[KEY_COUNT])
+static struct open_span *find_start(const struct pairing *spans, const uint64_t keys[KEY_COUNT])
 {
     struct open_span *on_thread = id_map_get(&spans->by_key, keys[BY_THREAD]);
     for (size_t i = 0; i < BY_THREAD; i++) {
@@ -148,7 +148,7 @@ static struct open_span *find_start(const struct open_spans *spans, const uint64
     return on_thread;
 }
 
-void open_spans_stop(struct open_spans *spans, struct span_kind *kind, const struct event *event)
+void pairing_stop(struct pairing *spans, struct span_kind *kind, const struct event *event)
 {
     uint64_t keys[KEY_COUNT];
     make_keys(spans, kind, event, false, keys);
@@ -165,7 +165,7 @@ void open_spans_stop(struct open_spans *spans, struct span_kind *kind, const str
     discard(spans, open);
 }
 
-void open_spans_retire(struct open_spans *spans, uint32_t pid, int64_t time)
+void pairing_retire(struct pairing *spans, uint32_t pid, int64_t time)
 {
     for (struct open_span *open = spans->oldest, *next; open; open = next) {
         next = open->newer;
@@ -178,7 +178,7 @@ void open_spans_retire(struct open_spans *spans, uint32_t pid, int64_t time)
     }
 }
 
-void open_spans_finish(struct open_spans *spans, int64_t end)
+void pairing_finish(struct pairing *spans, int64_t end)
 {
     size_t left[MAX_SPAN_KINDS] = {0};
     for (const struct open_span *open = spans->oldest; open; open = open->newer)

@@ -1,0 +1,26 @@
+/* pairing.h: the spans that have started and not yet stopped. A zeroed set, given an observer, is ready. */
+#pragma once
+#include "builtin/builtin.h"
+#include "report/catalog.h"
+#include "report/field_text.h"
+#include "report/findings.h"
+
+struct open_span;
+
+struct pairing {
+    const struct observer *observer;
+    struct id_map by_key;
+    struct open_span *oldest, *newest;
+    size_t count;
+    uint64_t evictions;
+    struct text_scratch scratch;
+};
+
+/* A built-in span's start or stop. */
+void pairing_derive(struct pairing *spans, const struct span_kind *kind, const struct derived *derived);
+/* A provider's own Start and Stop events, paired by activity id, else by a field named like an id, else by thread. */
+void pairing_start(struct pairing *spans, const struct span_kind *kind, const struct event *event);
+void pairing_stop(struct pairing *spans, struct span_kind *kind, const struct event *event);
+void pairing_retire(struct pairing *spans, uint32_t pid, int64_t time);
+/* Tells of those that are left as open, and frees all. */
+void pairing_finish(struct pairing *spans, int64_t end);

@@ -23,7 +23,7 @@ void service_detach(struct service *service); /* Accepts NULL. The loop must run
 struct service_definition {
     const char *name;
     const struct string_list *arguments; /* The program's path first; every path absolute. */
-    const struct string_list *writable;  /* Folders that the agent writes to. */
+    const struct string_list *writable;  /* Folders that the agent writes to, agent.dir first. */
 };
 
 /* Appends what would be installed, for people to read: on Linux, the unit file. */

@@ -10,7 +10,7 @@
 #define RING_KEPT_LIMIT (128 * MEGABYTE)
 
 struct ring_options {
-    const char *stem;
+    const char *stem; /* Outlives the ring. */
     uint64_t size;
     bool in_memory; /* No file is made. */
     int64_t sync_period;
@@ -55,6 +55,8 @@ void ring_pin_release(struct ring_pin *pin); /* Removes the spill file. Accepts 
 
 /* Whether a ring that was never closed is there. Fails with CAUSE_TOO_NEW for one in a newer format. */
 bool ring_was_left(const char *stem, bool *out, struct error *err);
+/* Removes its files, unless they are in a newer format. */
+bool ring_discard(const char *stem, struct error *err);
 /* A view of such a ring, which stays as it is. */
 bool ring_recover(const char *stem, struct ring_view **out, struct error *err);
 

@@ -21,9 +21,19 @@ static void destroy_lock(struct ring *ring)
 }
 
 /* The chunks go first: kept data alone is never taken for history. */
-static bool remove_files(const struct ring *ring, struct error *err)
+static bool remove_files(const char *stem, struct error *err)
 {
-    return path_remove(ring->path, err) && path_remove(ring->kept_path, err);
+    char *path = text_format("%s" RING_ENDING, stem), *kept_path = text_format("%s" RING_KEPT_ENDING, stem);
+    bool removed = path && kept_path ? path_remove(path, err) && path_remove(kept_path, err) : error_no_memory(err);
+    free(kept_path);
+    free(path);
+    return removed;
+}
+
+bool ring_discard(const char *stem, struct error *err)
+{
+    bool was_left;
+    return ring_was_left(stem, &was_left, err) && remove_files(stem, err);
 }
 
 static bool create_files(struct ring *ring, struct error *err)
@@ -39,8 +49,7 @@ static bool create_files(struct ring *ring, struct error *err)
 
 static bool create_storage(struct ring *ring, struct error *err)
 {
-    bool was_left;
-    if (!ring_was_left(ring->options.stem, &was_left, err) || !remove_files(ring, err))
+    if (!ring_discard(ring->options.stem, err))
         return false;
     ring->owns_files = true;
 
@@ -86,7 +95,7 @@ void ring_close(struct ring *ring)
     medium_close(&ring->medium);
     /* What cannot be removed is recovered, and then replaced, by the next start. */
     if (ring->owns_files)
-        remove_files(ring, NULL);
+        remove_files(ring->options.stem, NULL);
     kept_free(ring->kept);
     buffer_free(&ring->queue);
     free(ring->kept_path);

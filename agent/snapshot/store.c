@@ -29,18 +29,23 @@ struct store {
     unsigned last_number;
 };
 
-static bool remove_unfinished(const struct store *store, struct error *err)
+bool store_remove_unfinished(const char *agent_dir, size_t *count, struct error *err)
 {
+    char *folder = path_join(agent_dir, SNAPSHOT_FOLDER);
     struct string_list names = {0};
-    bool listed = folder_list(store->folder, &names, err);
+    bool listed = folder ? !path_exists(folder) || folder_list(folder, &names, err) : error_no_memory(err);
+    *count = 0;
     for (size_t i = 0; listed && i < names.count; i++) {
-        char *path = names.items[i][0] == '.' ? path_join(store->folder, names.items[i]) : NULL;
+        char *path = names.items[i][0] == '.' ? path_join(folder, names.items[i]) : NULL;
         struct error failure;
-        if (path && !path_remove(path, &failure))
+        if (path && path_remove(path, &failure))
+            ++*count;
+        else if (path)
             log_warning("an unfinished snapshot is left over: %s", failure.message);
         free(path);
     }
     string_list_free(&names);
+    free(folder);
     return listed;
 }
 
@@ -72,8 +77,10 @@ bool store_open(const struct settings *settings, struct store **out, struct erro
         return error_no_memory(err);
     }
     store->settings = settings;
+    size_t unfinished;
     if (!folder_create(store->folder, err) || !folder_sync(settings->agent.dir, err) ||
-        !remove_unfinished(store, err) || !catalog_refresh(&store->catalog, store->folder, err)) {
+        !store_remove_unfinished(settings->agent.dir, &unfinished, err) ||
+        !catalog_refresh(&store->catalog, store->folder, err)) {
         store_close(store);
         return false;
     }

@@ -29,6 +29,8 @@ struct store;
 /* Removes unfinished snapshots. The caller holds the folder's lock; the settings outlive the store. */
 bool store_open(const struct settings *settings, struct store **out, struct error *err);
 void store_close(struct store *store); /* Accepts NULL. */
+/* For a caller that holds the lock and opens no store. */
+bool store_remove_unfinished(const char *agent_dir, size_t *count, struct error *err);
 
 /* Makes an unfinished snapshot's folder, and returns its path. It deletes nothing, so it is quick.
  * Fails with CAUSE_NO_SPACE when `bytes` more would pass min_free. */

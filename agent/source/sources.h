@@ -1,5 +1,6 @@
 /* sources.h: what the agent observes itself: metrics, log lines, the Event Log, and processes' starts and exits.
- * They become the agent's own events (own.h). Use from the loop's thread; nothing here blocks it. */
+ * They become the agent's own events (own.h). Use from the loop's thread; only opening and closing a source may wait,
+ * briefly. */
 #pragma once
 #include "event/event.h"
 #include "event/needs.h"
@@ -10,6 +11,7 @@ struct sources;
 struct sources_host {
     uv_loop_t *loop;
     struct targets *targets;
+    const char *folder; /* On the disk that host.disk_free measures. NULL for the working folder. */
     void *context;
     /* Records the event and offers it to the rules. Its time is now. */
     void (*publish)(void *context, const struct event *event);
@@ -25,6 +27,8 @@ void sources_close(struct sources *sources); /* Accepts NULL. The loop must run 
 /* `is_new` is false for the processes that were there at the start. */
 void sources_target_added(struct sources *sources, const struct process_info *process, bool is_new);
 void sources_target_removed(struct sources *sources, const struct process_info *process);
+/* COMMAND's start is published, and its exit only once sources_command_exited gives the status. */
+void sources_command_started(struct sources *sources, uint32_t pid);
 void sources_command_exited(struct sources *sources, uint32_t pid, struct process_exit status);
 
 /* The kernel's events on processes, as the tap gets them: not in time order across CPUs. */

@@ -1,0 +1,26 @@
+/* poller.h: looks at something at a fixed period, on a thread of its own. A log on a dead network share or a slow
+ * counter then stalls neither the loop nor the thread pool that saves snapshots. */
+#pragma once
+#include "base/string_list.h"
+#include <stdint.h>
+#include <uv.h>
+
+/* What is polled. It is the first member of its owner. No two of these functions ever run at once. */
+struct probe {
+    int64_t period;
+    void (*prepare)(struct probe *probe); /* On the loop; may be NULL. */
+    void (*collect)(struct probe *probe); /* On the poller's thread; may block. */
+    /* On the loop: publishes what was collected, and adds a sentence for whatever is wrong now. */
+    void (*deliver)(struct probe *probe, struct string_list *problems, struct string_list *notes);
+    void (*free)(struct probe *probe);
+};
+
+struct poller;
+
+/* Takes the probe, on failure too. Waits briefly for the first round, so that all that happens later is seen. */
+bool poller_start(uv_loop_t *loop, const char *name, struct probe *probe, struct poller **out, struct error *err);
+/* Waits briefly for a round in progress; a probe that stays stuck is left to its thread. */
+void poller_stop(struct poller *poller);
+
+const char *poller_name(const struct poller *poller);
+void poller_report(const struct poller *poller, struct string_list *problems, struct string_list *notes);

@@ -52,3 +52,8 @@ bool etl_decoder_each_manifest(struct etl_decoder *decoder, const struct guid *p
 const char *etl_decoder_process_name(struct etl_decoder *decoder, uint32_t pid);
 /* For a process whose start or rundown record the decoder will not see. False when out of memory. */
 bool etl_decoder_name_process(struct etl_decoder *decoder, uint32_t pid, const char *name);
+
+/* For files, where a manifest or a rundown may come after the events that need it: show the decoder every record,
+ * end the preview, and then decode them. A preview makes no callback. False when out of memory. */
+bool etl_decoder_preview(struct etl_decoder *decoder, const struct etl_record *record, struct error *err);
+void etl_decoder_end_preview(struct etl_decoder *decoder);

@@ -61,3 +61,5 @@ struct etl_record {
 
 /* Takes one EVENT_HEADER_EXTENDED_DATA_ITEM. Types that are not needed are ignored. */
 void etl_record_extend(struct etl_record *record, uint16_t type, const void *data, size_t size);
+/* Widens a stack's frames of 4 or 8 bytes, and returns how many there were room for. */
+size_t etl_copy_frames(struct etl_bytes stack, size_t frame_size, uint64_t *frames, size_t capacity);

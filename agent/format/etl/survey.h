@@ -32,7 +32,7 @@ struct etl_survey {
     uint64_t rundown_processes; /* Process/DCStart and Process/DCStop records. */
     bool damaged;
     struct string_list warnings;
-    struct etl_decoder *decoder; /* With all that it learnt, for etl_decoder_each_manifest. */
+    struct etl_decoder *decoder; /* With all that it learnt; only for etl_decoder_each_manifest. */
 };
 
 /* Decodes every record, as etl_open's reader would. `options` may be NULL. Free `out` after a failure too. */

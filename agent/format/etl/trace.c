@@ -1,0 +1,153 @@
+#include "format/etl/trace.h"
+#include "base/array.h"
+#include "format/etl/kernel_layouts.h"
+#include <stdlib.h>
+
+#define STACK_LOOKAHEAD 4
+#define CLOCK_TOLERANCE 1000000 /* Nanoseconds. */
+
+/* One hopeless file among others is damage to the set; alone, it is a failure. */
+static bool open_logs(struct etl_trace *trace, struct byte_source *const *sources, struct error *err)
+{
+    size_t hopeless = 0;
+    for (size_t i = 0; i < trace->log_count; i++) {
+        struct error fault;
+        if (etl_log_open(&trace->logs[i], sources[i], &fault))
+            continue;
+        if (fault.cause != CAUSE_DAMAGED)
+            return error_set(err, fault.cause, "%s", fault.message);
+        if (++hopeless == trace->log_count)
+            return error_set(err, fault.cause, "%s: offset 0: %s", sources[i]->name, fault.message);
+        reader_note_damage(trace->notes, sources[i], 0, "%s", fault.message);
+        trace->logs[i].source = NULL;
+    }
+    return true;
+}
+
+/* Each file ties the raw clock to the wall clock as it begins, and over days the two drift apart. The files of one
+ * boot therefore go by the newest tie, or they would overlap or part just where a snapshot switched between them. */
+static void align_clocks(struct etl_trace *trace)
+{
+    for (struct etl_log *log = trace->logs; log < trace->logs + trace->log_count; log++) {
+        const struct etl_log_header *newest = &log->header;
+        for (const struct etl_log *other = trace->logs; other < trace->logs + trace->log_count; other++)
+            if (log->source && other->source && other->header.boot_time == newest->boot_time && newest->boot_time &&
+                other->header.clock.frequency == newest->clock.frequency &&
+                other->header.clock.raw_origin > newest->clock.raw_origin)
+                newest = &other->header;
+        if (newest == &log->header)
+            continue;
+        struct etl_clock *clock = &log->header.clock;
+        int64_t aligned = etl_clock_time(&newest->clock, clock->raw_origin);
+        uint64_t drift = (uint64_t)GREATER(aligned, clock->time_origin) - (uint64_t)LESSER(aligned, clock->time_origin);
+        /* More than 1% of the time between them is no drift, but another kind of clock. */
+        uint64_t between = (uint64_t)newest->clock.time_origin - (uint64_t)aligned;
+        if (drift > CLOCK_TOLERANCE && drift < between / 100)
+            clock->time_origin = aligned;
+    }
+}
+
+static bool index_logs(struct etl_trace *trace, struct error *err)
+{
+    struct reader *notes = trace->notes;
+    for (struct etl_log *log = trace->logs; log < trace->logs + trace->log_count; log++) {
+        if (log->source && !etl_log_index(log, notes, err))
+            return false;
+        const struct etl_log_summary *summary = &log->summary;
+        notes->lost[summary->session] += summary->events_lost;
+        if (summary->is_wrapped)
+            notes->complete_from[summary->session] =
+                GREATER(notes->complete_from[summary->session], summary->complete_from);
+    }
+    return true;
+}
+
+static bool add_manifest(struct etl_trace *trace, struct byte_source *source, struct error *err)
+{
+    size_t size = (size_t)LESSER(source->size, (uint64_t)ETL_MAX_MANIFEST_SIZE + 1);
+    uint8_t *xml = malloc(size + 1);
+    if (!xml)
+        return error_no_memory(err);
+    struct error fault;
+    bool ok = source->read_at(source, 0, xml, size, err);
+    if (ok && !etl_decoder_add_manifest(trace->decoder, xml, size, &fault))
+        reader_note_damage(trace->notes, source, 0, "this manifest cannot be used: %s", fault.message);
+    free(xml);
+    return ok;
+}
+
+static bool preview(struct etl_trace *trace, struct error *err)
+{
+    struct etl_merge *merge = etl_merge_create(trace->logs, trace->log_count, err);
+    enum read_result result = merge ? READ_EVENT : READ_FAILED;
+    const struct etl_log *log;
+    while (result == READ_EVENT && (result = etl_merge_next(merge, &trace->record, &log, err)) == READ_EVENT)
+        if (!etl_decoder_preview(trace->decoder, &trace->record, err))
+            result = READ_FAILED;
+    if (result == READ_END && etl_merge_lost_order(merge))
+        reader_note_damage(trace->notes, log->source, 0,
+                           "more than the limit of 512 MB of buffers overlap in time; some events are out of order");
+    etl_merge_free(merge);
+    etl_decoder_end_preview(trace->decoder);
+    return result == READ_END;
+}
+
+bool etl_trace_open(struct etl_trace *trace, struct byte_source *const *logs, size_t log_count,
+                    struct byte_source *const *manifests, size_t manifest_count,
+                    const struct etl_decoder_options *options, struct error *err)
+{
+    if (log_count > ETL_MAX_LOGS)
+        return error_set(err, CAUSE_DAMAGED, "%zu .etl files are more than the limit of %d", log_count, ETL_MAX_LOGS);
+    if (!(trace->logs = calloc(log_count + 1, sizeof *trace->logs)))
+        return error_no_memory(err);
+    trace->log_count = log_count;
+    if (!(trace->decoder = etl_decoder_create(options, err)) || !open_logs(trace, logs, err))
+        return false;
+    align_clocks(trace);
+    for (size_t i = 0; i < manifest_count; i++)
+        if (!add_manifest(trace, manifests[i], err))
+            return false;
+    return index_logs(trace, err) && preview(trace, err) &&
+           (trace->merge = etl_merge_create(trace->logs, trace->log_count, err));
+}
+
+/* A kernel event's stack follows it as one or two records of their own: the kernel's part, then the user's. */
+static void attach_stack(struct etl_trace *trace)
+{
+    struct etl_record next;
+    size_t count = 0;
+    for (size_t ahead = 0; ahead < STACK_LOOKAHEAD && etl_merge_peek(trace->merge, ahead, &next); ahead++)
+        count += etl_copy_frames(etl_stack_walk_of(&next, &trace->record), next.pointer_size, trace->frames + count,
+                                 ETL_MAX_WALKED_FRAMES - count);
+    trace->event.frames = count ? trace->frames : NULL;
+    trace->event.frame_count = (uint16_t)count;
+}
+
+enum read_result etl_trace_next(struct etl_trace *trace, const struct event **event, struct error *err)
+{
+    const struct etl_log *log;
+    enum read_result result = etl_merge_next(trace->merge, &trace->record, &log, err);
+    if (result != READ_EVENT)
+        return result;
+    const struct event *decoded = etl_decode(trace->decoder, &trace->record, err);
+    if (!decoded)
+        return READ_FAILED;
+    trace->event = *decoded;
+    /* Headers and what merging adds are spelt as the kernel's, but a user session's file has them too. */
+    if (log->summary.session == SESSION_USER)
+        trace->event.session = SESSION_USER;
+    if (log->has_stack_walks && !decoded->frame_count)
+        attach_stack(trace);
+    trace->notes->bytes_done = etl_merge_bytes_done(trace->merge);
+    *event = &trace->event;
+    return READ_EVENT;
+}
+
+void etl_trace_close(struct etl_trace *trace)
+{
+    etl_merge_free(trace->merge);
+    etl_decoder_free(trace->decoder);
+    for (size_t i = 0; i < trace->log_count; i++)
+        etl_log_close(&trace->logs[i]);
+    free(trace->logs);
+}

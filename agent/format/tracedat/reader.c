@@ -3,10 +3,10 @@
 #include "base/timestamp.h"
 #include "base/unicode.h"
 #include "format/formats.h"
+#include "format/time_queue.h"
 #include "format/tracedat/container.h"
 #include "format/tracedat/head.h"
 #include "format/tracedat/kallsyms.h"
-#include "format/tracedat/time_heap.h"
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -32,7 +32,7 @@ struct tracedat_reader {
     struct byte_source *source;
     struct tracedat_head head;
     struct cpu_stream *streams;
-    struct time_heap heap;
+    struct time_queue queue; /* Of the streams that have a record, by index. */
     struct kallsyms symbols;
     bool has_symbols;
     struct event event;
@@ -172,15 +172,15 @@ static bool take_stacks(struct tracedat_reader *self, struct cpu_stream *stream,
 static enum read_result next_event(struct reader *reader, const struct event **event, struct error *err)
 {
     struct tracedat_reader *self = CONTAINER_OF(reader, struct tracedat_reader, reader);
-    if (self->heap.count == 0)
+    if (self->queue.count == 0)
         return READ_END;
-    struct cpu_stream *stream = &self->streams[self->heap.entries[0].stream];
+    struct cpu_stream *stream = &self->streams[self->queue.entries[0].order];
     if (!take_event(self, stream, err) || !advance(self, stream, err) || !take_stacks(self, stream, &self->event, err))
         return READ_FAILED;
     if (stream->has_record)
-        time_heap_advance(&self->heap, stream->walk.time);
+        time_queue_retime_first(&self->queue, (int64_t)stream->walk.time);
     else
-        time_heap_pop(&self->heap);
+        time_queue_pop(&self->queue);
     *event = &self->event;
     return READ_EVENT;
 }
@@ -204,7 +204,7 @@ static void close_reader(struct reader *reader)
     for (size_t i = 0; self->streams && i < self->head.run_count; i++)
         free(self->streams[i].window);
     free(self->streams);
-    free(self->heap.entries);
+    time_queue_free(&self->queue);
     kallsyms_free(&self->symbols);
     buffer_free(&self->payload);
     tracedat_head_free(&self->head);
@@ -215,8 +215,7 @@ static bool start_streams(struct tracedat_reader *self, struct error *err)
 {
     const struct tracedat_head *head = &self->head;
     self->streams = calloc(head->run_count + 1, sizeof *self->streams);
-    self->heap.entries = calloc(head->run_count + 1, sizeof *self->heap.entries);
-    if (!self->streams || !self->heap.entries || !buffer_reserve(&self->payload, head->layout.size))
+    if (!self->streams || !buffer_reserve(&self->payload, head->layout.size))
         return error_no_memory(err);
     size_t window = GREATER(READ_AHEAD_BYTES / head->layout.size, 1u) * head->layout.size;
     for (uint32_t i = 0; i < head->run_count; i++) {
@@ -227,8 +226,9 @@ static bool start_streams(struct tracedat_reader *self, struct error *err)
             return error_no_memory(err);
         if (!advance(self, stream, err) || !take_stacks(self, stream, NULL, err))
             return false;
-        if (stream->has_record)
-            time_heap_push(&self->heap, i, stream->walk.time);
+        if (stream->has_record &&
+            !time_queue_push(&self->queue, (struct timed_entry){(int64_t)stream->walk.time, i, 0}))
+            return error_no_memory(err);
     }
     self->event = (struct event){
         .session = (uint8_t)head->session, .pointer_size = (uint8_t)head->layout.long_size, .frames = self->frames};

@@ -256,31 +256,3 @@ bool settings_add_needs(const struct settings *settings, struct needs *needs, st
         needs->user_stacks = settings->user.stacks == CHOICE_YES;
     return ok;
 }
-
-static void append_key(struct buffer *out, const struct key *key, const void *record)
-{
-    struct string_list texts = {0};
-    if (!key_texts(key, record, &texts))
-        out->failed = true;
-    buffer_printf(out, "; %s\n", key->help);
-    if (!texts.count)
-        buffer_printf(out, "%s =\n", key->name);
-    for (size_t i = 0; i < texts.count; i++)
-        buffer_printf(out, "%s = %s\n", key->name, texts.items[i]);
-    string_list_free(&texts);
-}
-
-void settings_append_ini(const struct settings *settings, struct buffer *out)
-{
-    const struct key *key = keys;
-    for (; !key_is_of_hook(key); key++) {
-        if (key == keys || strcmp(key[-1].section, key->section) != 0)
-            buffer_printf(out, "%s[%s]\n", key == keys ? "" : "\n", key->section);
-        append_key(out, key, settings);
-    }
-    for (size_t i = 0; i < settings->hook_count; i++) {
-        buffer_printf(out, "\n[" HOOK_SECTION " %s]\n", settings->hooks[i].name);
-        for (const struct key *own = key; own < keys + key_count; own++)
-            append_key(out, own, &settings->hooks[i]);
-    }
-}

@@ -2,9 +2,11 @@
  * Every failure is CAUSE_USAGE and names the file, the line and what to do. Paths are absolute once loaded. */
 #pragma once
 #include "base/buffer.h"
+#include "base/embedded.h"
 #include "base/string_list.h"
 #include "base/units.h"
 #include "event/needs.h"
+#include <jansson.h>
 
 enum choice { CHOICE_NO, CHOICE_YES, CHOICE_AUTO };
 enum ring_mode { RING_MODE_CIRCULAR, RING_MODE_MEMORY };
@@ -71,3 +73,7 @@ bool settings_check_hook(const struct settings *settings, const char *name, stru
 bool settings_add_needs(const struct settings *settings, struct needs *needs, struct error *err);
 /* Appends the settings in force as an INI file that loads to the same values. */
 void settings_append_ini(const struct settings *settings, struct buffer *out);
+/* {SECTION: {KEY: VALUE}}, each value as text, or a list for a key that repeats. NULL when out of memory. */
+json_t *settings_to_json(const struct settings *settings);
+/* flightrec.ini: every key with its default, commented out and explained. */
+const struct embedded_file *settings_example(void);

@@ -1,0 +1,114 @@
+#include "os/windows/win32.h"
+
+#include "base/array.h"
+#include "base/text.h"
+#include "source/gauges.h"
+
+#include <stdlib.h>
+#include <uv.h>
+
+#define LONGEST_PATH 32768
+#define WHOLE_MACHINE 10000.0 /* A job's CPU rate is in hundredths of a percent. */
+
+static uint64_t ticks_of(FILETIME time)
+{
+    return (uint64_t)time.dwHighDateTime << 32 | time.dwLowDateTime;
+}
+
+bool gauge_host_cpu(uint64_t *busy, uint64_t *total, struct error *err)
+{
+    FILETIME idle, kernel, user;
+    if (!GetSystemTimes(&idle, &kernel, &user))
+        return error_from_win32(err, GetLastError(), "reading the CPUs' times");
+    *total = ticks_of(kernel) + ticks_of(user); /* Idle time is part of the kernel's. */
+    *busy = *total - ticks_of(idle);
+    return true;
+}
+
+bool gauge_host_memory(uint64_t *used, struct error *err)
+{
+    MEMORYSTATUSEX memory = {.dwLength = sizeof memory};
+    if (!GlobalMemoryStatusEx(&memory))
+        return error_from_win32(err, GetLastError(), "reading the use of memory");
+    *used = memory.ullTotalPhys - memory.ullAvailPhys;
+    return true;
+}
+
+/* Windows gives no way from a process to its job. A process in a job is taken to share the agent's, as it does in a
+ * container and as COMMAND does. */
+static double job_share(HANDLE process)
+{
+    BOOL is_in_job = FALSE;
+    JOBOBJECT_CPU_RATE_CONTROL_INFORMATION rate = {0};
+    DWORD capped = JOB_OBJECT_CPU_RATE_CONTROL_ENABLE | JOB_OBJECT_CPU_RATE_CONTROL_HARD_CAP;
+    if (!IsProcessInJob(process, NULL, &is_in_job) || !is_in_job ||
+        !QueryInformationJobObject(NULL, JobObjectCpuRateControlInformation, &rate, sizeof rate, NULL) ||
+        (rate.ControlFlags & capped) != capped || !rate.CpuRate)
+        return 1;
+    return rate.CpuRate / WHOLE_MACHINE;
+}
+
+static double allowed_cpus(HANDLE process, double all)
+{
+    DWORD_PTR own, system;
+    if (!GetProcessAffinityMask(process, &own, &system) || !own || own == system)
+        return all;
+    double count = 0;
+    for (; own; own &= own - 1)
+        count++;
+    return count;
+}
+
+double gauge_cpu_quota(uint32_t pid)
+{
+    double all = GREATER(GetActiveProcessorCount(ALL_PROCESSOR_GROUPS), 1);
+    HANDLE process = OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION, FALSE, pid);
+    if (!process)
+        return all;
+    double by_job = all * job_share(process), by_affinity = allowed_cpus(process, all);
+    handle_close(process);
+    return LESSER(by_job, by_affinity);
+}
+
+/* As people write it: C:\logs, not \\?\C:\logs. */
+static char *plain_path(const wchar_t *wide)
+{
+    bool is_share = wcsncmp(wide, L"\\\\?\\UNC\\", 8) == 0;
+    char *path = text_from_wide(wide + (is_share ? 6 : wcsncmp(wide, L"\\\\?\\", 4) == 0 ? 4 : 0));
+    if (path && is_share)
+        path[0] = '\\';
+    return path;
+}
+
+char *gauge_real_path(const struct file *file, struct error *err)
+{
+    wchar_t *wide = malloc(LONGEST_PATH * sizeof *wide);
+    DWORD size = wide ? GetFinalPathNameByHandleW(uv_get_osfhandle(file->descriptor), wide, LONGEST_PATH, 0) : 0;
+    char *path = NULL;
+    if (wide && (!size || size >= LONGEST_PATH))
+        error_from_win32(err, GetLastError(), "resolving %s", file->path);
+    else if (!wide || !(path = plain_path(wide)))
+        error_no_memory(err);
+    free(wide);
+    return path;
+}
+
+/* The watch is the process's handle. */
+struct exit_watch *exit_watch_open(uint32_t pid)
+{
+    return OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION | SYNCHRONIZE, FALSE, pid);
+}
+
+bool exit_watch_status(struct exit_watch *watch, struct process_exit *out)
+{
+    DWORD code;
+    if (WaitForSingleObject(watch, 0) != WAIT_OBJECT_0 || !GetExitCodeProcess(watch, &code))
+        return false;
+    *out = (struct process_exit){.code = code};
+    return true;
+}
+
+void exit_watch_close(struct exit_watch *watch)
+{
+    handle_close(watch);
+}

@@ -1,0 +1,71 @@
+using System.Diagnostics;
+
+namespace Shop;
+
+internal static class Faults
+{
+    private const int MostNodes = 40_000_000;
+
+    private sealed record Node(Node? Next);
+
+    public static void ThrowAndCatch(int count)
+    {
+        for (var i = 0; i < count; i++)
+        {
+            try
+            {
+                throw new TimeoutException($"the warehouse did not answer ({i})");
+            }
+            catch (TimeoutException)
+            {
+                // The runtime's event is all that is wanted.
+            }
+        }
+    }
+
+    /// <summary>Grows the heap until a forced collection pauses for this long. Returns that pause in ms.</summary>
+    public static double PauseForCollection(int milliseconds)
+    {
+        Node? list = null;
+        var pause = TimeSpan.Zero;
+        for (int nodes = 0, wanted = 1000; wanted <= MostNodes; wanted = wanted * 3 / 2 + 500_000)
+        {
+            for (; nodes < wanted; nodes++)
+            {
+                list = new Node(list);
+            }
+            var before = GC.GetTotalPauseDuration();
+            GC.Collect(2, GCCollectionMode.Forced, blocking: true, compacting: true);
+            pause = GC.GetTotalPauseDuration() - before;
+            if (pause.TotalMilliseconds >= milliseconds)
+            {
+                break;
+            }
+        }
+        GC.KeepAlive(list);
+        return pause.TotalMilliseconds;
+    }
+
+    /// <summary>Holds a lock for this long after another thread has begun to wait for it.</summary>
+    public static void WaitForLock(int milliseconds)
+    {
+        var gate = new object();
+        var waiter = new Thread(() =>
+        {
+            lock (gate)
+            {
+                Debug.Assert(Monitor.IsEntered(gate));
+            }
+        });
+        lock (gate)
+        {
+            waiter.Start();
+            while (!waiter.ThreadState.HasFlag(System.Threading.ThreadState.WaitSleepJoin))
+            {
+                Thread.Sleep(1);
+            }
+            Thread.Sleep(milliseconds);
+        }
+        waiter.Join();
+    }
+}

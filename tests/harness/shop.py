@@ -1,0 +1,44 @@
+"""Shop, a real ASP.NET Core service on loopback. Its paths are listed in tests/apps/Shop/Program.cs."""
+
+import http.client
+import os
+import select
+
+from harness.dotnet import dotnet_app
+from harness.program import PATIENCE, require_tool
+
+
+def shop_command():
+    return [require_tool("dotnet"), dotnet_app("Shop")]
+
+
+class Shop:
+    """`process` is the service, or an agent that runs it as COMMAND."""
+
+    def __init__(self, process):
+        self.process = process
+        self.unfinished = []
+        assert select.select([process.stdout], [], [], PATIENCE)[0], "Shop does not start"
+        word, pid, port = process.stdout.readline().split()
+        assert word == "ready"
+        self.pid, self.port = int(pid), int(port)
+
+    def send(self, path):
+        """Starts a request and does not wait for it."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+        connection.request("GET", path)
+        self.unfinished.append(connection)
+        return connection
+
+    def get(self, path):
+        """The status and body."""
+        connection = self.send(path)
+        response = connection.getresponse()
+        answer = response.status, response.read().decode()
+        self.unfinished.remove(connection)
+        connection.close()
+        return answer
+
+
+def start_shop(processes):
+    return Shop(processes.start(*shop_command(), env=os.environ | {"TMPDIR": str(processes.scratch)}))

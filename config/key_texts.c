@@ -82,6 +82,18 @@ static void append_single(struct buffer *out, const struct key *key, const void 
     }
 }
 
+/* Quotes around a whole value leave it a list, so a name with a comma needs its own inside them. */
+static void append_item(struct buffer *out, const struct key *key, const char *item)
+{
+    struct buffer quoted = {0};
+    bool needs_own_quotes = key->type == KEY_NAMES && strpbrk(item, ",\"'");
+    if (needs_own_quotes)
+        quoting_append(&quoted, item);
+    quoting_append(out, needs_own_quotes ? buffer_text(&quoted) : item);
+    out->failed |= quoted.failed;
+    buffer_free(&quoted);
+}
+
 static bool add_text(struct string_list *texts, struct buffer *text)
 {
     bool ok = !text->failed && string_list_add(texts, buffer_text(text));
@@ -99,7 +111,7 @@ bool key_texts(const struct key *key, const void *record, struct string_list *te
     }
     const struct string_list *list = value;
     for (size_t i = 0; i < list->count; i++) {
-        quoting_append(&text, list->items[i]);
+        append_item(&text, key, list->items[i]);
         if (!add_text(texts, &text))
             return false;
     }

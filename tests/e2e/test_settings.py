@@ -167,7 +167,7 @@ def test_a_script_is_a_path_unless_it_can_be_a_recipe(tmp_path):
 
 
 def test_the_settings_in_force_load_to_the_same_values(tmp_path):
-    more = '[agent]\nuntil = 2031-02-03T04:05:06.7Z\ntarget = "a, ""b"" ;c"\n[kernel]\nevents =\nsize = 1048577B\n'
+    more = '[agent]\nuntil = 2031-02-03T04:05:06.7Z\ntarget = "a, ""b"" ;c", d\n[kernel]\nevents =\nsize = 1048577B\n'
     settings = load(tmp_path, CLEAN + more + "[snapshots]\nafter = 1.0005s\n[user]\nprobe = lib/a b.so:app:hit\n")
     assert settings["agent"]["target"][2] == 'a, "b" ;c'
     assert load(tmp_path, flightrec("settings", "-c", tmp_path / "flightrec.ini").stdout) == settings

@@ -6,7 +6,10 @@ internal static class Faults
 {
     private const int MostNodes = 40_000_000;
 
-    private sealed record Node(Node? Next);
+    private sealed class Node(Node? next)
+    {
+        public Node? Next { get; } = next;
+    }
 
     public static void ThrowAndCatch(int count)
     {

@@ -2,6 +2,7 @@
 #pragma once
 #include "base/error.h"
 #include <jansson.h>
+#include <stdint.h>
 
 struct control_client;
 
@@ -15,3 +16,8 @@ json_t *control_receive(struct control_client *client, struct error *err);
 
 /* All of the above, for one request and its one reply. */
 json_t *control_ask(const char *agent_dir, json_t *request, struct error *err);
+
+/* For the requests that go on as a stream of event lines. */
+bool control_send_bytes(struct control_client *client, const void *bytes, size_t size, struct error *err);
+/* The next line as it came; it lasts until the next call. CAUSE_TIMEOUT once `deadline` has passed. */
+const char *control_receive_line(struct control_client *client, int64_t deadline, size_t *size, struct error *err);

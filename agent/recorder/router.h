@@ -16,7 +16,7 @@ struct observer {
 struct router *router_create(const struct targets *targets);
 void router_free(struct router *router); /* Accepts NULL. Call it before the scripts are closed. */
 struct tap *router_tap(struct router *router);
-/* Counts the event and offers it if it is wanted. */
+/* Counts the event and offers it, as a target's, if it is wanted. */
 void router_publish(struct router *router, const struct event *event);
 
 /* Each of these binds every known type anew. The arrays are copied. Scripts that are left out may then be closed. */
@@ -28,3 +28,14 @@ void router_remove_observer(struct router *router, struct observer *observer);
 void router_sweep(struct router *router);
 /* A new array, busiest first: {"provider", "event", "count", "bytes", "fields": [NAME...]}. NULL when out of memory. */
 json_t *router_catalog(struct router *router);
+
+struct traffic {
+    uint64_t bytes;
+    char noisiest[160]; /* The provider, or the kernel event, with the most bytes; "" when there was none. */
+    uint64_t noisiest_bytes;
+};
+
+/* What the tap has seen of one session since the start. */
+void router_traffic(struct router *router, enum session_kind session, struct traffic *out);
+/* Whether the observer wants any type that has been seen. */
+bool router_has_shown(const struct router *router, struct observer *observer);

@@ -1,4 +1,6 @@
 #include "report/event_text.h"
+#include "base/array.h"
+#include "base/timestamp.h"
 #include "base/unicode.h"
 #include "format/jsonl/encode.h"
 
@@ -112,4 +114,18 @@ void event_text_append_name(struct buffer *out, const struct schema *schema)
     event_text_append(out, schema->provider);
     buffer_append_u8(out, '/');
     event_text_append(out, schema->name);
+}
+
+#define ORIGIN_WIDTH 24
+
+void event_text_append_line(struct buffer *out, const struct event *event, struct buffer *scratch)
+{
+    static const char spaces[ORIGIN_WIDTH + 2] = "                         ";
+    buffer_append(out, timestamp_text(event->time).text, TIMESTAMP_LENGTH);
+    buffer_append(out, event->session == SESSION_KERNEL ? " kernel " : " user   ", sizeof " kernel " - 1);
+    size_t start = out->size;
+    event_text_append_origin(out, event);
+    buffer_append(out, spaces, 1 + ORIGIN_WIDTH - LESSER(out->size - start, ORIGIN_WIDTH));
+    event_text_append_name(out, event->schema);
+    event_text_append_fields(out, event, scratch);
 }

@@ -10,3 +10,5 @@ void event_text_append_origin(struct buffer *out, const struct event *event);
 void event_text_append_name(struct buffer *out, const struct schema *schema);
 /* As utf8_append_printable, and quicker for the plain ASCII that nearly all text is. */
 void event_text_append(struct buffer *out, const char *text);
+/* The line that `dump` prints, without the stack and the line end. */
+void event_text_append_line(struct buffer *out, const struct event *event, struct buffer *scratch);

@@ -25,6 +25,9 @@ class Agent:
         if not command and not {"--target", "--pid"} & set(arguments):
             arguments += ["--target", unique_name("nobody")]
         settings = [*SMALL, f"kernel.enabled={'yes' if kernel else 'no'}"]
+        # The default group `disk` watches every process's requests, which is for a guest machine.
+        if not any(argument.startswith("kernel.events=") for argument in arguments):
+            settings.append("kernel.events=process")
         line = [PROGRAM, "run", "--dir", folder, *(word for text in settings for word in ("-s", text)), *arguments]
         if command:
             line += ["--", *map(str, command)]

@@ -1,6 +1,5 @@
 #include "base/array.h"
 #include "base/log.h"
-#include "base/timestamp.h"
 #include "base/units.h"
 #include "cli/reading.h"
 #include "format/jsonl/line.h"
@@ -10,7 +9,6 @@
 #include <stdlib.h>
 
 #define FLUSH_SIZE (64 * KILOBYTE)
-#define ORIGIN_WIDTH 24
 #define REMEMBERED_TYPES 1024
 
 struct dump {
@@ -75,20 +73,6 @@ static void append_stack(struct dump *dump, const struct event *event)
     }
 }
 
-static void append_text(struct dump *dump, const struct event *event)
-{
-    static const char spaces[ORIGIN_WIDTH + 2] = "                         ";
-    struct buffer *out = &dump->out;
-    buffer_append(out, timestamp_text(event->time).text, TIMESTAMP_LENGTH);
-    buffer_append(out, event->session == SESSION_KERNEL ? " kernel " : " user   ", sizeof " kernel " - 1);
-    size_t start = out->size;
-    event_text_append_origin(out, event);
-    buffer_append(out, spaces, 1 + ORIGIN_WIDTH - LESSER(out->size - start, ORIGIN_WIDTH));
-    event_text_append_name(out, event->schema);
-    event_text_append_fields(out, event, &dump->scratch);
-    append_stack(dump, event);
-}
-
 static bool flush(struct dump *dump, struct error *err)
 {
     if (dump->out.failed)
@@ -112,10 +96,12 @@ static bool print_events(struct dump *dump, struct error *err)
     while (!dump->reader_has_left && (result = input_next(dump->input, &event, err)) == READ_EVENT) {
         if (!wants_pid(dump, event->pid) || !wants_type(dump, event->schema))
             continue;
-        if (dump->as_json)
+        if (dump->as_json) {
             jsonl_append_named_event(&dump->out, event, &namer, &dump->scratch);
-        else
-            append_text(dump, event);
+        } else {
+            event_text_append_line(&dump->out, event, &dump->scratch);
+            append_stack(dump, event);
+        }
         buffer_append_u8(&dump->out, '\n');
         if ((dump->out.size >= FLUSH_SIZE || dump->out.failed) && !flush(dump, err))
             return false;

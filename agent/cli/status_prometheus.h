@@ -1,0 +1,5 @@
+/* status_prometheus.h: the agent's status in Prometheus' text format. */
+#pragma once
+#include <jansson.h>
+
+void status_print_prometheus(const json_t *status);

@@ -1,0 +1,88 @@
+/* incident.h: one snapshot in the making, for the files behind incidents.h. */
+#pragma once
+#include "recorder/incidents.h"
+#include "recorder/snapshot_extras.h"
+#include "snapshot/rule_limits.h"
+
+enum incident_step {
+    INCIDENT_BEGINNING, /* Its folder is being made. */
+    INCIDENT_PINNED,    /* It waits for `after`, and then for its turn. */
+    INCIDENT_SAVING,
+    INCIDENT_GATHERING, /* Its attachments are being found. */
+    INCIDENT_SAVED,     /* It waits until the limits that admitted it are on disk. */
+    INCIDENT_COMMITTING,
+    INCIDENT_HOOKS,
+};
+
+struct incident_capture {
+    struct capture capture;
+    struct incident *incident;
+};
+
+struct incident {
+    struct incident *next;
+    struct incidents *incidents;
+    enum incident_step step;
+    enum snapshot_kind kind;
+    int64_t due, end;
+    uint64_t bytes, limits_version;
+
+    struct firing *firings;
+    size_t firing_count, firing_capacity;
+    uint64_t firings_left_out;
+    struct snapshot_waiter *waiters;
+    size_t waiter_count, waiter_capacity;
+
+    struct incident_capture captures[MAX_SESSIONS];
+    size_t outstanding; /* Sessions that are saving; later, hooks that are running. */
+    struct coverage coverage[SESSION_KIND_COUNT];
+    struct string_list warnings, failed_hooks;
+    struct snapshot_extras extras;
+
+    uv_work_t work;
+    char *folder; /* Unfinished until the commit. */
+    struct error error;
+};
+
+struct incidents {
+    uv_timer_t timer;
+    struct recorder *recorder;
+    struct store *store;
+    struct incident *first;
+    bool is_hurried;
+
+    struct rule_limits *limits;
+    char *limits_path;
+    uint64_t limits_version, limits_saved_version, limits_saving_version; /* The last is 0 while none is saving. */
+    uv_work_t limits_work;
+    struct buffer limits_bytes;
+    struct error limits_draft_error, limits_error;
+
+    uint64_t saved, failed;
+    char *latest;
+    int64_t failed_at;
+    uint64_t failed_bytes, failed_free_bytes; /* What it needed, and what was free. */
+    char failed_rule[128];
+    struct error failure; /* Of the latest snapshot; its cause is CAUSE_NONE after a success. */
+};
+
+/* incident.c */
+struct incident *incident_create(struct incidents *incidents, enum snapshot_kind kind, const struct firing *firing);
+bool incident_add_firing(struct incident *incident, const struct firing *firing);
+/* Takes over what one session saved, or its failure. */
+void incident_take_capture(struct incident *incident, struct capture *capture);
+/* Adds the warnings that follow from its coverage and firings. */
+void incident_review(struct incident *incident);
+/* Writes the extras and commits, or abandons after a failure. It blocks, and touches nothing but the incident. */
+void incident_commit(struct incident *incident);
+void incident_free(struct incident *incident);
+
+/* incident_steps.c */
+void incident_begin(struct incident *incident);
+/* Moves every incident on as far as it can go now. */
+void incidents_advance(struct incidents *incidents);
+/* Logs and counts how a committed incident ended, and starts its hooks. */
+void incident_conclude(struct incident *incident);
+
+/* incidents.c */
+void incidents_refund(struct incidents *incidents, const struct incident *incident);

@@ -1,0 +1,187 @@
+#include "recorder/losses.h"
+#include "base/array.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "event/own.h"
+#include "os/clock.h"
+#include <stdlib.h>
+
+#define JOIN_MILLISECONDS 50
+#define LOG_PERIOD (10 * SECOND)
+#define RECENT (10 * MINUTE)
+#define MAX_HELD 32
+
+struct held_loss {
+    struct loss loss;
+    char script[128]; /* "" when the recording itself lost them. */
+};
+
+struct tally {
+    uint64_t count, unlogged;
+    int64_t latest, logged;
+};
+
+struct losses {
+    uv_timer_t timer;
+    struct recorder *recorder;
+    struct event_builder builder;
+    struct held_loss held[MAX_HELD];
+    size_t held_count;
+    struct tally tallies[SESSION_KIND_COUNT][LOSS_PLACE_COUNT];
+};
+
+const char *loss_advice(enum loss_place place)
+{
+    static const char *const advice[LOSS_PLACE_COUNT] = {
+        [LOSS_KERNEL] = "Raise kernel.memory or user.memory, or record fewer events.",
+        [LOSS_RUNTIME] = "Raise user.memory, or narrow the provider's keywords or level.",
+        [LOSS_DISK] = "Record less, move agent.ring_dir to a faster disk, or set agent.mode = memory.",
+        [LOSS_TAP] =
+            "They are still recorded. Put conditions in a match table rather than a function, so that fewer reach Lua.",
+    };
+    return advice[place];
+}
+
+static const char *place_phrase(enum loss_place place)
+{
+    static const char *const phrases[LOSS_PLACE_COUNT] = {
+        [LOSS_KERNEL] = "in the system's buffers",
+        [LOSS_RUNTIME] = "in a traced process's buffer",
+        [LOSS_DISK] = "on the way to the disk",
+        [LOSS_TAP] = "on the way to the rules",
+    };
+    return phrases[place];
+}
+
+static struct unit_text amount_text(uint64_t count)
+{
+    return count ? count_text(count) : (struct unit_text){"an unknown number of"};
+}
+
+/* The event stands at the start of the gap, so a rule learns of it before any deadline within the gap passes. */
+static void publish(struct losses *losses, const struct held_loss *held)
+{
+    const struct loss *loss = &held->loss;
+    struct event_builder *builder = &losses->builder;
+    builder_begin(builder, OWN_PROVIDER, OWN_LOSS);
+    builder_text(builder, "session", session_kind_name(loss->session));
+    builder_text(builder, "where", loss_place_name(loss->place));
+    builder_int(builder, "count", (int64_t)loss->count);
+    builder_int(builder, "from", loss->from);
+    builder_int(builder, "to", loss->to);
+    if (held->script[0])
+        builder_text(builder, "script", held->script);
+    struct event *event =
+        builder_finish(builder, LESSER(GREATER(loss->from, losses->recorder->started), clock_now()), NULL);
+    if (!event)
+        return;
+    const struct process_info *process = targets_find(losses->recorder->host.targets, loss->pid);
+    event->pid = loss->pid;
+    event->process = process ? process->name : NULL;
+    recorder_publish(losses->recorder, event);
+}
+
+void losses_flush(struct losses *losses)
+{
+    /* Publishing can itself cause a report, which then waits for the next round. */
+    struct held_loss round[MAX_HELD];
+    size_t count = losses->held_count;
+    memcpy(round, losses->held, count * sizeof *round);
+    losses->held_count = 0;
+    for (size_t i = 0; i < count; i++)
+        publish(losses, &round[i]);
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    struct losses *losses = CONTAINER_OF(timer, struct losses, timer);
+    if (losses->held_count)
+        losses_flush(losses);
+    else
+        uv_timer_stop(timer);
+}
+
+static void hold(struct losses *losses, const struct loss *loss, const char *script)
+{
+    struct held_loss report = {.loss = *loss}, *held = losses->held;
+    text_put(report.script, sizeof report.script, script ? script : "");
+    while (held < losses->held + losses->held_count &&
+           (held->loss.session != loss->session || held->loss.place != loss->place ||
+            strcmp(held->script, report.script) != 0))
+        held++;
+    if (held == losses->held + losses->held_count && losses->held_count < MAX_HELD) {
+        losses->held[losses->held_count++] = report;
+        return;
+    }
+    /* Only many scripts can fill the table; the last entry then stands for all of them. */
+    if (held == losses->held + MAX_HELD)
+        (--held)->script[0] = 0;
+    held->loss.count += loss->count;
+    held->loss.from = LESSER(held->loss.from, loss->from);
+    held->loss.to = GREATER(held->loss.to, loss->to);
+    held->loss.pid = held->loss.pid == loss->pid ? loss->pid : EVENT_NO_ID;
+}
+
+static void count_and_log(struct tally *tally, const struct loss *loss)
+{
+    tally->count += loss->count;
+    tally->unlogged += loss->count;
+    tally->latest = clock_now();
+    if (tally->logged && tally->latest - tally->logged < LOG_PERIOD)
+        return;
+    log_warning("lost %s %s events %s. %s", amount_text(tally->unlogged).text, session_kind_name(loss->session),
+                place_phrase(loss->place), loss_advice(loss->place));
+    tally->logged = tally->latest;
+    tally->unlogged = 0;
+}
+
+void losses_report(struct losses *losses, const struct loss *loss, const char *script)
+{
+    count_and_log(&losses->tallies[loss->session][loss->place], loss);
+    hold(losses, loss, script);
+    if (uv_is_active((uv_handle_t *)&losses->timer))
+        return;
+    /* A script reports from within the router, which must not be entered again. */
+    bool can_publish = !script && !losses->recorder->is_publishing;
+    uv_timer_start(&losses->timer, on_timer, can_publish ? JOIN_MILLISECONDS : 0, JOIN_MILLISECONDS);
+    if (can_publish)
+        losses_flush(losses);
+}
+
+void losses_status(const struct losses *losses, struct string_list *problems, struct string_list *notes)
+{
+    for (enum session_kind session = 0; session < SESSION_KIND_COUNT; session++) {
+        for (enum loss_place place = 0; place < LOSS_PLACE_COUNT; place++) {
+            const struct tally *tally = &losses->tallies[session][place];
+            int64_t age = clock_now() - tally->latest;
+            if (tally->latest)
+                string_list_addf(age < RECENT ? problems : notes,
+                                 "The %s session has lost %s events %s, most recently %s ago. %s",
+                                 session_kind_name(session), amount_text(tally->count).text, place_phrase(place),
+                                 duration_text(age).text, loss_advice(place));
+        }
+    }
+}
+
+struct losses *losses_create(struct recorder *recorder)
+{
+    struct losses *losses = calloc(1, sizeof *losses);
+    if (losses) {
+        losses->recorder = recorder;
+        uv_timer_init(&recorder->loop, &losses->timer);
+    }
+    return losses;
+}
+
+static void on_closed(uv_handle_t *timer)
+{
+    struct losses *losses = CONTAINER_OF(timer, struct losses, timer);
+    builder_free(&losses->builder);
+    free(losses);
+}
+
+void losses_close(struct losses *losses)
+{
+    if (losses)
+        uv_close((uv_handle_t *)&losses->timer, on_closed);
+}

@@ -1,0 +1,144 @@
+#include "base/array.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "builtin/builtin.h"
+#include "event/own.h"
+#include "format/jsonl/line.h"
+#include "recorder/requests.h"
+#include <stdlib.h>
+
+#define MAX_BACKLOG MEGABYTE
+
+struct watcher {
+    struct connection_stream stream;
+    struct observer observer;
+    struct recorder *recorder;
+    struct connection *connection;
+    char *name;
+    struct source_spec spec;
+    struct deriver *deriver; /* For a built-in source; otherwise the name is a glob. */
+    struct event_builder builder;
+    struct buffer line, scratch;
+    uint64_t skipped;
+};
+
+static void send_line(struct watcher *watcher, const struct event *event)
+{
+    buffer_clear(&watcher->line);
+    jsonl_append_event(&watcher->line, event, &watcher->scratch);
+    buffer_append_u8(&watcher->line, '\n');
+    if (!watcher->line.failed)
+        connection_send(watcher->connection, watcher->line.data, watcher->line.size);
+}
+
+static void tell_of_skipped(struct watcher *watcher, int64_t time)
+{
+    struct event_builder builder = {0};
+    builder_begin(&builder, OWN_PROVIDER, OWN_LOSS);
+    builder_text(&builder, "where", "watch");
+    builder_int(&builder, "count", (int64_t)watcher->skipped);
+    const struct event *notice = builder_finish(&builder, time, NULL);
+    if (notice)
+        send_line(watcher, notice);
+    builder_free(&builder);
+    watcher->skipped = 0;
+}
+
+static void show(struct watcher *watcher, const struct event *event)
+{
+    if (connection_backlog(watcher->connection) > MAX_BACKLOG) {
+        watcher->skipped++;
+        return;
+    }
+    if (watcher->skipped)
+        tell_of_skipped(watcher, event->time);
+    send_line(watcher, event);
+}
+
+static const struct event *with_duration(struct watcher *watcher, const struct event *stop, int64_t started)
+{
+    struct value value;
+    const char *name;
+    builder_begin_as(&watcher->builder, stop->schema);
+    for (struct value_walk walk = event_fields(stop); value_next(&walk, &name, &watcher->scratch, &value);)
+        builder_value(&watcher->builder, name, &value);
+    if (schema_find_field(stop->schema, "ms") < 0)
+        builder_float(&watcher->builder, "ms", (double)(stop->time - started) / MILLISECOND);
+    struct event *span = builder_finish(&watcher->builder, stop->time, NULL);
+    if (!span)
+        return stop;
+    span->session = stop->session;
+    span->pid = stop->pid;
+    span->tid = stop->tid;
+    span->process = stop->process;
+    return span;
+}
+
+static void on_derived(void *context, const struct derived *derived)
+{
+    if (derived->phase == DERIVED_EVENT)
+        show(context, derived->event);
+    else if (derived->phase == DERIVED_STOP)
+        show(context, with_duration(context, derived->event, derived->started));
+}
+
+static bool wants(struct observer *observer, const struct schema *schema)
+{
+    const struct watcher *watcher = CONTAINER_OF(observer, struct watcher, observer);
+    return watcher->deriver ? source_takes(&watcher->spec, schema) != INTEREST_NONE
+                            : schema_is_named(schema, watcher->name);
+}
+
+static void observe(struct observer *observer, const struct event *event, bool is_target)
+{
+    struct watcher *watcher = CONTAINER_OF(observer, struct watcher, observer);
+    if (watcher->deriver && (is_target || source_takes(&watcher->spec, event->schema) == INTEREST_EVERYONE))
+        deriver_feed(watcher->deriver, event, on_derived, watcher);
+    else if (!watcher->deriver && is_target)
+        show(watcher, event);
+}
+
+static void on_closed(struct connection_stream *stream)
+{
+    struct watcher *watcher = CONTAINER_OF(stream, struct watcher, stream);
+    if (watcher->recorder->router)
+        router_remove_observer(watcher->recorder->router, &watcher->observer);
+    deriver_free(watcher->deriver);
+    builder_free(&watcher->builder);
+    buffer_free(&watcher->line);
+    buffer_free(&watcher->scratch);
+    free(watcher->name);
+    free(watcher);
+}
+
+static bool find_builtin(struct watcher *watcher, struct error *err)
+{
+    for (enum source_kind kind = SOURCE_ON; kind <= SOURCE_METRIC; kind++) {
+        struct source_info info;
+        watcher->spec = (struct source_spec){.kind = kind, .name = watcher->name, .every = SECOND};
+        if (source_describe(&watcher->spec, &info, NULL) && info.is_derived)
+            return deriver_create(&watcher->spec, &watcher->deriver, err);
+    }
+    return true;
+}
+
+bool request_watch(struct recorder *recorder, struct connection *connection, const json_t *request, struct error *err)
+{
+    struct watcher *watcher = calloc(1, sizeof *watcher);
+    if (!watcher)
+        return error_no_memory(err);
+    watcher->stream.closed = on_closed;
+    watcher->observer = (struct observer){wants, observe};
+    watcher->recorder = recorder;
+    watcher->connection = connection;
+    watcher->name = text_copy(json_text_of(request, "name"));
+    connection_attach(connection, &watcher->stream);
+    if (!watcher->name)
+        return error_no_memory(err);
+    if (!find_builtin(watcher, err))
+        return false;
+    if (!router_add_observer(recorder->router, &watcher->observer))
+        return error_set(err, CAUSE_FAILED, "too many are watching this agent; end one of them");
+    connection_reply(connection, json_pack("{sb}", "seen", router_has_shown(recorder->router, &watcher->observer)));
+    return true;
+}

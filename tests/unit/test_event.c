@@ -1,0 +1,229 @@
+#include "base/array.h"
+#include "event/builder.h"
+#include "event/coverage.h"
+#include "os/process.h"
+#include "support/check.h"
+#include <stdlib.h>
+
+static struct schema *schema_of(const struct field *fields, size_t count)
+{
+    struct error err;
+    struct schema *schema = schema_create(
+        &(struct schema){.provider = "P", .name = "E", .fields = fields, .field_count = (uint32_t)count}, &err);
+    assert_ok(schema, err);
+    return schema;
+}
+
+/* Reads the fields both in turn and one by one, which must agree. */
+static char *describe(const struct event *event)
+{
+    struct buffer walked = {0}, picked = {0}, scratch = {0};
+    struct value value;
+    const char *name;
+    for (struct value_walk walk = event_fields(event); value_next(&walk, &name, &scratch, &value);) {
+        buffer_printf(&walked, "%s=", name);
+        value_append_text(&walked, &value);
+        buffer_append_text(&walked, ";");
+        assert_true(event_field(event, name, &scratch, &value));
+        buffer_printf(&picked, "%s=", name);
+        value_append_text(&picked, &value);
+        buffer_append_text(&picked, ";");
+    }
+    assert_string_equal(buffer_text(&walked), buffer_text(&picked));
+    buffer_free(&picked);
+    buffer_free(&scratch);
+    return buffer_take(&walked);
+}
+
+/* Also reads each shorter payload from an exact allocation, so that a sanitizer sees any overrun. */
+static void assert_reads_as(const struct field *fields, size_t count, const char *payload, size_t size,
+                            const char *expected)
+{
+    struct event event = {.schema = schema_of(fields, count), .pointer_size = 4};
+    for (size_t cut = 0; cut <= size; cut++) {
+        uint8_t *exact = malloc(cut + !cut);
+        event.payload = memcpy(exact, payload, cut);
+        event.payload_size = (uint32_t)cut;
+        char *text = describe(&event);
+        if (cut == size)
+            assert_string_equal(text, expected);
+        free(text);
+        free(exact);
+    }
+    schema_release(event.schema);
+}
+#define ASSERT_READS_AS(fields, payload, expected)                                                                     \
+    assert_reads_as(fields, COUNT_OF(fields), payload, sizeof(payload) - 1, expected)
+
+static void scalars_read_at_their_sizes(void **state)
+{
+    (void)state;
+    static const struct field fields[] = {
+        {.name = "i", .type = FIELD_INT, .size = 2},
+        {.name = "big", .type = FIELD_UINT, .size = 8},
+        {.type = FIELD_UINT, .size = 1},
+        {.name = "f", .type = FIELD_FLOAT, .size = 4},
+        {.name = "p", .type = FIELD_POINTER},
+        {.name = "b", .type = FIELD_BOOL, .size = 1},
+        {.name = "port", .type = FIELD_PORT},
+        {.name = "ip", .type = FIELD_IPV6},
+        {.name = "when", .type = FIELD_FILETIME},
+    };
+    ASSERT_READS_AS(
+        fields,
+        "\xFE\xFF"
+        "\0\0\0\0\0\0\0\x80"
+        "\x09"
+        "\xCD\xCC\xCC\x3D"
+        "\x10\0\0\0"
+        "\x01"
+        "\x01\xBB"
+        "\xFE\x80\0\0\0\0\0\0\0\0\0\0\0\0\0\x01"
+        "\0\0\0\0\0\0\0\0",
+        "i=-2;big=0x8000000000000000;f=0.1;p=0x10;b=true;port=443;ip=fe80::1;when=1601-01-01T00:00:00.000000000Z;");
+}
+
+static void text_lists_and_structs_follow_their_extents(void **state)
+{
+    (void)state;
+    static const struct field pair[] = {{.name = "k", .type = FIELD_UTF8},
+                                        {.name = "v", .type = FIELD_UINT, .size = 1}};
+    static const struct field fields[] = {
+        {.name = "n", .type = FIELD_UINT, .size = 1},
+        {.name = "wide", .type = FIELD_UTF16},
+        {.name = "blob", .type = FIELD_BYTES, .length = {EXTENT_FIELD, 0}},
+        {.name = "pairs", .type = FIELD_STRUCT, .members = pair, .member_count = 2, .count = {EXTENT_PREFIX16, 0}},
+        {.name = "rest", .type = FIELD_INT, .size = 2, .count = {EXTENT_REST, 0}},
+    };
+    ASSERT_READS_AS(fields,
+                    "\x02"
+                    "h\0\xE9\0\0\0"
+                    "\xAB\xCD"
+                    "\x02\0"
+                    "a\0\x01"
+                    "\xFF\0\x02"
+                    "\x05\0\x06\0",
+                    "n=2;wide=h\xC3\xA9;blob=abcd;pairs=[{k=a, v=1}, {k=\xEF\xBF\xBD, v=2}];rest=[5, 6];");
+}
+
+static void located_fields_are_found_by_their_offsets(void **state)
+{
+    (void)state;
+    static const struct field fields[] = {
+        {.name = "path", .type = FIELD_UTF8, .length = {EXTENT_REST, 0}, .place = PLACE_DATA_LOC, .offset = 2},
+        {.name = "near", .type = FIELD_UTF8, .length = {EXTENT_REST, 0}, .place = PLACE_REL_LOC, .offset = 6},
+        {.name = "first", .type = FIELD_UINT, .size = 2, .place = PLACE_OFFSET, .offset = 0},
+    };
+    ASSERT_READS_AS(fields,
+                    "\x07\0"
+                    "\x0A\0\x03\0"
+                    "\x03\0\x02\0"
+                    "/a\0"
+                    "z\0",
+                    "path=/a;near=z;first=7;");
+}
+
+static void a_list_of_empty_items_is_refused_at_once(void **state)
+{
+    (void)state;
+    static const struct field fields[] = {{.name = "x", .type = FIELD_STRUCT, .count = {EXTENT_PREFIX32, 0}}};
+    ASSERT_READS_AS(fields, "\xF0\xFF\xFF\xFF", "");
+}
+
+static void impossible_layouts_are_refused(void **state)
+{
+    (void)state;
+    struct field endless = {.name = "x", .type = FIELD_STRUCT, .member_count = 1};
+    endless.members = &endless;
+    const struct field bad[] = {
+        endless,
+        {.name = "x", .type = FIELD_INT, .size = 3},
+        {.name = "x", .type = FIELD_BYTES, .length = {EXTENT_FIELD, 0}},
+    };
+    for (size_t i = 0; i < COUNT_OF(bad); i++) {
+        struct error err;
+        assert_null(
+            schema_create(&(struct schema){.provider = "P", .name = "E", .fields = &bad[i], .field_count = 1}, &err));
+        assert_int_equal(err.cause, CAUSE_DAMAGED);
+    }
+}
+
+static void built_events_read_back_and_share_schemas(void **state)
+{
+    (void)state;
+    struct event_builder builder = {0};
+    uint64_t serials[2];
+    for (int round = 0; round < 2; round++) {
+        builder_begin(&builder, "Acme", "Order/Placed");
+        builder_int(&builder, "id", round);
+        builder_open_map(&builder, "to");
+        builder_open_list(&builder, "tags");
+        builder_text(&builder, NULL, "a");
+        builder_null(&builder, NULL);
+        builder_close(&builder);
+        builder_close(&builder);
+        builder_float(&builder, "ms", 2.5);
+        const struct event *event = builder_finish(&builder, 0, NULL);
+        char *text = describe(event);
+        assert_contains(text, ";to={tags=[a, null]};ms=2.5;");
+        free(text);
+        int64_t id = -1;
+        assert_true(event_integer(event, "id", &id));
+        assert_int_equal(id, round);
+        assert_true(schema_is_named(event->schema, "acme/order/*"));
+        assert_false(schema_is_named(event->schema, "Acme/Order"));
+        serials[round] = event->schema->serial;
+    }
+    assert_int_equal(serials[0], serials[1]);
+    builder_free(&builder);
+}
+
+static void coverage_is_complete_from_the_latest_wrap(void **state)
+{
+    (void)state;
+    struct coverage total = {0};
+    coverage_merge(&total, &(struct coverage){.present = true, .first = 50, .last = 60, .events = 1});
+    coverage_merge(&total, &(struct coverage){.present = true, .first = 10, .last = 90, .events = 1});
+    assert_int_equal(total.first, 10);
+    coverage_merge(&total, &(struct coverage){.present = true, .wrapped = true, .first = 30, .last = 70, .events = 1});
+    assert_true(total.wrapped && total.first == 30 && total.last == 90 && total.events == 3);
+}
+
+static void dotnet_programs_are_named_by_their_assembly(void **state)
+{
+    (void)state;
+#define CASE(program, arguments, name)                                                                                 \
+    {                                                                                                                  \
+        program, arguments, sizeof(arguments), name                                                                    \
+    }
+    static const struct {
+        const char *program, *arguments;
+        size_t size;
+        const char *name;
+    } cases[] = {
+        CASE("/usr/bin/dotnet", "/srv/Orders.dll\0--urls", "Orders"),
+        CASE("dotnet", "exec\0--depsfile\0a.dll\0My.App.DLL", "My.App"),
+        CASE("C:\\dotnet\\dotnet.exe", "build\0x.dll", "dotnet"),
+        CASE("C:\\inetsrv\\w3wp.EXE", "x.dll", "w3wp"),
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char name[PROCESS_NAME_CAPACITY];
+        process_name_from_command(cases[i].program, cases[i].arguments, cases[i].size, name);
+        assert_string_equal(name, cases[i].name);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(scalars_read_at_their_sizes),
+        cmocka_unit_test(text_lists_and_structs_follow_their_extents),
+        cmocka_unit_test(located_fields_are_found_by_their_offsets),
+        cmocka_unit_test(a_list_of_empty_items_is_refused_at_once),
+        cmocka_unit_test(impossible_layouts_are_refused),
+        cmocka_unit_test(built_events_read_back_and_share_schemas),
+        cmocka_unit_test(coverage_is_complete_from_the_latest_wrap),
+        cmocka_unit_test(dotnet_programs_are_named_by_their_assembly),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -117,7 +117,7 @@ static void check_count(struct nettrace_decoder *decoder, struct nettrace_thread
         return;
     thread->sequence = sent;
     if (decoder->on_gap)
-        decoder->on_gap(decoder, &(struct nettrace_gap){thread->id, missing, thread->ticks, ticks});
+        decoder->on_gap(decoder, &(struct nettrace_gap){thread->id, missing, sent, thread->ticks, ticks});
 }
 
 void nettrace_count(struct nettrace_decoder *decoder, const struct nettrace_record *record)

@@ -30,7 +30,7 @@ struct nettrace_thread {
 /* Events that the runtime numbered and then dropped. */
 struct nettrace_gap {
     uint64_t thread;
-    uint32_t count;
+    uint32_t count, last_sequence;
     uint64_t from_ticks, to_ticks;
 };
 

@@ -1,0 +1,67 @@
+#include "cli/output.h"
+#include "cli/subcommand.h"
+#include "session/eventpipe/census.h"
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static json_t *describe(const struct dotnet_process *process)
+{
+    bool can_attach = !process->obstacle.cause;
+    return json_pack("{s:I, s:o?, s:o?, s:b, s:I, s:b, s:o?}", "pid", (json_int_t)process->info.pid, "name",
+                     json_repaired_string(process->info.name), "runtime",
+                     *process->version ? json_repaired_string(process->version) : NULL, "container",
+                     process->is_in_container, "sessions", (json_int_t)process->sessions, "attachable", can_attach,
+                     "reason", can_attach ? NULL : json_repaired_string(process->obstacle.message));
+}
+
+static bool print_json(const struct census *census, struct error *err)
+{
+    json_t *list = json_array();
+    bool ok = list != NULL;
+    for (size_t i = 0; ok && i < census->count; i++)
+        ok = json_array_append_new(list, describe(&census->processes[i])) == 0;
+    if (ok)
+        output_json(list);
+    json_decref(list);
+    return ok || error_no_memory(err);
+}
+
+static void print_table(const struct census *census)
+{
+    if (census->count == 0) {
+        fputs("No .NET process is running. Any other process can be a target for kernel events.\n", stderr);
+        return;
+    }
+    output_line("%7s  %-24s  %-8s  %-9s  %8s  %s", "PID", "NAME", "RUNTIME", "WHERE", "SESSIONS", "ATTACH");
+    for (const struct dotnet_process *each = census->processes; each < census->processes + census->count; each++)
+        output_line("%7" PRIu32 "  %-24s  %-8s  %-9s  %8" PRIu32 "  %s%s", each->info.pid, each->info.name,
+                    *each->version ? each->version : "?", each->is_in_container ? "container" : "host", each->sessions,
+                    each->obstacle.cause ? "no: " : "yes", each->obstacle.cause ? each->obstacle.message : "");
+}
+
+static int run_ps(struct invocation *invocation)
+{
+    struct census census;
+    struct error err;
+    bool ok = census_take(&census, &err);
+    if (ok && invocation->json)
+        ok = print_json(&census, &err);
+    else if (ok)
+        print_table(&census);
+    if (ok && census.unreadable)
+        fprintf(stderr, "%zu process(es) of other users cannot be examined or attached; run as root to see them.\n",
+                census.unreadable);
+    free(census.processes);
+    return ok ? EXIT_DONE : output_failure(&err);
+}
+
+const struct subcommand ps_command = {
+    .name = "ps",
+    .section = HELP_RULES,
+    .summary = "List the .NET processes that can be attached, and why any cannot",
+    .details = "NAME is what --target compares with. It only looks, and connects to no process.",
+    .example = "flightrec ps",
+    .takes = TAKES_AGENT | TAKES_JSON,
+    .run = run_ps,
+};

@@ -1,0 +1,22 @@
+/* census.h: the machine's .NET processes, and what keeps any from being attached. It only looks at /proc and at the
+ * socket's file, and connects to nothing. */
+#pragma once
+#include "os/process.h"
+
+struct dotnet_process {
+    struct process_info info;
+    char version[32];  /* Of the runtime; "" when unknown. */
+    uint32_t sessions; /* EventPipe sessions, whoever started them. */
+    bool is_in_container;
+    struct error obstacle; /* With no cause when it can be attached. */
+};
+
+struct census {
+    struct dotnet_process *processes;
+    size_t count, capacity;
+    size_t unreadable; /* Other users' processes that may be .NET. */
+    bool failed;
+};
+
+/* On failure too, the caller frees `processes`. */
+bool census_take(struct census *out, struct error *err);

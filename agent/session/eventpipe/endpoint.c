@@ -1,0 +1,137 @@
+#include "session/eventpipe/endpoint.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "os/clock.h"
+#include "session/eventpipe/peek.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define SOCKET_PATH_SIZE sizeof(((struct sockaddr_un *)0)->sun_path)
+
+static const char *find_variable(struct buffer *environment, const char *name)
+{
+    const char *entry = buffer_text(environment), *end = entry + environment->size;
+    for (size_t size = strlen(name); entry < end; entry += strlen(entry) + 1)
+        if (strncmp(entry, name, size) == 0 && entry[size] == '=')
+            return entry + size + 1;
+    return "";
+}
+
+/* Opens a path as the process would: a link in a container must not lead out to the host. Sets errno. */
+static int open_as_seen_by(uint32_t pid, const char *path)
+{
+    char start_path[48];
+    snprintf(start_path, sizeof start_path, "/proc/%" PRIu32 "/%s", pid, *path == '/' ? "root" : "cwd");
+    int start = open(start_path, O_PATH | O_CLOEXEC);
+    if (start < 0)
+        return -1;
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC | O_NOFOLLOW, .resolve = *path == '/' ? RESOLVE_IN_ROOT : 0};
+    int place = (int)syscall(SYS_openat2, start, path, &how, sizeof how);
+    if (place < 0 && errno != ENOENT)
+        place = openat(start, path + strspn(path, "/"), (int)how.flags);
+    int reason = errno;
+    close(start);
+    errno = reason;
+    return place;
+}
+
+/* The runtime silently cuts a path that is too long for a socket, and so does this. */
+static void name_socket(const struct process_info *process, uint32_t inner_pid, const char *folder, char *path)
+{
+    int64_t shift = peek_clock_shift(process->pid, "boottime") / (SECOND / sysconf(_SC_CLK_TCK));
+    struct buffer whole = {0};
+    buffer_printf(&whole, "%s%sdotnet-diagnostic-%" PRIu32 "-%" PRIu64 "-socket", *folder ? folder : "/tmp",
+                  text_ends_with(folder, "/") ? "" : "/", inner_pid, process->start_stamp + (uint64_t)shift);
+    snprintf(path, SOCKET_PATH_SIZE, "%s", buffer_text(&whole));
+    buffer_free(&whole);
+}
+
+static bool explain_absence(struct buffer *environment, const char *path, struct error *err)
+{
+    static const char *const switches[] = {"DOTNET_EnableDiagnostics", "DOTNET_EnableDiagnostics_IPC",
+                                           "COMPlus_EnableDiagnostics", NULL};
+    for (const char *const *name = switches; *name; name++)
+        if (strcmp(find_variable(environment, *name), "0") == 0)
+            return error_set(err, CAUSE_MISSING, "it was started with %s=0; restart it without that", *name);
+    return error_set(err, CAUSE_MISSING,
+                     "it has no socket at %s; restart it with diagnostics on and a TMPDIR that it can write to and "
+                     "that nothing cleans",
+                     path);
+}
+
+static bool open_socket_file(const struct process_info *process, struct buffer *environment, struct endpoint *out,
+                             struct error *err)
+{
+    char path[SOCKET_PATH_SIZE];
+    uint32_t inner_pid = peek_inner_id(process->pid, process->pid, &out->has_own_pids);
+    name_socket(process, inner_pid, find_variable(environment, "TMPDIR"), path);
+    out->place = open_as_seen_by(process->pid, path);
+    if (out->place < 0 && errno != ENOENT && errno != ENOTDIR)
+        return error_from_errno(err, errno, "looking for %s", path);
+    struct stat file;
+    if (out->place < 0 || fstat(out->place, &file) != 0 || !S_ISSOCK(file.st_mode))
+        return explain_absence(environment, path, err);
+    return true;
+}
+
+bool endpoint_find(const struct process_info *process, struct endpoint *out, struct error *err)
+{
+    *out = (struct endpoint){.place = -1, .pid = process->pid};
+    struct buffer environment = {0};
+    struct error failure;
+    bool found = peek_read(process->pid, &environment, &failure, "environ") &&
+                 open_socket_file(process, &environment, out, &failure);
+    buffer_free(&environment);
+    if (found) {
+        out->clock_offset = clock_offset() - peek_clock_shift(process->pid, "monotonic");
+        return true;
+    }
+    endpoint_close(out);
+    if (failure.cause == CAUSE_DENIED)
+        error_advise(&failure, "run as root or as its user");
+    return error_set(err, failure.cause, "%s", failure.message);
+}
+
+void endpoint_close(struct endpoint *endpoint)
+{
+    if (endpoint->place >= 0)
+        close(endpoint->place);
+    endpoint->place = -1;
+}
+
+static bool connect_and_send(const struct endpoint *endpoint, int connection, const void *request, size_t size,
+                             struct error *err)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", endpoint->place);
+    if (connect(connection, (struct sockaddr *)&address, sizeof address) != 0)
+        return error_from_errno(err, errno, "connecting to its diagnostics socket");
+
+    /* Anyone can put a socket under that name, and nothing is said to one that is not the process's own. */
+    struct ucred peer = {0};
+    socklen_t peer_size = sizeof peer;
+    if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) != 0 || (uint32_t)peer.pid != endpoint->pid)
+        return error_set(err, CAUSE_FAILED, "its diagnostics socket belongs to process %d", (int)peer.pid);
+    return send(connection, request, size, MSG_NOSIGNAL) == (ssize_t)size ||
+           error_from_errno(err, errno, "writing to its diagnostics socket");
+}
+
+int endpoint_send(const struct endpoint *endpoint, const void *request, size_t size, struct error *err)
+{
+    int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (connection < 0) {
+        error_from_errno(err, errno, "making a socket");
+    } else if (!connect_and_send(endpoint, connection, request, size, err)) {
+        close(connection);
+        return -1;
+    }
+    return connection;
+}

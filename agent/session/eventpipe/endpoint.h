@@ -1,0 +1,19 @@
+/* endpoint.h: a .NET process's diagnostics socket, wherever its namespaces and TMPDIR put it. */
+#pragma once
+#include "os/process.h"
+
+struct endpoint {
+    int place; /* Refers to the socket's file, even after a cleaner has removed its name. */
+    uint32_t pid;
+    bool has_own_pids;        /* It is in another pid namespace. */
+    int64_t clock_offset;     /* Event time minus its monotonic clock. */
+    bool always_takes_stacks; /* It has turned down the newer request, as .NET 8 does. */
+};
+
+/* Only looks, and connects to nothing. CAUSE_MISSING when there is no socket, as for any other program;
+ * the message then says why a .NET one might lack it. */
+bool endpoint_find(const struct process_info *process, struct endpoint *out, struct error *err);
+void endpoint_close(struct endpoint *endpoint);
+
+/* Connects and sends a request, without waiting. Returns a non-blocking socket, or -1. */
+int endpoint_send(const struct endpoint *endpoint, const void *request, size_t size, struct error *err);

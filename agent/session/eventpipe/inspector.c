@@ -1,0 +1,107 @@
+#include "session/eventpipe/inspector.h"
+#include "base/guid.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "format/clr/layouts.h"
+#include "session/eventpipe/attachment.h"
+#include "session/eventpipe/census.h"
+#include "session/eventpipe/leftovers.h"
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* For a process: the bytes in flight, a chunk in the making, and the usual types and stacks. */
+#define AGENT_MEMORY_EACH (2 * MEGABYTE)
+
+static bool note_nameless_providers(const struct needs *needs, struct string_list *notes)
+{
+    bool ok = true;
+    for (size_t i = 0; i < needs->provider_count; i++) {
+        struct guid guid;
+        if (guid_parse(needs->providers[i].name, &guid) && !clr_provider_name(&guid))
+            ok &= string_list_addf(notes, "Provider %s records nothing here: .NET on Linux needs its name.",
+                                   needs->providers[i].name);
+    }
+    return ok;
+}
+
+static bool estimate(const struct session_plan *plan, struct session_cost *cost, struct error *err)
+{
+    struct session_request request = attachment_request(plan);
+    struct buffer message = {0};
+    bool fits = protocol_write_start(&message, PROTOCOL_COLLECT_TRACING_4, &request, err);
+    buffer_free(&message);
+    if (!fits)
+        return false;
+    uint32_t most = plan->settings->agent.max_processes;
+    cost->sessions += most;
+    cost->process_memory += request.megabytes * MEGABYTE;
+    cost->agent_memory += most * AGENT_MEMORY_EACH;
+    return (string_list_addf(&cost->notes,
+                             "Up to %" PRIu32 " .NET processes get an EventPipe session each, %s stacks, which "
+                             "takes memory only as events wait to be sent.",
+                             most, request.stacks ? "with" : "without") &&
+            note_nameless_providers(plan->needs, &cost->notes)) ||
+           error_no_memory(err);
+}
+
+static void diagnose(const struct session_plan *plan, struct diagnosis *diagnosis)
+{
+    (void)plan;
+    struct census census;
+    struct error err;
+    if (!census_take(&census, &err)) {
+        diagnosis->report(diagnosis, ".NET", err.message, "Mount /proc, through which .NET processes are found.");
+    } else {
+        size_t ready = 0;
+        for (size_t i = 0; i < census.count; i++)
+            ready += !census.processes[i].obstacle.cause;
+        char finding[128];
+        snprintf(finding, sizeof finding, "%zu of %zu running .NET processes can be attached%s", ready, census.count,
+                 ready < census.count || census.unreadable ? "; `flightrec ps` says why not all" : "");
+        diagnosis->report(diagnosis, ".NET", finding, NULL);
+    }
+    free(census.processes);
+}
+
+/* The runtime tells neither a session's buffer nor its loss. The agent's session is counted as the first. */
+static bool add_sessions(const struct dotnet_process *process, bool has_ours, json_t *sessions)
+{
+    char *name = text_format("%s (pid %" PRIu32 ")", process->info.name, process->info.pid);
+    bool ok = name != NULL;
+    for (uint32_t i = 0; ok && i < process->sessions; i++)
+        ok = json_array_append_new(sessions,
+                                   json_pack("{s:o?, s:s, s:b, s:I, s:n, s:n}", "name", json_repaired_string(name),
+                                             "kind", "eventpipe", "ours", has_ours && i == 0, "pid",
+                                             (json_int_t)process->info.pid, "memory", "lost")) == 0;
+    free(name);
+    return ok;
+}
+
+static bool survey(const struct session_plan *plan, json_t *sessions, struct error *err)
+{
+    struct leftovers ours = {0};
+    leftovers_load(plan, &ours, NULL); /* Another user's folder is not ours. */
+    struct census census;
+    bool ok = census_take(&census, err);
+    for (size_t i = 0; ok && i < census.count; i++)
+        ok = add_sessions(&census.processes[i], leftovers_has(&ours, &census.processes[i].info), sessions) ||
+             error_no_memory(err);
+    free(census.processes);
+    leftovers_free(&ours);
+    return ok;
+}
+
+static bool clean_up(const struct session_plan *plan, struct string_list *removed, struct error *err)
+{
+    struct leftovers remaining = {0};
+    bool ok = leftovers_clean_up(plan, &remaining, removed, err);
+    if (ok && remaining.count)
+        ok = error_set(err, CAUSE_TIMEOUT,
+                       "process %" PRIu32 " does not answer, so its EventPipe session stays; try again when it runs",
+                       remaining.items[0].pid);
+    leftovers_free(&remaining);
+    return ok;
+}
+
+const struct inspector eventpipe_inspector = {estimate, diagnose, survey, clean_up};

@@ -1,0 +1,296 @@
+#include "session/eventpipe/roster.h"
+#include "base/array.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/timestamp.h"
+#include "os/clock.h"
+#include "session/eventpipe/keeper.h"
+#include "session/eventpipe/peek.h"
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* A process is looked at again after half its time on the roster, within these bounds. */
+#define SHORTEST_PAUSE (25 * MILLISECOND)
+#define LONGEST_PAUSE (30 * SECOND)
+#define PAUSE_AFTER_SESSION SECOND
+#define PAUSE_AFTER_TROUBLE (30 * SECOND)
+/* By then a runtime has made its socket. */
+#define STARTUP_TIME (2 * SECOND)
+#define MAX_NAMED 32
+
+static void look_again_at(struct candidate *candidate, int64_t time)
+{
+    candidate->next_look = time;
+    candidate->roster->next_look = LESSER(candidate->roster->next_look, time);
+}
+
+static void set_obstacle(struct candidate *candidate, const char *obstacle)
+{
+    free(candidate->obstacle);
+    candidate->obstacle = text_copy(obstacle);
+    candidate->may_not_be_dotnet = false;
+}
+
+static void let_start(struct candidate *candidate)
+{
+    if (candidate->waits_to_start)
+        command_resume_runtime(candidate->roster->host->command, candidate->process.info.pid);
+    candidate->waits_to_start = false;
+}
+
+static void save_leftovers(const struct roster *roster)
+{
+    struct error err;
+    if (!leftovers_save(&roster->host->plan, &roster->leftovers, &err))
+        log_warning("%s; if the agent is killed, its sessions may stay in .NET processes", err.message);
+}
+
+static void free_candidate(void *value)
+{
+    struct candidate *candidate = value;
+    candidate->roster->lost_by_the_gone += candidate->process.lost;
+    process_log_close(candidate->process.log);
+    thread_ids_free(&candidate->process.threads);
+    free(candidate->obstacle);
+    free(candidate);
+}
+
+void roster_add(struct roster *roster, const struct process_info *process)
+{
+    struct candidate *candidate = id_map_get(&roster->candidates, process->pid);
+    if (!candidate) {
+        if (!(candidate = malloc(sizeof *candidate)) || !id_map_put(&roster->candidates, process->pid, candidate)) {
+            free(candidate);
+            log_warning("there is no memory to follow %s (pid %" PRIu32 ")", process->name, process->pid);
+            return;
+        }
+        *candidate = (struct candidate){
+            .roster = roster, .process = {.host = roster->host, .endpoint.place = -1, .threads.pid = process->pid}};
+    }
+    /* An attached process keeps its name, so that rules and the log agree on it. */
+    if (!candidate->attachment)
+        candidate->process.info = *process;
+    candidate->added_at = clock_now();
+    candidate->was_searched = false;
+    roster->has_newcomers = true;
+    look_again_at(candidate, 0);
+}
+
+void roster_remove(struct roster *roster, uint32_t pid)
+{
+    struct candidate *candidate = id_map_remove(&roster->candidates, pid);
+    if (!candidate)
+        return;
+    candidate->is_gone = true;
+    if (leftovers_remove(&roster->leftovers, &candidate->process.info))
+        save_leftovers(roster);
+    if (candidate->attachment)
+        attachment_ask_drain(candidate->attachment);
+    else
+        free_candidate(candidate);
+}
+
+void roster_claim(struct roster *roster, uint32_t pid)
+{
+    targets_examine(roster->host->targets, pid);
+    struct candidate *candidate = id_map_get(&roster->candidates, pid);
+    if (!candidate) {
+        command_resume_runtime(roster->host->command, pid);
+        return;
+    }
+    candidate->waits_to_start = true;
+    look_again_at(candidate, 0);
+}
+
+static void explain_no_socket(struct candidate *candidate, const struct error *err, int64_t now)
+{
+    char version[32];
+    if (err->cause != CAUSE_MISSING) {
+        set_obstacle(candidate, err->message);
+        candidate->may_not_be_dotnet = true;
+    } else if (candidate->waits_to_start) {
+        set_obstacle(candidate, err->message);
+    } else if (!candidate->was_searched && now - candidate->added_at > STARTUP_TIME) {
+        candidate->was_searched = true;
+        bool is_dotnet = peek_hosts_runtime(candidate->process.info.pid, version, sizeof version);
+        set_obstacle(candidate, is_dotnet ? err->message : NULL);
+    }
+}
+
+static bool attach(struct candidate *candidate, struct error *err)
+{
+    struct roster *roster = candidate->roster;
+    struct traced_process *process = &candidate->process;
+    candidate->waits_for_place = roster->attached_count >= roster->host->plan.settings->agent.max_processes;
+    if (candidate->waits_for_place)
+        return error_set(err, CAUSE_FAILED, "the limit of %zu is reached; raise agent.max_processes or use --target",
+                         roster->attached_count);
+    if (!process->log && !(process->log = process_log_open(&roster->shelf)))
+        return error_no_memory(err);
+    if (leftovers_add(&roster->leftovers, &process->info))
+        save_leftovers(roster);
+    if (!(candidate->attachment = attachment_open(process, roster->changed, candidate, err)))
+        return false;
+    candidate->next_attached = roster->attached;
+    roster->attached = candidate;
+    roster->attached_count++;
+    return true;
+}
+
+static void look(struct candidate *candidate, int64_t now)
+{
+    struct traced_process *process = &candidate->process;
+    int64_t pause = GREATER(SHORTEST_PAUSE, LESSER((now - candidate->added_at) / 2, LONGEST_PAUSE));
+    /* Rounded, so that many candidates share one wake-up. */
+    int64_t grain = pause > SECOND ? SECOND : SHORTEST_PAUSE;
+    candidate->next_look = (now + pause) / grain * grain;
+    struct error err;
+    if (!peek_has_threads(process->info.pid)) {
+        set_obstacle(candidate, NULL);
+    } else if (!endpoint_find(&process->info, &process->endpoint, &err)) {
+        explain_no_socket(candidate, &err, now);
+    } else if (!attach(candidate, &err)) {
+        set_obstacle(candidate, err.message);
+        endpoint_close(&process->endpoint);
+    } else {
+        return;
+    }
+    let_start(candidate);
+}
+
+int64_t roster_look(struct roster *roster)
+{
+    int64_t now = clock_now();
+    if (now < roster->next_look)
+        return roster->next_look;
+    shelf_forget_evicted(&roster->shelf);
+    roster->next_look = now + LONGEST_PAUSE;
+    roster->has_newcomers = false;
+    size_t position = 0;
+    for (struct candidate *candidate; (candidate = id_map_next(&roster->candidates, &position, NULL));) {
+        if (!candidate->attachment && candidate->next_look <= now)
+            look(candidate, now);
+        if (!candidate->attachment)
+            roster->next_look = LESSER(roster->next_look, candidate->next_look);
+    }
+    return roster->next_look;
+}
+
+static void offer_place(struct roster *roster)
+{
+    size_t position = 0;
+    for (struct candidate *candidate; (candidate = id_map_next(&roster->candidates, &position, NULL));)
+        if (candidate->waits_for_place)
+            look_again_at(candidate, 0);
+}
+
+static void detach(struct candidate *candidate)
+{
+    struct roster *roster = candidate->roster;
+    struct candidate **place = &roster->attached;
+    while (*place != candidate)
+        place = &(*place)->next_attached;
+    *place = candidate->next_attached;
+    roster->attached_count--;
+    if (attachment_close(candidate->attachment) && leftovers_remove(&roster->leftovers, &candidate->process.info))
+        save_leftovers(roster);
+    candidate->attachment = NULL;
+    endpoint_close(&candidate->process.endpoint);
+    if (candidate->is_gone)
+        free_candidate(candidate);
+}
+
+int64_t roster_advance(struct candidate *candidate)
+{
+    struct roster *roster = candidate->roster;
+    int64_t next = attachment_advance(candidate->attachment);
+    struct attachment_state state = attachment_state(candidate->attachment);
+    if (!state.is_over) {
+        /* After an exec, the runtime that waits is not the one whose stream is still draining. */
+        if (state.is_recording && !candidate->has_recorded)
+            let_start(candidate);
+        candidate->has_recorded = state.is_recording;
+        return next;
+    }
+    set_obstacle(candidate, state.trouble);
+    if (!candidate->has_recorded)
+        let_start(candidate);
+    candidate->has_recorded = false;
+    bool is_due = candidate->waits_to_start || candidate->next_look == 0;
+    look_again_at(candidate, is_due ? 0 : clock_now() + (state.trouble ? PAUSE_AFTER_TROUBLE : PAUSE_AFTER_SESSION));
+    detach(candidate);
+    offer_place(roster);
+    return roster->next_look;
+}
+
+static void add_attached(const struct candidate *candidate, struct session_status *status)
+{
+    const struct traced_process *process = &candidate->process;
+    const char *name = process->info.name;
+    uint32_t pid = process->info.pid;
+    struct attachment_state state = attachment_state(candidate->attachment);
+    if (state.is_recording)
+        json_array_append_new(status->processes,
+                              json_pack("{s:I, s:o?, s:I, s:I}", "pid", (json_int_t)pid, "name",
+                                        json_repaired_string(name), "events", (json_int_t)process->events, "lost",
+                                        (json_int_t)process->lost));
+    if (state.is_silent)
+        string_list_addf(&status->problems, "%s (pid %" PRIu32 ") does not answer; see whether it is stopped or hung.",
+                         name, pid);
+    else if (state.trouble)
+        string_list_addf(&status->problems, "%s (pid %" PRIu32 ") cannot be flushed or reloaded: %s.", name, pid,
+                         state.trouble);
+    if (process->endpoint.always_takes_stacks && !process->host->plan.needs->user_stacks)
+        string_list_addf(&status->notes,
+                         "%s (pid %" PRIu32 ") runs on .NET 8 or older, which walks the stack for every event even "
+                         "with stacks off; starting it with DOTNET_EventPipeEnableStackwalk=0 avoids that cost.",
+                         name, pid);
+}
+
+static void add_unattached(const struct roster *roster, struct session_status *status)
+{
+    size_t position = 0, count = 0, unreadable = 0;
+    for (const struct candidate *candidate; (candidate = id_map_next(&roster->candidates, &position, NULL));) {
+        if (candidate->attachment || !candidate->obstacle)
+            continue;
+        if (candidate->may_not_be_dotnet)
+            unreadable++;
+        else if (++count <= MAX_NAMED)
+            string_list_addf(&status->problems, "%s (pid %" PRIu32 ") is not recorded: %s.",
+                             candidate->process.info.name, candidate->process.info.pid, candidate->obstacle);
+    }
+    if (count > MAX_NAMED)
+        string_list_addf(&status->problems, "%zu more .NET processes are not recorded; see `flightrec ps`.",
+                         count - MAX_NAMED);
+    if (unreadable)
+        string_list_addf(&status->notes,
+                         "%zu target process(es) cannot be examined with these rights, so any .NET events of theirs "
+                         "are not recorded; run as root or as their user.",
+                         unreadable);
+}
+
+void roster_add_status(const struct roster *roster, struct session_status *status)
+{
+    uint64_t lost = roster->lost_by_the_gone;
+    size_t position = 0;
+    for (const struct candidate *candidate; (candidate = id_map_next(&roster->candidates, &position, NULL));)
+        lost += candidate->process.lost;
+    for (const struct candidate *candidate = roster->attached; candidate; candidate = candidate->next_attached) {
+        lost += candidate->is_gone ? candidate->process.lost : 0;
+        add_attached(candidate, status);
+    }
+    status->coverage[SESSION_USER].lost[LOSS_RUNTIME] += lost;
+    add_unattached(roster, status);
+}
+
+void roster_free(struct roster *roster)
+{
+    while (roster->attached)
+        detach(roster->attached);
+    size_t position = 0;
+    for (struct candidate *candidate; (candidate = id_map_next(&roster->candidates, &position, NULL));)
+        let_start(candidate);
+    id_map_free(&roster->candidates, free_candidate);
+    leftovers_free(&roster->leftovers);
+}

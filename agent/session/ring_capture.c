@@ -59,19 +59,18 @@ bool ring_session_recover(const struct session_type *type, const struct session_
     if (!stem)
         return error_no_memory(err);
     struct ring_view *view = NULL;
-    struct error failure;
-    bool recovered = ring_recover(stem, &view, &failure);
-    if (recovered)
-        recovered = write_logs(ring_session_type_of(type), view, capture, true, err);
-    else if (failure.cause == CAUSE_DAMAGED) /* The other session's history is still worth having. */
-        recovered = string_list_addf(&capture->warnings, "The %s ring could not be recovered: %s.", type->name,
-                                     failure.message) ||
-                    error_no_memory(err);
-    else
-        error_set(err, failure.cause, "%s", failure.message);
+    bool recovered = ring_recover(stem, &view, err) && write_logs(ring_session_type_of(type), view, capture, true, err);
     ring_view_close(view);
     free(stem);
     return recovered;
+}
+
+bool ring_session_discard(const struct session_type *type, const struct session_plan *plan, struct error *err)
+{
+    char *stem = ring_session_stem(type, plan);
+    bool discarded = stem ? ring_discard(stem, err) : error_no_memory(err);
+    free(stem);
+    return discarded;
 }
 
 uint64_t ring_session_snapshot_size(struct tracer *tracer)

@@ -21,6 +21,7 @@ struct ring_session_type {
              .sessions = SESSION_BIT(kind_),                                                                           \
              .has_leftovers = ring_session_has_leftovers,                                                              \
              .recover = ring_session_recover,                                                                          \
+             .discard = ring_session_discard,                                                                          \
              .open = ring_session_open,                                                                                \
              .snapshot_size = ring_session_snapshot_size,                                                              \
              .pin = ring_session_pin,                                                                                  \
@@ -40,6 +41,7 @@ bool ring_session_has_leftovers(const struct session_type *type, const struct se
                                 struct error *err);
 bool ring_session_recover(const struct session_type *type, const struct session_plan *plan, struct capture *capture,
                           struct error *err);
+bool ring_session_discard(const struct session_type *type, const struct session_plan *plan, struct error *err);
 bool ring_session_open(const struct session_type *type, struct session_host *host, struct tracer **out,
                        struct error *err);
 uint64_t ring_session_snapshot_size(struct tracer *tracer);

@@ -28,6 +28,8 @@ struct session_type {
                           struct error *err);
     bool (*recover)(const struct session_type *type, const struct session_plan *plan, struct capture *capture,
                     struct error *err);
+    /* Removes them without opening the session. May be NULL. */
+    bool (*discard)(const struct session_type *type, const struct session_plan *plan, struct error *err);
 
     /* Recording has begun when it returns; target_added follows for each target. May block.
      * A clean stop leaves nothing that has_leftovers would report. */

@@ -1,10 +1,8 @@
 #include "cli/output.h"
 #include "cli/planning.h"
 #include "recorder/folder_lock.h"
-#include "ring/owner.h"
-#include "session/ring_session.h"
+#include "session/session.h"
 #include "snapshot/store.h"
-#include <stdlib.h>
 
 struct outcome {
     struct string_list removed, kept;
@@ -19,22 +17,14 @@ static bool remove_unfinished(const struct settings *settings, struct outcome *o
             error_no_memory(err));
 }
 
-static bool discard_ring(const struct session_type *type, const struct session_plan *plan, struct error *err)
-{
-    char *stem = ring_session_stem(type, plan);
-    bool discarded = stem ? ring_discard(stem, err) : error_no_memory(err);
-    free(stem);
-    return discarded;
-}
-
 static bool deal_with_history(const struct session_type *type, const struct session_plan *plan, bool discards,
                               struct outcome *outcome, struct error *err)
 {
     bool was_left;
     if (!type->has_leftovers(type, plan, &was_left, err))
         return false;
-    discards = discards && ring_session_type_of(type);
-    if (discards && !discard_ring(type, plan, err))
+    discards = discards && type->discard;
+    if (discards && !type->discard(type, plan, err))
         return false;
     return !was_left ||
            string_list_addf(discards ? &outcome->removed : &outcome->kept, "the %s session's history", type->name) ||

@@ -3,6 +3,7 @@
 import struct
 
 CAPACITY = 8192
+FRAME = struct.Struct("<4Q3q3I2H")
 REPAIR_ALL, AS_KEPT_FILE = 3, 4
 EMPTY_RECORD = struct.pack("<QQ", 0x2D06800538D394C2, 0)
 
@@ -13,7 +14,7 @@ def ring_data(chunks):
     for number in range(chunks):
         text = b'{"provider":"a","event":"b"}\n' * (1 + number % 5)
         part, tag = [(0, 0), (0, 1), (1, 0)][number % 3]
-        header = struct.pack("<4Q3q3I2H", 0, position, number + 1, number, 0, number, number, len(text), 1, part, 1, tag)
+        header = FRAME.pack(0, position, number + 1, number, 0, number, number, len(text), 1, part, 1, tag)
         for byte in header + text + bytes(-len(text) % 8):
             data[position % CAPACITY] = byte
             position += 1

@@ -1,0 +1,231 @@
+"""What a killed agent, or a machine that lost power, leaves behind.
+
+FLIGHTREC_KILLS sets the number of kills, and FLIGHTREC_SEED the moments.
+"""
+
+import json
+import os
+import random
+import struct
+import subprocess
+import time
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+from harness.faults import (
+    NUMBERED_CALLS, NUMBERED_EVENT, assert_unbroken, bytes_in, emit_numbers, in_order, kill, mark_and_await_ring,
+    numbers_in, of_kind, unfinished,
+)
+from harness.guest import Guest
+from harness.orders import eventpipe_sessions, start_orders
+from harness.program import PROGRAM, dump, flightrec, manifest, require_tracefs, wait_until
+
+KERNEL_EVENT = f"kernel/{NUMBERED_EVENT}"
+
+
+def own_instances(folder):
+    sessions = json.loads(flightrec("sessions", "--dir", folder, "--json").stdout)
+    return [session["name"] for session in sessions if session["ours"]]
+
+
+def footprint(agent, orders):
+    """Descriptors come and go with snapshots and clients, so only the files of the folder and of tracefs count."""
+    links = []
+    for descriptor in Path(f"/proc/{agent.process.pid}/fd").iterdir():
+        try:
+            links.append(os.readlink(descriptor))
+        except OSError:
+            pass  # It has just been closed.
+    return {
+        "instances": own_instances(agent.folder),
+        "eventpipe sessions": eventpipe_sessions(orders.pid),
+        "descriptors": sum(str(agent.folder) in link or "/instances/" in link for link in links),
+        "files": sorted(path.name for path in agent.folder.iterdir() if path.suffix in (".ring", ".kept")),
+        "ring bytes": sum(path.stat().st_size for path in agent.folder.glob("*.ring")),
+    }
+
+
+def check_history(snapshot):
+    flightrec("verify", snapshot)
+    assert_unbroken(numbers_in(snapshot, "Acme-Orders/Tick"))
+    assert_unbroken(numbers_in(snapshot, KERNEL_EVENT, "offset"))
+
+
+def seconds_missing(snapshot, killed_at):
+    sessions = manifest(snapshot)["sessions"].values()
+    return max(killed_at - datetime.fromisoformat(each["last"][:26] + "+00:00").timestamp() for each in sessions)
+
+
+def test_kills_at_random_moments_under_load(processes):
+    require_tracefs()
+    moments = random.Random(os.environ.get("FLIGHTREC_SEED", "1"))
+    orders = start_orders(processes)
+    calls = processes.start(NUMBERED_CALLS, 10)
+    orders.do("background ticks 2000000000 10000")
+    options = ["--pid", orders.pid, "--pid", calls.pid, "--provider", "Acme-Orders"]
+    options += ["-s", f"kernel.events={NUMBERED_EVENT}", "-s", "kernel.size=1MB", "-s", "user.size=1MB"]
+
+    def start():
+        agent = processes.agent(*options, kernel=True)
+        agent.wait_attached(orders.pid)
+        for ring in ("kernel.ring", "user.ring"):
+            wait_until(lambda: any((agent.folder / ring).read_bytes()[20000:21000]), f"events in {ring}")
+        return agent
+
+    agent = start()
+    after_one_start = footprint(agent, orders)
+    missing = []
+    for round_number in range(int(os.environ.get("FLIGHTREC_KILLS", "10"))):
+        time.sleep(moments.uniform(0, 0.4))
+        if round_number % 2:
+            asking = processes.start(PROGRAM, "snapshot", "--dir", agent.folder, stderr=subprocess.DEVNULL)
+            while not unfinished(agent.folder) and asking.poll() is None:
+                time.sleep(0.001)
+            time.sleep(moments.uniform(0, 0.03))
+        killed_at = time.time()
+        kill(agent)
+        orders.do("note still running")
+        known = set(agent.snapshots())
+        agent = start()
+        (recovered,) = set(agent.snapshots()) - known
+        assert manifest(recovered)["kind"] == "recovered" and not unfinished(agent.folder)
+        missing.append(seconds_missing(recovered, killed_at))
+
+    print(f"at most {max(missing):.2f} s were missing before a kill")
+    wait_until(lambda: footprint(agent, orders) == after_one_start, f"the footprint of one start, {after_one_start}")
+    assert agent.stop() == 0
+    calls.kill()
+    assert not own_instances(agent.folder) and not list(agent.folder.glob("*.ring"))
+    wait_until(lambda: eventpipe_sessions(orders.pid) == 0, "the application's sessions to end")
+    orders.process.kill()
+    for snapshot in agent.snapshots():
+        check_history(snapshot)
+
+
+def killed_agent(processes, *options):
+    agent = processes.agent(*options)
+    emit_numbers(agent, range(1, 20001), padding=300)
+    mark_and_await_ring(agent, "last words")
+    kill(agent)
+    return agent
+
+
+def test_a_wrapped_ring_is_recovered_up_to_its_last_event(processes):
+    killed_agent(processes)
+    agent = processes.agent()
+    (recovered,) = agent.snapshots()
+    numbers, user = numbers_in(recovered), manifest(recovered)["sessions"]["user"]
+    assert_unbroken(numbers)
+    assert numbers[0] > 1 and numbers[-1] == 20000
+    assert user["wrapped"] and user["lost"] == 0 and user["events"] == len(dump(recovered))
+    assert user["first"] == dump(recovered)[0]["time"]
+    assert agent.stop() == 0
+    assert processes.agent().snapshots() == [recovered]
+
+
+def test_torn_chunks_are_skipped_and_counted(processes):
+    folder = killed_agent(processes, "-s", "user.size=16MB").folder
+    with open(folder / "user.ring", "r+b") as ring:
+        for offset in (1_000_000, 3_000_000):
+            ring.seek(offset)
+            ring.write(bytes(4096))
+    (recovered,) = processes.agent().snapshots()
+    flightrec("verify", recovered)
+    numbers = numbers_in(recovered)
+    assert (numbers[0], numbers[-1]) == (1, 20000)
+    assert manifest(recovered)["sessions"]["user"]["lost"] == 20000 - len(numbers) > 0
+    assert any("torn" in warning for warning in manifest(recovered)["warnings"])
+
+
+def test_a_ring_with_a_damaged_header_is_reported_and_replaced(processes):
+    folder = killed_agent(processes).folder
+    with open(folder / "user.ring", "r+b") as ring:
+        ring.write(b"rubbish")
+    agent = processes.agent()
+    assert "could not be recovered" in agent.log() + str([manifest(each) for each in agent.snapshots()])
+    flightrec("verify", agent.snapshot())
+
+
+def test_a_ring_of_a_newer_format_is_refused_and_kept(processes):
+    folder = killed_agent(processes).folder
+    with open(folder / "user.ring", "r+b") as ring:
+        ring.seek(8)
+        ring.write(struct.pack("<I", 2))
+    before = (folder / "user.ring").read_bytes()
+    agent = processes.agent(ready=False)
+    assert agent.wait() == 1 and "format 2" in agent.log()
+    assert "format 2" in agent.ask("doctor", status=1).stdout
+    assert "format 2" in agent.ask("cleanup", "--rings", status=1).stderr
+    assert (folder / "user.ring").read_bytes() == before
+
+
+def test_a_crash_loop_evicts_no_incident(processes):
+    options = ["-s", "user.size=1MB", "-s", "snapshots.max_total=3500KB"]
+    agent = processes.agent(*options, "-e", 'on("Test/Rare"):snapshot()')
+    emit_numbers(agent, range(3000), padding=300)
+    agent.ask("emit", "Test/Rare")
+    (incident,) = agent.wait_snapshots()
+    for crash in range(5):
+        emit_numbers(agent, range(3000), padding=300)
+        mark_and_await_ring(agent, f"crash {crash}")
+        kill(agent)
+        agent = processes.agent(*options)
+        assert bytes_in(agent.folder / "snapshots") <= 3500 * 1024
+    assert in_order(agent.folder)[0] == incident
+    marks = [dump(each, "--event", "flightrec/mark")[-1] for each in of_kind(agent.folder, "recovered")]
+    assert [mark["fields"]["text"] for mark in marks] == ["crash 0", "crash 4"]
+
+
+def test_memory_mode_writes_no_ring_and_recovers_nothing(processes):
+    agent = processes.agent("-s", "agent.mode=memory")
+    emit_numbers(agent, range(1, 20001), padding=300)
+    assert bytes_in(agent.folder) < 20000
+    saved = agent.snapshot()
+    numbers = numbers_in(saved)
+    assert_unbroken(numbers)
+    assert numbers[-1] == 20000
+    kill(agent)
+    assert processes.agent().snapshots() == [saved]
+
+
+RECORD = f"""
+numbered_calls 2 &
+flightrec run --dir /disk/agent --pid $! -s kernel.enabled=yes -s kernel.events={NUMBERED_EVENT} -s kernel.size=1MB \\
+    -s user.size=1MB -s snapshots.min_free=0 -s agent.sync=200ms &
+wait_for flightrec mark --dir /disk/agent started
+"""
+
+# Reading past the cache shows what is on the disk, and flushes nothing but the range that it reads.
+BEFORE_THE_CUT = RECORD + """
+echo "finished: $(flightrec snapshot --dir /disk/agent)"
+flightrec mark --dir /disk/agent durable-$((6 * 7))
+wait_for sh -c 'dd if=/dev/vdb iflag=direct bs=1M | grep -q durable-42'
+sleep 2
+echo "cut the power"
+while true; do echo "finished: $(flightrec snapshot --dir /disk/agent)"; done
+"""
+
+AFTER_THE_CUT = RECORD + """
+flightrec stop --dir /disk/agent
+cp -r /disk/agent/snapshots /out/
+"""
+
+
+@pytest.mark.slow
+def test_power_loss(scratch):
+    with Guest(scratch, programs=[PROGRAM, NUMBERED_CALLS], disk="32M") as guest:
+        guest.start(BEFORE_THE_CUT).wait_console("cut the power\nfinished")
+        guest.cut_power()
+        lines = guest.console().split("\n")[:-1]
+        finished = {Path(line.split()[1]).name for line in lines if line.startswith("finished: /")}
+        out = guest.run(AFTER_THE_CUT)
+    assert len(finished) >= 2 and finished <= {snapshot.name for snapshot in in_order(out)}
+    assert not unfinished(out)
+    for snapshot in in_order(out):
+        flightrec("verify", snapshot)
+    (recovered,) = of_kind(out, "recovered")
+    assert "durable-42" in [event["fields"]["text"] for event in dump(recovered, "--event", "flightrec/mark")]
+    numbers = numbers_in(recovered, KERNEL_EVENT, "offset")
+    assert numbers and numbers[-1] - numbers[0] + 1 - len(numbers) <= manifest(recovered)["sessions"]["kernel"]["lost"]

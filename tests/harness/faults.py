@@ -1,0 +1,107 @@
+"""Failing disks, numbered kernel events, and checks on what an agent leaves in its folder."""
+
+import contextlib
+import json
+import mmap
+import os
+import struct
+import subprocess
+
+import pytest
+
+from harness.program import BUILD, dump, flightrec, manifest, wait_until
+
+NUMBERED_CALLS = BUILD / "tests" / "faults" / "numbered_calls"
+NUMBERED_EVENT = "syscalls:sys_enter_lseek"
+WRITE, SYNC, RENAME = 1, 2, 4
+ANY_CALL = WRITE | SYNC | RENAME
+FAIL_ONCE, FAIL_FOR_GOOD, KILL, STALL = range(4)
+
+
+class FaultyDisk:
+    """Steers tests/faults/fail_io.c in the agents that are started with its `environment`."""
+
+    def __init__(self, scratch):
+        path = scratch / "fault-plan"
+        path.write_bytes(bytes(256))
+        with open(path, "r+b") as file:
+            self.plan = mmap.mmap(file.fileno(), 256)
+        self.environment = os.environ | {
+            "LD_PRELOAD": str(BUILD / "tests" / "faults" / "libfail_io.so"),
+            "FAIL_IO_PLAN": str(path),
+            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+        }
+        self.nth = 0
+
+    def fail(self, calls, path_part, effect=FAIL_FOR_GOOD, nth=1):
+        self.nth = nth
+        self.plan[4:] = struct.pack("<3I240s", effect, nth, 0, str(path_part).encode())
+        self.plan[0] = calls
+
+    def has_struck(self):
+        return struct.unpack_from("<I", self.plan, 12)[0] >= self.nth
+
+    def repair(self):
+        self.plan[0] = 0
+
+
+def require_private_mounts():
+    if os.geteuid() != 0 or os.readlink("/proc/self/ns/mnt") == os.readlink(f"/proc/{os.getppid()}/ns/mnt"):
+        pytest.skip("it needs root and a mount namespace of its own, as tests/run-pytest makes")
+
+
+@contextlib.contextmanager
+def small_disk(folder, size):
+    require_private_mounts()
+    folder.mkdir(exist_ok=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size},mode=700", "small", folder], check=True)
+    try:
+        yield folder
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def emit_numbers(agent, numbers, padding=0):
+    lines = (
+        json.dumps({"provider": "Test", "event": "Number", "fields": {"n": number, "pad": "x" * padding}}) + "\n"
+        for number in numbers
+    )
+    agent.ask("emit", "-", input="".join(lines))
+
+
+def numbers_in(snapshot, event="Test/Number", field="n"):
+    return [each["fields"][field] for each in dump(snapshot, "--event", event)]
+
+
+def assert_unbroken(numbers):
+    gaps = [(before, after) for before, after in zip(numbers, numbers[1:]) if after != before + 1]
+    assert numbers and not gaps, gaps[:5]
+
+
+def mark_and_await_ring(agent, text):
+    """Returns once the mark, and so all that the agent recorded before it, is in the ring's file."""
+    agent.ask("mark", text)
+    ring = agent.folder / "user.ring"
+    wait_until(lambda: text.encode() in ring.read_bytes(), "the mark to reach the ring")
+
+
+def kill(agent):
+    agent.process.kill()
+    agent.process.wait()
+
+
+def in_order(folder):
+    """An agent's snapshots, oldest first."""
+    return [folder / "snapshots" / each["id"] for each in json.loads(flightrec("list", "--dir", folder, "--json").stdout)]
+
+
+def of_kind(folder, kind):
+    return [snapshot for snapshot in in_order(folder) if manifest(snapshot)["kind"] == kind]
+
+
+def unfinished(folder):
+    return list((folder / "snapshots").glob(".*"))
+
+
+def bytes_in(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

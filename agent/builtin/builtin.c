@@ -7,8 +7,8 @@
 
 #define MAX_NAME 4096
 
-static const struct builtin *const families[] = {http_builtins,    dotnet_builtins, disk_builtins,
-                                                 process_builtins, metric_builtins, message_builtins};
+static const struct builtin *const families[] = {http_builtins,   dotnet_builtins,  disk_builtins,   process_builtins,
+                                                 metric_builtins, counter_builtins, message_builtins};
 static const char *const calls[SOURCE_KIND_COUNT] = {"on", "span", "metric", "tail"};
 
 const char *const *builtin_names(enum source_kind kind)

@@ -30,7 +30,7 @@ struct builtin {
 
 /* Each list ends with a NULL name. */
 extern const struct builtin http_builtins[], dotnet_builtins[], disk_builtins[], process_builtins[], metric_builtins[],
-    message_builtins[];
+    counter_builtins[], message_builtins[];
 
 struct deriver {
     const struct builtin *builtin;
@@ -66,6 +66,12 @@ void derive_read_text(struct deriver *deriver, const struct event *event, const 
 double derive_read_number(struct deriver *deriver, const struct event *event, const char *name, double fallback);
 void value_put_text(const struct value *value, char *out, size_t capacity);
 bool value_is_text(const struct value *value, const char *text);
+
+/* metrics.c: what every kind of metric shares. */
+extern const char *const sample_fields[];
+int64_t sample_period(int64_t every); /* The default for 0. */
+bool sample_check_period(const struct source_spec *spec, int64_t shortest, struct error *err);
+void sample_emit(struct deriver *deriver, const struct event *event, double value, double seconds);
 
 /* raw_source.c: on("PROVIDER/EVENT"). */
 bool raw_source_describe(const char *name, struct source_info *out, struct error *err);

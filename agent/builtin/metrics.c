@@ -1,4 +1,4 @@
-/* metric(NAME): the agent's own samples (source/), and .NET's counters. */
+/* metric(NAME): the agent's own samples (source/). */
 #include "builtin/deriver.h"
 
 #include "base/text.h"
@@ -6,19 +6,17 @@
 #include "event/own.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #define DEFAULT_PERIOD SECOND
 #define SHORTEST_PERIOD (10 * MILLISECOND)
-#define SHORTEST_COUNTER_PERIOD (100 * MILLISECOND)
 #define FORGOTTEN_AFTER_PERIODS 10
 
-static int64_t period_or_default(int64_t every)
+int64_t sample_period(int64_t every)
 {
     return every ? every : DEFAULT_PERIOD;
 }
 
-static void emit_sample(struct deriver *deriver, const struct event *event, double value, double seconds)
+void sample_emit(struct deriver *deriver, const struct event *event, double value, double seconds)
 {
     struct event_builder *builder = derive_begin(deriver);
     builder_text(builder, "name", deriver->name);
@@ -53,7 +51,7 @@ static void handle_sample(struct deriver *deriver, const struct event *event)
     double value = derive_read_number(deriver, event, "value", NAN);
     if (!text_same(name, deriver->name) || !isfinite(value))
         return;
-    double wanted = (double)period_or_default(deriver->every) / SECOND;
+    double wanted = (double)sample_period(deriver->every) / SECOND;
     double seconds = derive_read_number(deriver, event, "interval", wanted);
     struct gathering *gathering = seconds > 0 ? gathering_for(deriver, event, wanted) : NULL;
     if (!gathering)
@@ -64,13 +62,13 @@ static void handle_sample(struct deriver *deriver, const struct event *event)
     if (gathering->seconds + seconds / 2 < wanted)
         return;
     bool is_mean = !is_first && text_ends_with(deriver->builtin->name, ".cpu");
-    emit_sample(deriver, event, is_mean ? gathering->weighted_sum / gathering->seconds : value, gathering->seconds);
+    sample_emit(deriver, event, is_mean ? gathering->weighted_sum / gathering->seconds : value, gathering->seconds);
     open_spans_end(&deriver->open, &gathering->span);
 }
 
-static bool check_period(const struct source_spec *spec, int64_t shortest, struct error *err)
+bool sample_check_period(const struct source_spec *spec, int64_t shortest, struct error *err)
 {
-    int64_t every = period_or_default(spec->every);
+    int64_t every = sample_period(spec->every);
     return (every >= shortest && every <= DAY) ||
            error_set(err, CAUSE_USAGE, "%s cannot be sampled every %s; choose from %s to 1d", spec->name,
                      duration_text(every).text, duration_text(shortest).text);
@@ -78,74 +76,17 @@ static bool check_period(const struct source_spec *spec, int64_t shortest, struc
 
 static bool check_sampled(const struct source_spec *spec, struct error *err)
 {
-    return check_period(spec, SHORTEST_PERIOD, err);
+    return sample_check_period(spec, SHORTEST_PERIOD, err);
 }
 
 static bool add_sampled_needs(const struct source_spec *spec, struct needs *needs, struct error *err)
 {
-    return needs_add_metric(needs, spec->name, period_or_default(spec->every), err);
-}
-
-static bool member_number(struct deriver *deriver, const struct value *map, const char *name, double *out)
-{
-    struct value value;
-    return value_member(map, name, &deriver->scratch, &value) && value_as_number(&value, out) && isfinite(*out);
-}
-
-static const char *counter_provider(const char *name)
-{
-    return strchr(name, '/') + 1;
-}
-
-/* Any listener can change a provider's interval, so a sum is divided by the one that came with it. */
-static void handle_counter(struct deriver *deriver, const struct event *event)
-{
-    struct value payload, name;
-    if (!event_field(event, "Payload", &deriver->scratch, &payload) || payload.kind != VALUE_MAP ||
-        !value_member(&payload, "Name", &deriver->scratch, &name) || name.kind != VALUE_TEXT ||
-        !glob_match_part(strchr(counter_provider(deriver->name), '/') + 1, name.text.data, name.text.size))
-        return;
-    double seconds, value, count;
-    if (!member_number(deriver, &payload, "IntervalSec", &seconds) || seconds <= 0)
-        return;
-    if (member_number(deriver, &payload, "Increment", &value))
-        emit_sample(deriver, event, value / seconds, seconds);
-    else if (member_number(deriver, &payload, "Mean", &value) &&
-             (!member_number(deriver, &payload, "Count", &count) || count > 0))
-        emit_sample(deriver, event, value, seconds);
-}
-
-static bool check_counter(const struct source_spec *spec, struct error *err)
-{
-    const char *provider = counter_provider(spec->name);
-    if (!glob_match("?*/?*", provider) || *provider == '/' || strpbrk(provider, "*?:,;=\""))
-        return error_set(err, CAUSE_USAGE, "\"%s\" is not counter/PROVIDER/NAME, as in %s", spec->name,
-                         "counter/System.Runtime/threadpool-queue-length");
-    return check_period(spec, SHORTEST_COUNTER_PERIOD, err);
-}
-
-static bool add_counter_needs(const struct source_spec *spec, struct needs *needs, struct error *err)
-{
-    const char *provider = counter_provider(spec->name);
-    int size = (int)strcspn(provider, "/");
-    /* Counters are written at every level and have no keyword, so little else is turned on. */
-    char *request = text_format("%.*s:0:1:EventCounterIntervalSec=%g", size, provider,
-                                (double)period_or_default(spec->every) / SECOND);
-    char *caution = text_format("Counters of %.*s are turned on. A process has one counter interval for all its "
-                                "listeners, so this can change what its own monitoring receives.",
-                                size, provider);
-    bool ok = request && caution && string_list_add_once(&needs->cautions, caution)
-                  ? needs_add_provider(needs, request, true, err)
-                  : error_no_memory(err);
-    free(request);
-    free(caution);
-    return ok;
+    return needs_add_metric(needs, spec->name, sample_period(spec->every), err);
 }
 
 static const struct input process_samples[] = {{OWN_PROVIDER, OWN_METRIC, INTEREST_TARGETS, handle_sample}, {0}};
 static const struct input host_samples[] = {{OWN_PROVIDER, OWN_METRIC, INTEREST_EVERYONE, handle_sample}, {0}};
-static const struct input counters[] = {{NULL, "EventCounters", INTEREST_TARGETS, handle_counter}, {0}};
-static const char *const sample_fields[] = {"name", "value", "interval", NULL};
+const char *const sample_fields[] = {"name", "value", "interval", NULL};
 
 #define SAMPLED(source, samples, ...)                                                                                  \
     .kind = SOURCE_METRIC, .name = (source), .info = {.fields = sample_fields, __VA_ARGS__}, .inputs = (samples),      \
@@ -163,13 +104,5 @@ const struct builtin metric_builtins[] = {
     {OF_HOST("host.disk_free", .noun = "samples of free disk space", .is_bytes = true)},
     {OF_HOST("host.disk_free/", .is_bytes = true)},
     {OF_HOST("perf/", .noun = NULL), .is_windows_only = true},
-    {
-        .kind = SOURCE_METRIC,
-        .name = "counter/",
-        .info = {.is_per_process = true, .sessions = SESSION_BIT(SESSION_USER), .fields = sample_fields},
-        .inputs = counters,
-        .check = check_counter,
-        .add_needs = add_counter_needs,
-    },
     {0},
 };

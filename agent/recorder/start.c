@@ -190,6 +190,7 @@ static bool open_sources(struct run *run, struct error *err)
     struct sources_host host = {
         .loop = &recorder->loop,
         .targets = recorder->host.targets,
+        .folder = recorder->settings->agent.dir,
         .context = recorder,
         .publish = publish_for_sources,
         .may_read = sources_may_read,
@@ -229,6 +230,8 @@ static bool start_recording(struct run *run, struct error *err)
     if (!hold_command(run, err) || !session_set_open(&recorder->sessions, &recorder->host, err) ||
         !rule_set_begin(recorder->rules, err) || !publish_start(recorder, err) || !open_sources(run, err))
         return false;
+    if (recorder->host.command)
+        sources_command_started(recorder->sources, command_pid(recorder->host.command));
     targets_scan(recorder->host.targets);
     run->has_scanned = true;
     log_start(recorder);

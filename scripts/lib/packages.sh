@@ -1,0 +1,34 @@
+# shellcheck shell=bash
+# Debian's names for what the project needs, and installing those that are missing. For scripts to source.
+
+# shellcheck disable=SC2034 # The scripts that source this file use them.
+build_packages=(gcc libc6-dev make cmake pkg-config liblua5.4-dev libinih-dev libuv1-dev libjansson-dev libexpat1-dev
+    libxxhash-dev libzip-dev libtracefs-dev libelf-dev)
+
+is_installed() {
+    [ "$(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | head -n 1)" = installed ]
+}
+
+# Where it cannot install, it says what is needed and goes on: the machine may have the same under other names.
+install_packages() {
+    local package missing=() as_root=()
+    if ! command -v apt-get >/dev/null; then
+        echo "This machine has no apt. If the build fails, install your system's equivalents of: $*" >&2
+        return
+    fi
+    for package in "$@"; do
+        is_installed "$package" || missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    if [ "$(id -u)" -ne 0 ]; then
+        if ! command -v sudo >/dev/null || ! { [ -t 0 ] || sudo -n true 2>/dev/null; }; then
+            echo "Not root, so nothing is installed. Missing: ${missing[*]}" >&2
+            return
+        fi
+        as_root=(sudo)
+    fi
+    echo "Installing with apt: ${missing[*]}" >&2
+    local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+    "${apt[@]}" update >&2 || echo "apt could not refresh all of its lists; trying with those that it has." >&2
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
+}

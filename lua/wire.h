@@ -47,6 +47,7 @@ struct wire_state {
     uint64_t bytes_done; /* All that the worker has received and no longer holds. */
     uint64_t events_done;
     int64_t deadline;    /* No later than the next one, or TIME_NEVER. */
+    int64_t first_held;  /* The time of the next event, or TIME_NEVER. */
     uint64_t is_blocked; /* The deadline is due, and waits for proof. */
 };
 

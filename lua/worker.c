@@ -105,6 +105,7 @@ static void advance(struct worker *worker, struct cursor body)
     outbox_state.is_blocked = run_until(worker, &progress);
     outbox_state.serial = progress.serial;
     outbox_state.deadline = worker->engine.deadline;
+    outbox_state.first_held = inbox_first(&worker->inbox) ? inbox_first(&worker->inbox)->time : TIME_NEVER;
     outbox_send_state();
 }
 
@@ -146,7 +147,7 @@ void worker_serve(void)
 {
     static struct worker worker;
     static struct buffer received;
-    outbox_state.deadline = TIME_NEVER;
+    outbox_state.deadline = outbox_state.first_held = TIME_NEVER;
     for (;;) {
         uint8_t *room = buffer_reserve(&received, READ_SIZE);
         if (!room)

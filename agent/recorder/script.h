@@ -29,11 +29,14 @@ struct script_host {
     /* Returns NULL when a snapshot will be saved, else a word for `why`, such as "cooldown". */
     const char *(*fired)(void *context, struct script *script, const struct firing *firing);
     void (*noted)(void *context, struct script *script, const char *text);
-    /* The script fell behind or was restarting. The loss has LOSS_TAP. */
+    /* The script fell behind or was restarting. The loss has LOSS_TAP. Its event needs the field `script`, which
+     * keeps it from making other scripts' firings uncertain. */
     void (*dropped)(void *context, struct script *script, const struct loss *loss);
     /* As in tracer.h, over all sessions. With sessions = 0 both times are now. */
     struct progress (*progress)(void *context, unsigned sessions);
     void (*barrier)(void *context, unsigned sessions, int64_t time);
+    /* For a replay, whose router knows no processes: whether an event is a target's. May be NULL. */
+    bool (*is_target)(void *context, const struct event *event);
 };
 
 /* Starts the worker, and copies the source. The host outlives the script. */
@@ -67,6 +70,10 @@ void script_unbind(struct script_binding *binding); /* Accepts NULL. */
 void script_offer(struct script_binding *binding, const struct event *event, bool is_target);
 /* Progress may have moved: sends what is due. The script also wakes itself for its deadlines. */
 void script_poll(struct script *script);
+/* Whether the worker has run all that it was told to, or has ended. A replay waits for this between batches. */
+bool script_is_idle(const struct script *script);
+/* Tells of a flightrec/loss event ahead of its time. Live, a loss is known before the deadlines that it hides pass. */
+void script_foresee_loss(struct script *script, const struct event *event);
 /* Calls done once all up to `time` has been run and its firings delivered, or after triggers.max_wait and
  * triggers.timeout at most. Nothing later than `time` is run afterwards. */
 void script_finish(struct script *script, int64_t time, void (*done)(void *context), void *context);

@@ -1,0 +1,140 @@
+/* A script restated for `check`. */
+#include "base/json.h"
+#include "base/unicode.h"
+#include "recorder/script_state.h"
+
+#define MOST_NOTES 100
+#define MOST_ADVICE 100
+
+static json_t *take_text(struct buffer *text)
+{
+    struct buffer repaired = {0};
+    utf8_append_repaired(&repaired, buffer_text(text), text->failed ? 0 : text->size);
+    json_t *string = json_string(buffer_text(&repaired));
+    buffer_free(&repaired);
+    buffer_free(text);
+    return string;
+}
+
+static json_t *texts_of(const struct string_list *list)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < list->count; i++)
+        json_array_append_new(array, json_string(list->items[i]));
+    return array;
+}
+
+static json_t *limits_in_words(const struct rule_options *options)
+{
+    struct buffer text = {0};
+    buffer_printf(&text, "Keeps %s before and %s after; ",
+                  options->before ? duration_text(options->before).text : "all history",
+                  options->after ? duration_text(options->after).text : "nothing");
+    if (options->worst) {
+        buffer_printf(&text, "only the worst %u snapshots are kept.", (unsigned)options->worst);
+        return take_text(&text);
+    }
+    buffer_printf(&text, "%s%s, ", options->max.count ? "at most " : "",
+                  options->max.count ? rate_text(options->max).text : "any number");
+    if (options->cooldown)
+        buffer_printf(&text, "at least %s apart.", duration_text(options->cooldown).text);
+    else
+        buffer_append_text(&text, "with no cooldown.");
+    return take_text(&text);
+}
+
+static bool is_active(const struct script *script, const struct script_rule *rule)
+{
+    size_t index;
+    const json_t *id;
+    json_array_foreach (rule->subscriptions, index, id)
+        if (!script->subscriptions[json_integer_value(id)].info.is_active)
+            return false;
+    return true;
+}
+
+static json_t *describe_rule(const struct script *script, const struct script_rule *rule, const json_t *declared)
+{
+    const struct rule_options *options = &rule->options;
+    return json_pack("{ss si ss sb sb so ss ss ss ss si so so}", "name", rule->name, "line", (int)rule->line, "english",
+                     json_text_of(declared, "english"), "active", is_active(script, rule), "saves",
+                     json_is_true(json_object_get(declared, "saves")), "limits", limits_in_words(options), "before",
+                     options->before ? duration_text(options->before).text : "all", "after",
+                     duration_text(options->after).text, "cooldown", duration_text(options->cooldown).text, "max",
+                     rate_text(options->max).text, "worst", (int)options->worst, "attach", texts_of(&options->attach),
+                     "hooks", texts_of(&options->hooks));
+}
+
+static void advise(const struct script *script, uint32_t line, const char *text, json_t *advice)
+{
+    char located[SCRIPT_FAULT_CAPACITY];
+    script_locate(script, line, text, located);
+    if (json_array_size(advice) < MOST_ADVICE)
+        json_array_append_new(advice, json_string(located));
+}
+
+static void advise_on_rule(const struct script *script, size_t position, const json_t *declared, json_t *advice)
+{
+    const struct script_rule *rule = &script->rules[position];
+    size_t index;
+    const json_t *text;
+    json_array_foreach (json_object_get(declared, "advice"), index, text)
+        if (json_is_string(text))
+            advise(script, rule->line, json_string_value(text), advice);
+    if (position > 0 && !rule->is_named && json_is_true(json_object_get(declared, "saves")))
+        advise(script, rule->line,
+               "name this rule, as in :snapshot({ name = \"slow-checkout\" }): limits follow the name, and its "
+               "number changes when a rule is added above it",
+               advice);
+}
+
+static json_t *describe_params(const json_t *declared)
+{
+    json_t *params = json_array();
+    size_t index;
+    const json_t *param;
+    json_array_foreach (declared, index, param)
+        json_array_append_new(params, json_pack("{ss ss sb}", "name", json_text_of(param, "name"), "value",
+                                                json_text_of(param, "value"), "set",
+                                                json_is_true(json_object_get(param, "is_set"))));
+    return params;
+}
+
+static json_t *describe_notes(const json_t *declared)
+{
+    json_t *notes = json_array(), *note;
+    size_t index;
+    json_array_foreach (declared, index, note)
+        if (index < MOST_NOTES && json_is_string(note) && json_string_length(note) <= 2 * WIRE_MAX_TEXT)
+            json_array_append(notes, note);
+    return notes;
+}
+
+bool script_describe(struct script *script, struct error *err)
+{
+    json_t *rules = json_array(), *advice = json_array();
+    for (size_t i = 0; i < script->declared_rule_count; i++) {
+        const json_t *declared = json_array_get(json_object_get(script->declaration, "rules"), i);
+        json_array_append_new(rules, describe_rule(script, &script->rules[i], declared));
+        advise_on_rule(script, i, declared, advice);
+    }
+    if (script->declared_rule_count == 0)
+        advise(script, 0, "this script declares no rule", advice);
+
+    bool is_whole = json_array_size(rules) == script->declared_rule_count;
+    json_t *description =
+        json_pack("{ss so so so so}", "script", script->source.label, "params",
+                  describe_params(json_object_get(script->declaration, "params")), "rules", rules, "advice", advice,
+                  "notes", describe_notes(json_object_get(script->declaration, "notes")));
+    if (!description || !is_whole) {
+        json_decref(description);
+        return error_no_memory(err);
+    }
+    script->description = description;
+    return true;
+}
+
+const json_t *script_description(const struct script *script)
+{
+    return script->description;
+}

@@ -1,0 +1,101 @@
+-- What `why` says of a rule: the count at each step, its nearest miss, and names that match nothing.
+local host = require("host")
+local items = require("items")
+local words = require("words")
+
+local explain = {}
+
+---@class Facts
+---@field subscriptions { seen: integer, miss: string? }[] By id, from 1.
+---@field catalog { provider: string, event: string, fields: string[]? }[]
+
+local ALWAYS_THERE = { "ms", "value", "count", "median", "raw", table.unpack(items.HEADER) }
+
+---@param names table<string, boolean>
+---@param name string
+---@return string
+local function closest(names, name)
+  return words.suggestion(name, words.sorted_keys(names))
+end
+
+---@param source Source
+---@param catalog table[]
+---@return table[] types Those that the source names.
+---@return string? hint Why there are none.
+local function look_up(source, catalog)
+  local provider, event = source.name:match("^([^/]*)/(.*)$")
+  local types, providers, events = {}, {}, {}
+  if not provider or source.info.noun then return types, nil end
+  for _, entry in ipairs(catalog) do
+    providers[entry.provider] = entry.provider ~= "flightrec" or nil
+    if host.test(provider, entry.provider) then
+      events[entry.event] = true
+      if host.test(event, entry.event) then types[#types + 1] = entry end
+    end
+  end
+  if #types > 0 then return types, nil end
+  if next(events) then return types, provider .. " has never written the event " .. event .. closest(events, event) end
+  return types, "the provider " .. provider .. " has never been seen" .. closest(providers, provider)
+end
+
+---@param sources Source[]
+---@param catalog table[]
+---@return table<string, boolean>? fields Nil when they are not known.
+local function fields_of(sources, catalog)
+  local fields = {}
+  for _, source in ipairs(sources) do
+    local lists = { source.info.fields, source.info.fields and source.info.stop_fields }
+    for _, entry in ipairs((look_up(source, catalog))) do lists[#lists + 1] = entry.fields or {} end
+    if #lists == 0 then return nil end
+    for _, list in ipairs(lists) do
+      for _, name in ipairs(list) do fields[name] = true end
+    end
+  end
+  return fields
+end
+
+---Sentences on the fields that a rule reads and its sources do not have.
+---@param rule Rule
+---@param catalog table[]
+---@return string[]
+function explain.unknown_fields(rule, catalog)
+  local hints = {}
+  for _, stage in ipairs(rule.stages) do
+    local fields = stage.step.reads and stage.shape.sources[1] and fields_of(stage.shape.sources, catalog)
+    for _, name in ipairs(fields and stage.step.reads or {}) do
+      local is_known = type(name) ~= "string" or (fields or {})[name]
+      for _, always in ipairs(ALWAYS_THERE) do is_known = is_known or name == always end
+      if fields and not is_known then
+        hints[#hints + 1] =
+          string.format("%s has never had the field %s%s", stage.shape.sources[1].name, name, closest(fields, name))
+      end
+    end
+  end
+  return hints
+end
+
+---@param source Source
+---@param catalog table[]
+---@return string?
+local function why_unseen(source, catalog)
+  local types, hint = look_up(source, catalog)
+  return hint or #types > 0 and source.name .. " has been seen, but not from a target since this script loaded" or nil
+end
+
+---@param rule Rule
+---@param facts Facts
+---@return table
+function explain.rule(rule, facts)
+  local steps, hints, nearest = {}, explain.unknown_fields(rule, facts.catalog), nil
+  for _, stage in ipairs(rule.stages) do
+    local step, in_agent = stage.step, stage.subscription and facts.subscriptions[stage.subscription + 1]
+    local count = step.name == "source" and in_agent and in_agent.seen or stage.count
+    local miss = stage.nearest and stage.nearest() or stage.in_agent and in_agent and in_agent.miss or nil
+    if step.name == "source" and count == 0 then hints[#hints + 1] = why_unseen(stage.shape.sources[1], facts.catalog) end
+    if stage.depth == 0 then nearest = miss or nearest end
+    steps[#steps + 1] = { step = step.title or step.phrase, count = count, depth = stage.depth, nearest_miss = miss }
+  end
+  return { steps = steps, hints = hints, nearest_miss = nearest }
+end
+
+return explain

@@ -1,0 +1,126 @@
+-- What the host calls: loading the script, passing time, and answering `why`.
+local advice = require("advice")
+local chains = require("chains")
+local clocks = require("clocks")
+local environment = require("environment")
+local explain = require("explain")
+local handlers = require("handlers")
+local host = require("host")
+local Keyed = require("keyed")
+local params = require("params")
+local subscriptions = require("subscriptions")
+local words = require("words")
+
+local main = {
+  begin = clocks.begin,
+  next_deadline = clocks.next_deadline,
+  run_deadline = clocks.run_deadline,
+  evict = Keyed.evict_everywhere,
+}
+
+---@type Rule[]
+local rules = {}
+---@type string?
+local unparsed
+
+---@param line integer
+---@param message string
+local function fail_at(line, message)
+  error(string.format("%s:%d: %s", host.chunk, line, message), 0)
+end
+
+local function discard() end
+
+---@param last Link
+---@return Rule
+local function make_rule(last)
+  if not last.step.is_action then
+    fail_at(last.line, "this rule has no action, so it would do nothing; end it with :snapshot() or :each(...)")
+  elseif #rules == host.max_rules then
+    fail_at(last.line, string.format("a script has at most %d rules; split it", host.max_rules))
+  end
+  local options = {}
+  for _, link in ipairs(chains.unroll(last)) do
+    for name, value in pairs(link.step.options or {}) do options[name] = value end
+  end
+  ---@type Rule
+  local rule = {
+    index = #rules,
+    line = last.line,
+    last = last,
+    summary = chains.describe(last),
+    options = options,
+    subscriptions = {},
+    stages = {},
+  }
+  rule.stages = chains.connect(last, { rule = rule, is_counted = true }, discard)
+  return rule
+end
+
+---@param rule Rule
+---@return table
+local function describe(rule)
+  local actions, saves = {}, false
+  for _, link in ipairs(chains.unroll(rule.last)) do
+    if link.step.is_action then actions[#actions + 1] = link.step.phrase end
+    saves = saves or link.step.name == "snapshot"
+  end
+  return {
+    line = rule.line,
+    english = string.format("Watch %s; then %s.", chains.describe(rule.last, true), words.list(actions, "and")),
+    saves = saves,
+    worst = rule.last.shape.worst,
+    options = rule.options,
+    subscriptions = rule.subscriptions,
+    seen_by = rule.seen_by,
+    advice = explain.unknown_fields(rule, {}),
+  }
+end
+
+---@param text string
+---@param settings string[] From --set.
+---@return table description
+function main.load(text, settings)
+  params.take(settings)
+  local chunk, why = load(text:gsub("^#!", "--"), "=" .. host.chunk, "t", environment)
+  if not chunk then
+    unparsed = text
+    error(why, 0)
+  end
+  chunk()
+  chains.is_open = false
+
+  local described = {}
+  for _, link in ipairs(chains.links) do
+    if not link.is_continued then
+      rules[#rules + 1] = make_rule(link)
+      described[#rules] = describe(rules[#rules])
+    end
+  end
+  local notes = handlers.early_notes
+  handlers.early_notes = nil
+  return {
+    rules = described,
+    subscriptions = subscriptions.all,
+    activity_ids = subscriptions.wants_activity_ids,
+    params = params.declared,
+    notes = notes,
+  }
+end
+
+---@param message string
+---@param line integer
+---@return string
+function main.advise(message, line)
+  return advice(message, unparsed, line)
+end
+
+---@param facts Facts
+---@return table[]
+function main.explain(facts)
+  local explained = {}
+  for position, rule in ipairs(rules) do explained[position] = explain.rule(rule, facts) end
+  return explained
+end
+
+return main

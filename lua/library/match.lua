@@ -1,0 +1,119 @@
+-- Match tables. The agent tests the plain entries of a raw source's; all others are tested here, by the same C code.
+local arguments = require("arguments")
+local host = require("host")
+local words = require("words")
+
+local match = {}
+
+---@class Condition
+---@field name string
+---@field payload boolean Whether it was under `fields`.
+---@field any any[] Values, globs, functions and nested lists of conditions, one of which must hold.
+---@field is_plain boolean It has no function and nothing nested.
+
+local DEEPEST = 16
+local MOST_SHOWN = 8
+local parse_into
+
+---@param name string
+---@param value any
+---@param depth integer
+---@return any[] tests
+---@return boolean is_plain
+local function parse_tests(name, value, depth)
+  local is_list = type(value) == "table" and (next(value) == nil or value[1] ~= nil)
+  local tests, is_plain = {}, true
+  for position, key in ipairs(is_list and words.sorted_keys(value) or { 1 }) do
+    local test = value
+    if is_list then test = value[key] end
+    if key ~= position or type(test) == "userdata" or test ~= test or test == math.huge or test == -math.huge then
+      arguments.fail("%s in a match must be text, a number, a boolean, a function or a list of those", name)
+    end
+    if type(test) == "string" and test ~= "" then arguments.text(test, name .. " in a match") end
+    tests[position] = type(test) == "table" and parse_into({}, test, true, depth + 1) or test
+    is_plain = is_plain and type(test) ~= "table" and type(test) ~= "function"
+  end
+  if #tests > host.max_tests then arguments.fail("a list in a match has at most %d items", host.max_tests) end
+  return tests, is_plain
+end
+
+---@param conditions Condition[]
+---@param entries table
+---@param is_payload boolean
+---@param depth integer
+---@return Condition[]
+function parse_into(conditions, entries, is_payload, depth)
+  if depth > DEEPEST then arguments.fail("a match nests at most %d deep", DEEPEST) end
+  for _, name in ipairs(words.sorted_keys(entries)) do
+    local value = entries[name]
+    if type(name) ~= "string" then
+      arguments.fail("each entry of a match needs a field's name, as in { code = 503 }; %s has none", words.quoted(value))
+    elseif name == "fields" and not is_payload and type(value) == "table" then
+      parse_into(conditions, value, true, depth + 1)
+    else
+      local tests, is_plain = parse_tests(arguments.text(name, "a field's name"), value, depth)
+      conditions[#conditions + 1] = { name = name, payload = is_payload, any = tests, is_plain = is_plain }
+    end
+  end
+  if #conditions > host.max_conditions then arguments.fail("a match has at most %d entries", host.max_conditions) end
+  return conditions
+end
+
+---@param entries any
+---@return Condition[]
+function match.parse(entries)
+  if type(entries) ~= "table" or getmetatable(entries) then
+    arguments.fail("a match must be a table such as { code = 503 }, or a function, not %s", words.quoted(entries))
+  end
+  return parse_into({}, entries, false, 1)
+end
+
+---@param test any
+---@param value any
+---@return any
+local function holds(test, value)
+  if type(test) == "function" then return test(value) end
+  if type(test) ~= "table" then return host.test(test, value) end
+  return type(value) == "table" and not match.first_miss(test, value, value)
+end
+
+---@param conditions Condition[]
+---@param item Item
+---@param fields table? Its payload, if that is already at hand.
+---@return Condition? failed Nil when all hold.
+---@return any found
+function match.first_miss(conditions, item, fields)
+  for _, condition in ipairs(conditions) do
+    if condition.payload and not fields then fields = item.fields end
+    local value = (condition.payload and fields or item)[condition.name]
+    local has_held = false
+    for position = 1, value == nil and 0 or #condition.any do
+      has_held = holds(condition.any[position], value)
+      if has_held then break end
+    end
+    if not has_held then return condition, value end
+  end
+  return nil, nil
+end
+
+---@param test any
+---@return string
+local function describe_test(test)
+  if type(test) == "function" then return "what a function accepts" end
+  return type(test) == "table" and "(" .. match.describe(test) .. ")" or words.quoted(test)
+end
+
+---@param conditions Condition[]
+---@return string
+function match.describe(conditions)
+  local parts = {}
+  for position, condition in ipairs(conditions) do
+    local tests = {}
+    for index = 1, math.min(#condition.any, MOST_SHOWN) do tests[index] = describe_test(condition.any[index]) end
+    if #condition.any > MOST_SHOWN then tests[#tests + 1] = (#condition.any - MOST_SHOWN) .. " more" end
+    parts[position] = condition.name .. " = " .. (#tests > 0 and words.list(tests, "or") or "nothing")
+  end
+  return words.list(parts, "and")
+end
+
+return match

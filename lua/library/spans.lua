@@ -1,0 +1,193 @@
+-- Spans: pairing starts with stops, and the steps that take a span while it is still open.
+local arguments = require("arguments")
+local chains = require("chains")
+local clocks = require("clocks")
+local host = require("host")
+local items = require("items")
+local Keyed = require("keyed")
+local subscriptions = require("subscriptions")
+
+local spans = {}
+
+local BASE, START, FROM, TO, OPEN = items.BASE, items.START, items.FROM, items.TO, items.OPEN
+
+---@param start Item?
+---@param stop Item
+---@param started integer
+---@param time integer
+---@return Item
+local function finished(start, stop, started, time)
+  return items.view({ [BASE] = stop, [START] = start, [FROM] = started, [TO] = time, ms = (time - started) / 1e6 })
+end
+
+---Listens to a built-in span, whose stop carries all that its start had.
+---@param wiring Wiring
+---@param stage Stage
+---@param downstream Push
+---@return fun(event: Item, time: integer, span: integer, started: integer?)
+function spans.follow(wiring, stage, downstream)
+  local close, first_start = wiring.close, clocks.NEVER
+  return function(event, time, span, started)
+    if not started then
+      first_start = math.min(first_start, time)
+      stage.count = stage.count + 1
+      if close then downstream(event, time, span) end
+      return
+    end
+    if started < first_start then -- No start was seen: some platforms report only how long it took.
+      stage.count = stage.count + 1
+      if close then downstream(items.view({ [BASE] = event, [FROM] = started, time = started }), started, span) end
+    end
+    if not close or not close(span, time) then downstream(finished(nil, event, started, time), time) end
+  end
+end
+
+---Pairs the items of two chains.
+---@param wiring Wiring
+---@param stage Stage
+---@param downstream Push
+---@param key_of fun(item: Item): string?
+---@param is_settled_by_close boolean
+---@return Push on_start
+---@return Push on_stop
+function spans.pair(wiring, stage, downstream, key_of, is_settled_by_close)
+  local close, open = wiring.close, not is_settled_by_close and Keyed.new(wiring.rule.index)
+  if open then subscriptions.on_exit(wiring.rule, function(pid) open:retire(pid) end) end
+
+  local function on_start(event, time)
+    local span = key_of(event)
+    if not span then return end
+    stage.count = stage.count + 1
+    if open then open:put(span, time, event, event.pid) end
+    if close then downstream(event, time, span) end
+  end
+
+  local function on_stop(event, time)
+    local span = key_of(event)
+    if not span then return end
+    local is_settled = close and close(span, time)
+    if not open or select(2, open:get(span)) > time then return end
+    local start, started = open:remove(span)
+    if start and not is_settled then downstream(finished(start, event, started, time), time) end
+  end
+  return on_start, on_stop
+end
+
+---Spans that have been handed on while open, kept in order to set their end.
+---@param wiring Wiring
+---@return Keyed
+local function track_ends(wiring)
+  local running = Keyed.new(wiring.rule.index)
+  subscriptions.on_exit(wiring.rule, function(pid, time)
+    running:retire(pid, function(item) item[TO] = time end)
+  end)
+  return running
+end
+
+---@param running Keyed
+---@param span any
+---@param time integer
+---@return boolean was_running
+local function end_span(running, span, time)
+  local item = running:remove(span)
+  if item then item[TO] = time end
+  return item ~= nil
+end
+
+---@param limit integer
+---@param wiring Wiring
+---@param stage Stage
+---@param downstream Push
+---@return Push
+local function connect_slower(limit, wiring, stage, downstream)
+  local waiting, overdue = Keyed.new(wiring.rule.index), wiring.needs_end and track_ends(wiring)
+  local slowest
+
+  local function hand_on(span, start, started, stopped)
+    local time = started + limit
+    local item = items.view({ [BASE] = start, [FROM] = started, [TO] = stopped, time = time, ms = limit / 1e6 })
+    if overdue and stopped == OPEN then overdue:put(span, started, item, start.pid) end
+    stage.count = stage.count + 1
+    downstream(item, time)
+  end
+
+  local function due() return clocks.after(select(2, waiting:oldest()), limit) end
+  local function run()
+    local span = waiting:oldest()
+    local start, started = waiting:remove(span)
+    hand_on(span, start, started, OPEN)
+  end
+  clocks.add({ rule = wiring.rule.index, needs_proof = true, due = due, run = run })
+  subscriptions.on_exit(wiring.rule, function(pid) waiting:retire(pid) end)
+
+  function wiring.close(span, time)
+    if select(2, waiting:get(span)) > time then return true end -- A late stop of an earlier span with this key.
+    local start, started = waiting:remove(span)
+    if not start then
+      if overdue then end_span(overdue, span, time) end
+    elseif time - started > limit then
+      hand_on(span, start, started, time)
+    else
+      slowest = math.max(slowest or 0, time - started)
+    end
+    return true
+  end
+
+  function stage.nearest()
+    local running = waiting.size > 0 and waiting.size .. " still running" or nil
+    return slowest and "slowest " .. host.duration_text(slowest) .. (running and ", and " .. running or "") or running
+  end
+
+  return function(start, time, span)
+    local pid = start.pid
+    if subscriptions.has_exited(pid, time) then return end
+    if overdue then end_span(overdue, span, time) end
+    waiting:put(span, time, start, pid)
+    host.wake(clocks.after(time, limit))
+  end
+end
+
+---@param shape Shape
+---@param duration any
+---@return Step
+function spans.slower(shape, duration)
+  if not shape.is_span then
+    arguments.fail(":slower() follows span(), with nothing but :where(), :by(), :value() or :during() between them")
+  end
+  local limit = arguments.duration(duration, "the limit of :slower()")
+  if shape.stop_field then
+    arguments.fail(
+      "%s is known only once a span has stopped, and :slower() fires before that; to test finished spans, "
+        .. 'write :where(function(e) return e.ms > %s end) in place of :slower()',
+      shape.stop_field,
+      limit // 1000000
+    )
+  end
+  chains.settle(shape)
+  shape.lag = limit
+  return {
+    phrase = "still running after " .. host.duration_text(limit),
+    connect = function(...) return connect_slower(limit, ...) end,
+  }
+end
+
+---A last step that hands on each span as soon as it qualifies: at its start if it can, and else at its stop.
+---@type Step
+spans.from_start = {
+  phrase = "from its start",
+  connect = function(wiring, stage, downstream)
+    local running = track_ends(wiring)
+    function wiring.close(span, time) return end_span(running, span, time) end
+    return function(item, time, span)
+      if span then
+        end_span(running, span, time)
+        item = items.view({ [BASE] = item, [FROM] = time, [TO] = OPEN })
+        running:put(span, time, item, item.pid)
+      end
+      stage.count = stage.count + 1
+      return downstream(item, time)
+    end
+  end,
+}
+
+return spans

@@ -1,0 +1,134 @@
+-- The functions that a script writes rules with. Each adds a link to a chain, and returns a stream that stands for it.
+local actions = require("actions")
+local arguments = require("arguments")
+local chains = require("chains")
+local filters = require("filters")
+local host = require("host")
+local levels = require("levels")
+local rates = require("rates")
+local sources = require("sources")
+local spans = require("spans")
+local statistics = require("statistics")
+local words = require("words")
+
+local streams = {}
+
+local LONGEST_CHAIN = 64
+
+---Each takes a copy of the shape so far, which it changes, and the script's arguments.
+---@type table<string, fun(shape: Shape, ...: any): Step>
+local OPERATORS = {
+  where = filters.where,
+  by = filters.by,
+  value = filters.value,
+  slower = spans.slower,
+  count = rates.count,
+  missing = rates.missing,
+  above = levels.above,
+  below = levels.below,
+  during = require("during"),
+  percentile = statistics.percentile,
+  rises = levels.rises,
+  worst = levels.worst,
+  snapshot = actions.snapshot,
+  each = actions.each,
+}
+
+local methods = {}
+local Stream = { __metatable = "stream", __name = "stream" }
+
+function Stream.__index(_, name)
+  return methods[name]
+    or arguments.fail("there is no operator :%s()%s", name, words.suggestion(name, words.sorted_keys(OPERATORS)))
+end
+
+local function require_loading()
+  if not chains.is_open then arguments.fail("rules are declared while the script loads, not inside a handler") end
+end
+
+---@param step Step
+---@param shape Shape
+---@param previous Link?
+---@return table stream
+local function add_link(step, shape, previous)
+  local stream, link = {}, { previous = previous, step = step, shape = shape, line = host.line() }
+  if #chains.unroll(link) > LONGEST_CHAIN then arguments.fail("a rule has at most %d steps", LONGEST_CHAIN) end
+  chains.links[#chains.links + 1], chains.link_of[stream] = link, link
+  return setmetatable(stream, Stream)
+end
+
+for name, operator in pairs(OPERATORS) do
+  methods[name] = function(stream, ...)
+    require_loading()
+    local previous = chains.link_of[stream]
+    if not previous then arguments.fail("write :%s(...) with a colon, not a dot", name) end
+    if previous.is_continued and previous.step.is_action then
+      arguments.fail("what follows an action is part of its rule, and cannot branch; begin a new rule")
+    end
+    local shape = {}
+    for key, value in pairs(previous.shape) do shape[key] = value end
+    local step = operator(shape, ...)
+    step.name, previous.is_continued = name, true
+    return add_link(step, shape, previous)
+  end
+end
+
+---@param match any
+---@param step Step
+---@param shape Shape
+---@return table stream
+local function begin(match, step, shape)
+  require_loading()
+  local stream = add_link(step, shape)
+  if match == nil or type(match) == "table" and next(match) == nil and not getmetatable(match) then return stream end
+  return methods.where(stream, match)
+end
+
+---@param name any
+---@param match any
+---@return table
+function streams.on(name, match)
+  return begin(match, sources.named("on", name))
+end
+
+---@param given any An event's name, or a stream.
+---@param what string
+---@return Link
+local function end_of_span(given, what)
+  if given == nil then arguments.fail('span{} needs %s = "PROVIDER/EVENT"', what) end
+  local link = chains.link_of[given] or chains.link_of[streams.on(given)]
+  link.is_continued = true
+  return link
+end
+
+---@param name any
+---@param match any
+---@return table
+function streams.span(name, match)
+  if type(name) ~= "table" then return begin(match, sources.named("span", name)) end
+  local given = arguments.options(name, "span{}", { "start", "stop", "key" })
+  return begin(match, sources.paired(end_of_span(given.start, "start"), end_of_span(given.stop, "stop"), given.key))
+end
+
+---@param name any
+---@param given any
+---@return table
+function streams.metric(name, given)
+  local every = arguments.options(given, "metric()", { "every" }).every
+  return begin(nil, sources.named("metric", name, arguments.period(every == nil and "1s" or every, "every")))
+end
+
+---@param glob any
+---@param match any
+---@return table
+function streams.tail(glob, match)
+  return begin(match, sources.named("tail", glob))
+end
+
+---@param period any
+---@return table
+function streams.every(period)
+  return begin(nil, sources.timer(period))
+end
+
+return streams

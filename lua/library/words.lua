@@ -1,0 +1,90 @@
+-- Values, lists and slips of the pen, in words for messages.
+local host = require("host")
+
+local words = {}
+
+local LONGEST_VALUE = 80
+local KIND_ORDER = { number = 1, string = 2, boolean = 3 }
+
+---@param a any
+---@param b any
+---@return boolean
+local function precedes(a, b)
+  local kind, other_kind = KIND_ORDER[type(a)] or 4, KIND_ORDER[type(b)] or 4
+  if kind ~= other_kind then return kind < other_kind end
+  if kind == KIND_ORDER.boolean then return b and not a end
+  return kind < KIND_ORDER.boolean and a < b
+end
+
+---Lua's own order of keys differs from one process to the next, which a restart and a replay must not.
+---@param map table
+---@return any[]
+function words.sorted_keys(map)
+  local keys = {}
+  for key in next, map do keys[#keys + 1] = key end
+  table.sort(keys, precedes)
+  return keys
+end
+
+---@param number number
+---@return string
+function words.number(number)
+  if math.tointeger(number) then return string.format("%d", number) end
+  if math.abs(number) < 1 then return string.format("%.3g", number) end
+  return (string.format("%.2f", number):gsub("%.?0+$", ""))
+end
+
+---@param number number
+---@param unit string? "ms" or "bytes"
+---@return string
+function words.amount(number, unit)
+  if unit and number >= 0 and number < 9e12 then
+    if unit == "ms" then return host.duration_text(math.floor(number * 1e6 + 0.5)) end
+    return host.size_text(math.floor(number))
+  end
+  return words.number(number)
+end
+
+---A value as it goes into a reason.
+---@param value any
+---@return string
+function words.plain(value)
+  if type(value) == "number" then return words.number(value) end
+  if type(value) ~= "table" or getmetatable(value) then return tostring(value) end
+  local parts = {}
+  for position, key in ipairs(words.sorted_keys(value)) do
+    parts[position] = (key == position and "" or tostring(key) .. "=") .. words.plain(value[key])
+  end
+  return "{" .. table.concat(parts, ", ") .. "}"
+end
+
+---A value as it is quoted in a message.
+---@param value any
+---@return string
+function words.quoted(value)
+  if type(value) == "string" then
+    return '"' .. (#value > LONGEST_VALUE and value:sub(1, LONGEST_VALUE) .. "..." or value) .. '"'
+  end
+  if value == nil then return "nothing" end
+  return (type(value) == "number" or type(value) == "boolean") and tostring(value) or "a " .. type(value)
+end
+
+---@param parts string[]
+---@param conjunction string
+---@return string
+function words.list(parts, conjunction)
+  if #parts < 2 then return parts[1] or "" end
+  return table.concat(parts, ", ", 1, #parts - 1) .. " " .. conjunction .. " " .. parts[#parts]
+end
+
+---"; did you mean X?", or else all the names when they are few.
+---@param name any
+---@param names string[]
+---@return string
+function words.suggestion(name, names)
+  local closest = host.suggest(tostring(name), names)
+  if closest then return "; did you mean " .. closest .. "?" end
+  return #names > 0 and #names <= 20 and "; there " .. (#names > 1 and "are " or "is ") .. words.list(names, "and") or ""
+end
+
+return words

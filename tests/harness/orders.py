@@ -3,10 +3,11 @@
 import os
 import select
 import subprocess
+import sys
 from pathlib import Path
 
 from harness.dotnet import QUIET, cached, dotnet_app
-from harness.program import PATIENCE, json_lines, require_tool
+from harness.program import PATIENCE, ROOT, json_lines, require_tool
 
 DOTNET_TRACE_VERSION = "9.0.661903"
 
@@ -78,6 +79,23 @@ def start_orders(processes, version=None, **options):
     """Its diagnostics socket goes into the test's folder, since a killed runtime leaves it behind."""
     options.setdefault("env", os.environ | {"TMPDIR": str(processes.scratch)})
     return Orders(processes.start(*orders_command(version=version), **options))
+
+
+def start_impostor(processes, *arguments):
+    """A program that poses as a runtime; harness/impostor.py has its modes."""
+    environment = os.environ | {"TMPDIR": str(processes.scratch), "PYTHONPATH": str(ROOT / "tests")}
+    process = processes.start(sys.executable, "-m", "harness.impostor", *arguments, env=environment)
+    assert process.stdout.readline() == "ready\n"
+    return process
+
+
+def numbers(events):
+    return [event["fields"]["n"] for event in events if event["event"] in ("Tick", "Padded")]
+
+
+def only_log(snapshot):
+    (path,) = snapshot.glob("user-*.nettrace")
+    return path
 
 
 def reference_read(path, stacks=False):

@@ -152,9 +152,11 @@ bool nettrace_read_trace(const struct nettrace_object *object, struct nettrace_t
 
 int64_t nettrace_time(const struct nettrace_trace *trace, uint64_t ticks)
 {
-    int64_t elapsed = (int64_t)(ticks - (uint64_t)trace->sync_ticks);
+    int64_t elapsed = time_add((int64_t)LESSER(ticks, INT64_MAX), -GREATER(trace->sync_ticks, -INT64_MAX));
     if (trace->frequency != SECOND) {
-        int64_t seconds = GREATER(LESSER(elapsed / trace->frequency, MAX_SECONDS), -MAX_SECONDS);
+        int64_t seconds = elapsed / trace->frequency;
+        if (seconds > MAX_SECONDS || seconds < -MAX_SECONDS)
+            return seconds > 0 ? INT64_MAX : INT64_MIN;
         elapsed = seconds * SECOND + elapsed % trace->frequency * SECOND / trace->frequency;
     }
     return time_add(trace->sync_time, elapsed);

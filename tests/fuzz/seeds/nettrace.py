@@ -1,0 +1,35 @@
+"""Small nettrace files with every kind of block and field."""
+
+import struct
+
+from harness.nettrace import ARRAY, BOOL, END, INT64, OBJECT, STRING, Stream, description, text
+
+
+def tagged_field(name, layout):
+    return struct.pack("<I", 4 + len(text(name)) + len(layout)) + text(name) + layout
+
+
+def descriptions():
+    pair = tagged_field("Key", struct.pack("<I", STRING)) + tagged_field("On", struct.pack("<I", BOOL))
+    fields = struct.pack("<I", 1) + tagged_field("Pairs", struct.pack("<III", ARRAY, OBJECT, 2) + pair)
+    return [
+        description(1, "Acme", "Tick", [(INT64, "n"), (BOOL, "yes"), (STRING, "text")], struct.pack("<IBB", 1, 1, 2)),
+        description(2, "Acme", "Pairs", tags=struct.pack("<IB", len(fields), 2) + fields),
+        description(3, "Microsoft-Windows-DotNETRuntimeRundown", "", event_id=144, version=1),
+        description(4, "Microsoft-DotNETCore-EventPipe", "ProcessInfo", [(STRING, "CommandLine")]),
+    ]
+
+
+def seeds(folder):
+    stream = Stream()
+    method = struct.pack("<QQQIII", 1, 2, 0x1000, 64, 0, 0) + text("Shop") + text("Pay") + text("void ()") + b"\0\0"
+    parts = [
+        stream.head(),
+        stream.metadata(*descriptions()),
+        stream.stacks([0x1010, 0x2000], []),
+        stream.events((1, 30, struct.pack("<qI", 1, 1) + text("a")), (2, 10, b"\1\0" + text("k") + b"\1")),
+        stream.sequence_point(40, lost=3),
+        stream.events((3, 50, method), (4, 60, text('dotnet "/a b/Orders.dll" x'))),
+    ]
+    (folder / "whole").write_bytes(b"".join(parts) + END)
+    (folder / "cut").write_bytes(b"".join(parts[:4]))

@@ -66,8 +66,8 @@ def test_the_checksums_are_those_of_xxhsum(processes):
     files = manifest(snapshot)["files"]
     assert {"user.jsonl", "settings.ini"} <= {each["name"] for each in files}
     for each in files:
-        result = subprocess.run([require_tool("xxhsum"), "-H3", snapshot / each["name"]], capture_output=True, text=True)
-        assert each["xxh3"] in result.stdout
+        command = [require_tool("xxhsum"), "-H3", snapshot / each["name"]]
+        assert each["xxh3"] in subprocess.run(command, capture_output=True, text=True).stdout
 
 
 def test_a_noisy_rule_never_evicts_the_rare_incident(processes):

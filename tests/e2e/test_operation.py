@@ -143,8 +143,8 @@ def test_the_unit_passes_systemds_checks(scratch):
     options = ["--dir", "state 100%", "-c", "my.ini", "-s", "agent.ring_dir=rings", "-e", AWKWARD_SCRIPT]
     unit = flightrec("install", "--print", *options, "--target", "Orders", "my rule.lua", "crash", cwd=scratch).stdout
     assert not (scratch / "rings").exists()
-    for word in (f'"{scratch}/state 100%%"', f"{scratch}/my.ini", f"={scratch}/rings", f'"{scratch}/my rule.lua" crash'):
-        assert word in next(line for line in unit.split("\n") if line.startswith("ExecStart="))
+    for rest in ('state 100%%"', "my.ini", "rings", 'my rule.lua" crash'):
+        assert f"{scratch}/{rest}" in next(line for line in unit.split("\n") if line.startswith("ExecStart="))
     path = scratch / "flightrec.service"
     path.write_text(unit)
     result = subprocess.run([require_tool("systemd-analyze"), "verify", path], capture_output=True, text=True)

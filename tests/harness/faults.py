@@ -92,7 +92,8 @@ def kill(agent):
 
 def in_order(folder):
     """An agent's snapshots, oldest first."""
-    return [folder / "snapshots" / each["id"] for each in json.loads(flightrec("list", "--dir", folder, "--json").stdout)]
+    listed = json.loads(flightrec("list", "--dir", folder, "--json").stdout)
+    return [folder / "snapshots" / each["id"] for each in listed]
 
 
 def of_kind(folder, kind):

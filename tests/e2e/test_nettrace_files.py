@@ -48,7 +48,7 @@ def test_arrays_and_the_process_name():
     assert event["fields"]["arg1"] == [26494, 17115, -7229, 18850, 27931]
     assert event["fields"]["arg2"] == 2033417279
     assert (event["pid"], event["tid"], event["process"]) == (26240, 23560, "arraytypesapp")
-    assert first(events, "TestEvent3")["fields"]["arg0"] == list("㎯隍ᳯ诤")
+    assert first(events, "TestEvent3")["fields"]["arg0"] == list("\ue7a3㎯隍ᳯ诤")
 
 
 def test_frames_are_named_from_the_rundown():

@@ -231,7 +231,7 @@ static bool start_recording(struct run *run, struct error *err)
         !rule_set_begin(recorder->rules, err) || !publish_start(recorder, err) || !open_sources(run, err))
         return false;
     if (recorder->host.command)
-        sources_command_started(recorder->sources, command_pid(recorder->host.command));
+        sources_command_started(recorder->sources, command_pid(recorder->host.command), recorder->options->command);
     targets_scan(recorder->host.targets);
     run->has_scanned = true;
     log_start(recorder);

@@ -275,7 +275,11 @@ void lifetimes_target_added(struct lifetimes *lifetimes, const struct process_in
     if (life->is_scanned ? life->process.start_stamp != process->start_stamp : life->exit_is_published)
         renew(lifetimes, life);
     bool is_first = !life->is_scanned;
-    life->process = *process;
+    /* COMMAND is first seen while it is held, and still has the agent's name. */
+    if (is_first && life->is_command)
+        life->process.start_stamp = process->start_stamp;
+    else
+        life->process = *process;
     life->is_target = life->is_scanned = true;
     if (!is_first || life->is_command)
         return;
@@ -294,7 +298,7 @@ void lifetimes_target_removed(struct lifetimes *lifetimes, const struct process_
         note_death(lifetimes, life, clock_now());
 }
 
-void lifetimes_command_started(struct lifetimes *lifetimes, uint32_t pid)
+void lifetimes_command_started(struct lifetimes *lifetimes, uint32_t pid, char *const *argv)
 {
     struct life *life = life_of(lifetimes, pid);
     if (!life)
@@ -302,8 +306,15 @@ void lifetimes_command_started(struct lifetimes *lifetimes, uint32_t pid)
     release_watch(lifetimes, life);
     life->is_target = life->is_command = true;
     life->start_is_settled = false;
-    refresh_name(life);
-    note_birth(lifetimes, life, clock_now(), life->process.parent);
+    life->born = clock_now();
+    /* It may have ended already, so its name cannot be read from the system. */
+    struct buffer arguments = {0};
+    for (char *const *word = argv + 1; *word; word++)
+        buffer_append(&arguments, *word, strlen(*word) + 1);
+    const char *joined = buffer_text(&arguments);
+    process_name_from_command(argv[0], joined, *joined ? arguments.size : 0, life->process.name);
+    buffer_free(&arguments);
+    publish_start(lifetimes, life);
 }
 
 void lifetimes_command_exited(struct lifetimes *lifetimes, uint32_t pid, struct process_exit status)

@@ -13,7 +13,7 @@ void lifetimes_publish_all(struct lifetimes *lifetimes, bool wanted);
 
 void lifetimes_target_added(struct lifetimes *lifetimes, const struct process_info *process, bool is_new);
 void lifetimes_target_removed(struct lifetimes *lifetimes, const struct process_info *process);
-void lifetimes_command_started(struct lifetimes *lifetimes, uint32_t pid);
+void lifetimes_command_started(struct lifetimes *lifetimes, uint32_t pid, char *const *argv);
 void lifetimes_command_exited(struct lifetimes *lifetimes, uint32_t pid, struct process_exit status);
 void lifetimes_observe(struct lifetimes *lifetimes, const struct event *event, bool is_target);
 void lifetimes_advance(struct lifetimes *lifetimes, int64_t kernel_time);

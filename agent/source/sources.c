@@ -130,9 +130,9 @@ void sources_target_removed(struct sources *sources, const struct process_info *
     lifetimes_target_removed(sources->lifetimes, process);
 }
 
-void sources_command_started(struct sources *sources, uint32_t pid)
+void sources_command_started(struct sources *sources, uint32_t pid, char *const *argv)
 {
-    lifetimes_command_started(sources->lifetimes, pid);
+    lifetimes_command_started(sources->lifetimes, pid, argv);
 }
 
 void sources_command_exited(struct sources *sources, uint32_t pid, struct process_exit status)

@@ -28,7 +28,7 @@ void sources_close(struct sources *sources); /* Accepts NULL. The loop must run 
 void sources_target_added(struct sources *sources, const struct process_info *process, bool is_new);
 void sources_target_removed(struct sources *sources, const struct process_info *process);
 /* COMMAND's start is published, and its exit only once sources_command_exited gives the status. */
-void sources_command_started(struct sources *sources, uint32_t pid);
+void sources_command_started(struct sources *sources, uint32_t pid, char *const *argv);
 void sources_command_exited(struct sources *sources, uint32_t pid, struct process_exit status);
 
 /* The kernel's events on processes, as the tap gets them: not in time order across CPUs. */

@@ -38,7 +38,7 @@ struct script *script_create(const struct script_host *host, const struct script
                                             text_copy(source->text)};
     script->queue_limit = (size_t)GREATER(SMALLEST_QUEUE, host->settings->triggers.memory / 2);
     script->finish.time = script->restart_at = TIME_NEVER;
-    script->barrier.time = INT64_MIN;
+    script->barrier.time = script->taken_over_at = INT64_MIN;
     uv_timer_init(host->loop, &script->timer);
     script->timer.data = script;
     if (script->source.label && script->source.stem && script->source.text)
@@ -102,6 +102,12 @@ void script_begin(struct script *script, int64_t time)
     json_array_foreach (json_object_get(script->description, "notes"), index, note)
         if (!script->is_closed)
             script->host->noted(script->host->context, script, json_string_value(note));
+}
+
+void script_take_over(struct script *script, int64_t time)
+{
+    script->taken_over_at = time;
+    script_begin(script, time);
 }
 
 void script_locate(const struct script *script, uint32_t line, const char *text, char out[SCRIPT_FAULT_CAPACITY])

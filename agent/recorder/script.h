@@ -60,6 +60,8 @@ const struct rule_options *script_rule_options(const struct script *script, cons
 
 /* Event time starts here: timers and `from_start` count from it. Call once, before any offer. */
 void script_begin(struct script *script, int64_t time);
+/* The same for a script that replaces another, which runs the events up to `time` however late they come. */
+void script_take_over(struct script *script, int64_t time);
 
 /* What a script wants of one event type, with its match tables compiled. NULL when it wants nothing.
  * Free a binding before its schema and its script. */

@@ -136,6 +136,8 @@ void script_offer(struct script_binding *binding, const struct event *event, boo
     struct script *script = binding->script;
     if (binding->is_loss)
         script_foresee_loss(script, event);
+    if (event->time <= script->taken_over_at || event->time > script->finish.time)
+        return;
     if (script->host->is_target)
         is_target = script->host->is_target(script->host->context, event);
 
@@ -150,7 +152,7 @@ void script_offer(struct script_binding *binding, const struct event *event, boo
         else if (++subscription->rejected <= MISSES_ALL_SAMPLED || subscription->rejected % MISS_SAMPLE_PERIOD == 0)
             sample_miss(script, taker, event);
     }
-    if (count == 0 || event->time > script->finish.time)
+    if (count == 0)
         return;
     if (has_room(script, event))
         queue_event(binding, event, count);

@@ -1,6 +1,5 @@
 /* A script restated for `check`. */
 #include "base/json.h"
-#include "base/unicode.h"
 #include "recorder/script_state.h"
 
 #define MOST_NOTES 100
@@ -8,20 +7,9 @@
 
 static json_t *take_text(struct buffer *text)
 {
-    struct buffer repaired = {0};
-    utf8_append_repaired(&repaired, buffer_text(text), text->failed ? 0 : text->size);
-    json_t *string = json_string(buffer_text(&repaired));
-    buffer_free(&repaired);
+    json_t *string = json_string(buffer_text(text));
     buffer_free(text);
     return string;
-}
-
-static json_t *texts_of(const struct string_list *list)
-{
-    json_t *array = json_array();
-    for (size_t i = 0; i < list->count; i++)
-        json_array_append_new(array, json_string(list->items[i]));
-    return array;
 }
 
 static json_t *limits_in_words(const struct rule_options *options)
@@ -61,8 +49,8 @@ static json_t *describe_rule(const struct script *script, const struct script_ru
                      json_is_true(json_object_get(declared, "saves")), "limits", limits_in_words(options), "before",
                      options->before ? duration_text(options->before).text : "all", "after",
                      duration_text(options->after).text, "cooldown", duration_text(options->cooldown).text, "max",
-                     rate_text(options->max).text, "worst", (int)options->worst, "attach", texts_of(&options->attach),
-                     "hooks", texts_of(&options->hooks));
+                     rate_text(options->max).text, "worst", (int)options->worst, "attach",
+                     json_from_list(&options->attach), "hooks", json_from_list(&options->hooks));
 }
 
 static void advise(const struct script *script, uint32_t line, const char *text, json_t *advice)

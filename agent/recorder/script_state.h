@@ -66,6 +66,7 @@ struct script {
     struct script_source source;
     uv_timer_t timer;
     bool is_closed, has_begun;
+    int64_t taken_over_at; /* Events up to this time were another script's. */
 
     /* What the first worker declared. */
     json_t *declaration, *description;

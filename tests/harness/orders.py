@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from harness.conda import conda_prefix
 from harness.dotnet import QUIET, cached, dotnet_app
 from harness.program import PATIENCE, ROOT, json_lines, require_tool
 
@@ -23,11 +24,7 @@ def dotnet_host(version=None):
     """The `dotnet` program of the installed runtime, or with version=8 that of conda-forge's .NET 8."""
     if version is None:
         return require_tool("dotnet")
-    with cached(f"dotnet-runtime-{version}") as (folder, empty):
-        if empty:
-            packages = ["--override-channels", "-c", "conda-forge", f"dotnet-runtime={version}"]
-            run_tool(require_tool("micromamba"), "create", "-y", "-q", "-p", folder / "env", *packages)
-    return folder / "env" / "lib" / "dotnet" / "dotnet"
+    return conda_prefix(f"dotnet-runtime={version}") / "lib" / "dotnet" / "dotnet"
 
 
 def orders_command(*commands, version=None):

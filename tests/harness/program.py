@@ -16,7 +16,7 @@ PROGRAM = BUILD / "flightrec"
 CACHE = Path(os.environ.get("FLIGHTREC_TEST_CACHE", ROOT / "build" / "cache"))
 DATA = Path(os.environ.get("FLIGHTREC_TEST_DATA", ROOT.parent / "shared" / "data"))
 # Only a failing test waits this long.
-PATIENCE = 90
+PATIENCE = int(os.environ.get("FLIGHTREC_PATIENCE", 90))
 
 
 def flightrec(*arguments, status=0, **options):

@@ -58,7 +58,7 @@ static bool is_part_of_input(const char *path, const struct input *input)
     return is_same_file(input_path(input), &info);
 }
 
-const char *reading_output_path(const struct invocation *invocation, const struct input *input, struct error *err)
+static const char *output_path(const struct invocation *invocation, const struct input *input, struct error *err)
 {
     const char *path = invocation_option(invocation, "output");
     if (!path || !*path)
@@ -68,6 +68,33 @@ const char *reading_output_path(const struct invocation *invocation, const struc
     else
         return path;
     return NULL;
+}
+
+static void print_written(const struct invocation *invocation, const char *path)
+{
+    struct file_info info = {0};
+    path_describe(path, &info, NULL);
+    json_t *document = json_pack("{so sI}", "file", json_repaired_string(path), "bytes", (json_int_t)info.size);
+    if (invocation->json && document)
+        output_json(document);
+    else
+        output_line("%s", path);
+    json_decref(document);
+}
+
+bool reading_write(struct invocation *invocation, struct input *input, writing_job *job, struct error *err)
+{
+    const char *path = output_path(invocation, input, err);
+    if (!path)
+        return false;
+    struct result_file result;
+    bool is_written = result_file_open(&result, path, err) && job(invocation, input, &result, err) &&
+                      result_file_finish(&result, err);
+    reading_clear_progress();
+    if (is_written && result.path)
+        print_written(invocation, path);
+    result_file_close(&result);
+    return is_written;
 }
 
 static void print_warnings(const struct input *input)

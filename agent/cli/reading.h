@@ -1,6 +1,7 @@
 /* reading.h: the frame of each command that reads an INPUT: opening it, progress, its warnings and the exit status. */
 #pragma once
 #include "cli/subcommand.h"
+#include "report/result_file.h"
 #include "snapshot/input.h"
 
 #define READING_INPUT_HELP                                                                                             \
@@ -17,5 +18,8 @@ void reading_show_progress(struct input *input, const char *label);
 void reading_tell_progress(void *label, double done);
 /* Call before printing results. */
 void reading_clear_progress(void);
-/* The value of -o, or NULL with CAUSE_USAGE when it is missing or would overwrite the input. */
-const char *reading_output_path(const struct invocation *invocation, const struct input *input, struct error *err);
+
+typedef bool writing_job(struct invocation *invocation, struct input *input, struct result_file *result,
+                         struct error *err);
+/* Runs the job on the file that -o names, and then prints that name. It refuses to overwrite the input. */
+bool reading_write(struct invocation *invocation, struct input *input, writing_job *job, struct error *err);

@@ -84,9 +84,7 @@ struct slice {
 /* Each may be NULL. Spans and slices come in the order of their ends. */
 struct observer {
     void *context;
-    /* `process` is NULL for an event without one. */
-    void (*event)(void *context, const struct event *event, const struct event_type *type,
-                  const struct traced_process *process);
+    void (*event)(void *context, const struct event *event, const struct event_type *type);
     void (*span)(void *context, const struct span *span);
     void (*moment)(void *context, const struct moment *moment, const struct event *origin);
     void (*reading)(void *context, const struct reading *reading);

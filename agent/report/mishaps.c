@@ -20,7 +20,7 @@ struct exception_group {
 struct mishaps mishaps_begin(struct walker *walker)
 {
     return (struct mishaps){.walker = walker,
-                            .groups = CATALOG_OF(struct exception_group, MAX_GROUPS),
+                            .groups = ITEM_SET_OF(struct exception_group, MAX_GROUPS),
                             .failures = RANKING_OF(struct moment, LISTED_FAILURES)};
 }
 
@@ -53,8 +53,8 @@ static void add_exception(struct mishaps *mishaps, const struct moment *moment, 
 {
     mishaps->exception_count++;
     uint64_t key = key_with_text(0, moment->title);
-    struct exception_group *group = catalog_find(&mishaps->groups, key);
-    if (!group && !(group = catalog_add(&mishaps->groups, key)))
+    struct exception_group *group = item_set_find(&mishaps->groups, key);
+    if (!group && !(group = item_set_add(&mishaps->groups, key)))
         return;
     if (group->count == 0)
         group->first = moment->time;
@@ -116,7 +116,7 @@ void mishaps_describe(struct mishaps *mishaps, json_t *summary)
     json_t *groups = json_array(), *failures = json_array();
     void *top[LISTED_GROUPS];
     mark_latest(mishaps);
-    size_t count = catalog_top(&mishaps->groups, weigh_group, top, LISTED_GROUPS);
+    size_t count = item_set_top(&mishaps->groups, weigh_group, top, LISTED_GROUPS);
     for (size_t i = 0; i < count; i++)
         json_array_append_new(groups, describe_group(mishaps->walker, top[i]));
     const struct moment *moments = ranking_sort(&mishaps->failures, moment_compare_times);
@@ -131,7 +131,7 @@ void mishaps_free(struct mishaps *mishaps)
 {
     for (size_t i = 0; i < mishaps->groups.count; i++)
         json_decref(((struct exception_group *)mishaps->groups.items[i])->stack);
-    catalog_free(&mishaps->groups);
+    item_set_free(&mishaps->groups);
     ranking_free(&mishaps->failures);
     buffer_free(&mishaps->scratch);
 }

@@ -5,7 +5,7 @@
 
 struct mishaps {
     struct walker *walker;
-    struct catalog groups;
+    struct item_set groups;
     struct ranking failures;
     uint64_t exception_count, failure_count;
     struct buffer scratch;

@@ -10,7 +10,7 @@ struct turn {
 
 struct scheduling scheduling_begin(const struct observer *observer)
 {
-    return (struct scheduling){.observer = observer, .cpus = CATALOG_OF(struct turn, MAX_CPUS)};
+    return (struct scheduling){.observer = observer, .cpus = ITEM_SET_OF(struct turn, MAX_CPUS)};
 }
 
 static void name_thread(struct scheduling *scheduling, const struct event *event, int64_t tid, const char *field)
@@ -30,8 +30,8 @@ void scheduling_switch(struct scheduling *scheduling, const struct event *event)
         return;
     name_thread(scheduling, event, from, "prev_comm");
 
-    struct turn *turn = catalog_find(&scheduling->cpus, event->cpu);
-    if (!turn && !(turn = catalog_add(&scheduling->cpus, event->cpu)))
+    struct turn *turn = item_set_find(&scheduling->cpus, event->cpu);
+    if (!turn && !(turn = item_set_add(&scheduling->cpus, event->cpu)))
         return;
     /* Linux tells the process of the thread that leaves, and Windows that of the one that comes. */
     uint32_t pid = event->tid == from ? event->pid : turn->pid;
@@ -51,6 +51,6 @@ void scheduling_name_thread(struct scheduling *scheduling, const struct event *e
 
 void scheduling_free(struct scheduling *scheduling)
 {
-    catalog_free(&scheduling->cpus);
+    item_set_free(&scheduling->cpus);
     text_scratch_free(&scheduling->scratch);
 }

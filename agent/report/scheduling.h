@@ -1,12 +1,12 @@
 /* scheduling.h: threads' names and their turns on each CPU, from either kernel's events. */
 #pragma once
-#include "report/catalog.h"
 #include "report/field_text.h"
 #include "report/findings.h"
+#include "report/item_set.h"
 
 struct scheduling {
     const struct observer *observer;
-    struct catalog cpus;
+    struct item_set cpus;
     struct text_scratch scratch;
 };
 

@@ -26,15 +26,13 @@ struct summary {
 
 static void raise_interest(const struct summary *summary, uint32_t pid, unsigned reason)
 {
-    struct traced_process *process = catalog_find(&summary->walker->processes, pid);
+    struct traced_process *process = item_set_find(&summary->walker->processes, pid);
     if (process)
         process->interest |= reason;
 }
 
-static void take_event(void *context, const struct event *event, const struct event_type *type,
-                       const struct traced_process *process)
+static void take_event(void *context, const struct event *event, const struct event_type *type)
 {
-    (void)process;
     struct summary *summary = context;
     struct coverage *session = &summary->sessions[event->session];
     if (session->events++ == 0)
@@ -173,12 +171,12 @@ static void describe_busiest(const struct walker *walker, json_t *document)
 {
     json_t *processes = json_array(), *types = json_array();
     void *top[LISTED_BUSIEST];
-    for (size_t i = 0, count = catalog_top(&walker->processes, weigh_process, top, LISTED_BUSIEST); i < count; i++) {
+    for (size_t i = 0, count = item_set_top(&walker->processes, weigh_process, top, LISTED_BUSIEST); i < count; i++) {
         const struct traced_process *process = top[i];
         json_array_append_new(processes, json_pack("{sI ss sI}", "pid", (json_int_t)process->pid, "name", process->name,
                                                    "events", (json_int_t)process->count));
     }
-    for (size_t i = 0, count = catalog_top(&walker->types, weigh_type, top, LISTED_BUSIEST); i < count; i++) {
+    for (size_t i = 0, count = item_set_top(&walker->types, weigh_type, top, LISTED_BUSIEST); i < count; i++) {
         const struct event_type *type = top[i];
         json_array_append_new(types, json_pack("{ss sI}", "name", type->name, "events", (json_int_t)type->count));
     }

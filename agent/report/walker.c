@@ -66,9 +66,9 @@ struct walker *walker_create(struct input *input)
     if (!walker)
         return NULL;
     walker->input = input;
-    walker->types = CATALOG_OF(struct event_type, MAX_EVENT_TYPES);
-    walker->processes = CATALOG_OF(struct traced_process, MAX_PROCESSES);
-    walker->span_kinds = CATALOG_OF(struct span_kind, MAX_SPAN_KINDS);
+    walker->types = ITEM_SET_OF(struct event_type, MAX_EVENT_TYPES);
+    walker->processes = ITEM_SET_OF(struct traced_process, MAX_PROCESSES);
+    walker->span_kinds = ITEM_SET_OF(struct span_kind, MAX_SPAN_KINDS);
     walker->first = INT64_MAX;
     walker->last = INT64_MIN;
     read_incident(walker, input_manifest(input));
@@ -79,23 +79,23 @@ void walker_free(struct walker *walker)
 {
     if (!walker)
         return;
-    catalog_free(&walker->types);
-    catalog_free(&walker->processes);
-    catalog_free(&walker->span_kinds);
+    item_set_free(&walker->types);
+    item_set_free(&walker->processes);
+    item_set_free(&walker->span_kinds);
     free(walker);
 }
 
 const char *walker_process_name(const struct walker *walker, uint32_t pid)
 {
-    const struct traced_process *process = catalog_find(&walker->processes, pid);
+    const struct traced_process *process = item_set_find(&walker->processes, pid);
     return process ? process->name : "";
 }
 
 static struct span_kind *find_span_kind(struct walker *walker, const char *name, bool is_paired)
 {
     uint64_t key = key_with_text(0, name);
-    struct span_kind *kind = catalog_find(&walker->span_kinds, key);
-    if (!kind && (kind = catalog_add(&walker->span_kinds, key))) {
+    struct span_kind *kind = item_set_find(&walker->span_kinds, key);
+    if (!kind && (kind = item_set_add(&walker->span_kinds, key))) {
         kind->index = walker->span_kinds.count - 1;
         kind->is_paired = is_paired;
         text_put(kind->name, sizeof kind->name, name);
@@ -121,12 +121,12 @@ static void classify(struct walk *walk, const struct schema *schema, struct even
 
 static struct event_type *find_type(struct walk *walk, const struct event *event)
 {
-    struct catalog *types = &walk->walker->types;
+    struct item_set *types = &walk->walker->types;
     uint64_t key = key_with_text(key_with_text(0, event->schema->provider), event->schema->name);
-    struct event_type *type = catalog_find(types, key);
+    struct event_type *type = item_set_find(types, key);
     if (type || types->count == types->limit)
         return type ? type : types->items[types->count - 1];
-    if (!(type = catalog_add(types, key)))
+    if (!(type = item_set_add(types, key)))
         return NULL;
     type->index = types->count - 1;
     type->session = event->session;
@@ -153,10 +153,10 @@ static struct traced_process *process_of(struct walker *walker, const struct eve
 {
     if (event->pid == EVENT_NO_ID)
         return NULL;
-    struct traced_process *process = catalog_find(&walker->processes, event->pid);
-    if (!process && (process = catalog_add(&walker->processes, event->pid)))
+    struct traced_process *process = item_set_find(&walker->processes, event->pid);
+    if (!process && (process = item_set_add(&walker->processes, event->pid)))
         process->pid = event->pid;
-    if (!process || walker->has_walked || !event->process)
+    if (!process || !event->process)
         return process;
     process->is_named_by_user |= event->session == SESSION_USER;
     if ((event->session == SESSION_USER || !process->is_named_by_user) && strcmp(process->name, event->process) != 0)
@@ -242,11 +242,10 @@ static bool take_events(struct walk *walk, struct error *err)
         struct event_type *type = type_of(walk, event);
         if (!type)
             return error_no_memory(err);
-        struct traced_process *process = process_of(walker, event);
         if (!walker->has_walked)
-            count(walker, event, type, process);
+            count(walker, event, type, process_of(walker, event));
         if (observer->event)
-            observer->event(observer->context, event, type, process);
+            observer->event(observer->context, event, type);
         interpret(walk, event, type);
         if (observer->has_failed && *observer->has_failed)
             break;

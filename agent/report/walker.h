@@ -1,7 +1,7 @@
 /* walker.h: goes through an input, as often as asked, and tells an observer what it finds. Its memory is bounded. */
 #pragma once
-#include "report/catalog.h"
 #include "report/findings.h"
+#include "report/item_set.h"
 #include "snapshot/input.h"
 
 #define WALKER_REMEMBERED_SCHEMAS 4096
@@ -14,7 +14,7 @@ struct walker {
     uint32_t subject;
 
     /* These grow during the first walk. */
-    struct catalog types, processes, span_kinds;
+    struct item_set types, processes, span_kinds;
     uint64_t events, forgotten_spans;
     int64_t first, last; /* Of the events, the firings and the snapshot's end. */
 

@@ -1,0 +1,43 @@
+#include "cli/reading.h"
+#include "report/page.h"
+
+static bool write_report(struct invocation *invocation, struct input *input, struct result_file *result,
+                         struct error *err)
+{
+    (void)invocation;
+    struct buffer page = {0};
+    reading_show_progress(input, "Reading (twice)");
+    bool is_written = page_write(input, &page, err) && result->sink.write(&result->sink, page.data, page.size, err);
+    buffer_free(&page);
+    return is_written;
+}
+
+static bool report_input(struct invocation *invocation, struct input *input, struct error *err)
+{
+    return reading_write(invocation, input, write_report, err);
+}
+
+static int run(struct invocation *invocation)
+{
+    return reading_run(invocation, report_input);
+}
+
+static const struct option_spec options[] = {
+    {"output", 'o', "FILE", "The page to write; - is standard output"},
+    {0},
+};
+
+const struct subcommand report_command = {
+    .name = "report",
+    .section = HELP_READ,
+    .operands = "INPUT -o FILE",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Write one HTML page that works offline and can be mailed",
+    .details = "The reason, a timeline, the slowest spans, exceptions, stacks and a table of events, in under 10 "
+               "MB. " READING_INPUT_HELP,
+    .example = "flightrec report latest -o incident.html",
+    .takes = TAKES_AGENT | TAKES_JSON,
+    .options = options,
+    .run = run,
+};

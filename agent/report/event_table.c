@@ -1,0 +1,131 @@
+#include "report/event_table.h"
+#include "base/array.h"
+#include "base/units.h"
+#include "report/documents.h"
+
+#define MAX_ROWS 30000
+#define FIELDS_CAPACITY 1000
+#define MAX_FRAMES 48
+#define MAX_SHARED_BYTES (2 * MEGABYTE) /* Names and stacks. */
+#define BYTES_PER_FRAME 6
+/* Of a noisy type's rows, one in this many is for after the firing. */
+#define AFTER_SHARE 5
+#define NONE (-1)
+
+uint64_t fair_share(const uint64_t *counts, size_t count, uint64_t room)
+{
+    uint64_t low = 1, high = room;
+    while (low < high) {
+        uint64_t share = (low + high + 1) / 2, given = 0;
+        for (size_t i = 0; i < count; i++)
+            given += LESSER(counts[i], share);
+        if (given <= room)
+            low = share;
+        else
+            high = share - 1;
+    }
+    return low;
+}
+
+bool event_table_begin(struct event_table *table, struct walker *walker)
+{
+    table->walker = walker;
+    table->text_places = table->stack_places = ITEM_SET_OF(json_int_t, MAX_SHARED_BYTES);
+    for (size_t i = 0; i < walker->types.count; i++)
+        table->to_keep[i] = ((const struct event_type *)walker->types.items[i])->count;
+    uint64_t share = fair_share(table->to_keep, walker->types.count, MAX_ROWS);
+    for (size_t i = 0; i < walker->types.count; i++) {
+        const struct event_type *type = walker->types.items[i];
+        uint64_t kept = table->to_keep[i] = LESSER(type->count, share);
+        uint64_t after = LESSER(type->count - type->count_before_focus, kept / AFTER_SHARE);
+        table->to_skip[i] = type->count_before_focus - LESSER(type->count_before_focus, kept - after);
+    }
+    return (table->rows = json_array()) && (table->texts = json_array()) && (table->stacks = json_array());
+}
+
+/* Takes the item, and returns its place in the list. */
+static json_int_t share_item(struct item_set *places, json_t *list, uint64_t key, json_t *item)
+{
+    json_int_t *place = json_array_append_new(list, item) == 0 ? item_set_add(places, key) : NULL;
+    return place ? *place = (json_int_t)json_array_size(list) - 1 : NONE;
+}
+
+static json_int_t share_text(struct event_table *table, json_t *text)
+{
+    uint64_t key = key_with_text(0, text ? json_string_value(text) : "");
+    const json_int_t *place = item_set_find(&table->text_places, key);
+    if (place) {
+        json_decref(text);
+        return *place;
+    }
+    table->shared_bytes += json_string_length(text);
+    return share_item(&table->text_places, table->texts, key, text);
+}
+
+static json_int_t share_stack(struct event_table *table, const struct event *event)
+{
+    struct input *input = table->walker->input;
+    if (event->frame_count == 0)
+        return NONE;
+    uint64_t key = stack_key(input, event, &table->scratch.text);
+    const json_int_t *place = item_set_find(&table->stack_places, key);
+    if (place)
+        return *place;
+    /* Half of the room is kept for the last second before the focus and what follows. */
+    bool is_near = time_between(event->time, table->walker->focus) < SECOND;
+    if (table->shared_bytes > MAX_SHARED_BYTES / (is_near ? 1 : 2))
+        return NONE;
+    json_t *frames = json_array();
+    for (size_t i = 0; i < LESSER(event->frame_count, MAX_FRAMES); i++) {
+        json_t *name = json_from_frame(input, event->frames[i], &table->scratch.text);
+        json_array_append_new(frames, json_integer(share_text(table, name)));
+        table->shared_bytes += BYTES_PER_FRAME;
+    }
+    return share_item(&table->stack_places, table->stacks, key, frames);
+}
+
+static json_int_t id_or_none(uint32_t id)
+{
+    return id == EVENT_NO_ID ? NONE : (json_int_t)id;
+}
+
+void event_table_offer(struct event_table *table, const struct event *event, const struct event_type *type)
+{
+    if (table->to_skip[type->index] > 0) {
+        table->to_skip[type->index]--;
+        return;
+    }
+    if (table->to_keep[type->index] == 0)
+        return;
+    table->to_keep[type->index]--;
+    json_int_t process = event->process ? share_text(table, json_from_long_text(event->process, NAME_CAPACITY)) : NONE;
+    json_int_t stack = share_stack(table, event);
+    json_t *fields = json_from_long_text(fields_text(event, &table->scratch), FIELDS_CAPACITY);
+    json_array_append_new(table->rows,
+                          json_pack("[IIIIIoI]", (json_int_t)time_between(table->walker->focus, event->time),
+                                    (json_int_t)type->index, id_or_none(event->pid), id_or_none(event->tid), process,
+                                    fields, stack));
+}
+
+bool event_table_describe(const struct event_table *table, json_t *data)
+{
+    json_t *types = json_array();
+    for (size_t i = 0; i < table->walker->types.count; i++) {
+        const struct event_type *type = table->walker->types.items[i];
+        json_array_append_new(types, json_pack("{ss ss sI sb}", "name", type->name, "session",
+                                               session_kind_name(type->session), "count", (json_int_t)type->count,
+                                               "is_plain", type->role == ROLE_NONE && type->derivers == 0));
+    }
+    return json_object_update_new(data, json_pack("{so sO sO sO}", "types", types, "texts", table->texts, "stacks",
+                                                  table->stacks, "rows", table->rows)) == 0;
+}
+
+void event_table_free(struct event_table *table)
+{
+    json_decref(table->rows);
+    json_decref(table->texts);
+    json_decref(table->stacks);
+    item_set_free(&table->text_places);
+    item_set_free(&table->stack_places);
+    text_scratch_free(&table->scratch);
+}

@@ -1,0 +1,97 @@
+// Paints the whole timeline: the axis, the tracks, what is missing from them, and the firings.
+import { clampedX, clipped, fillBox, hatch, makeBrush, textWidth, writeText } from "./brush.js";
+import { countText, offsetText } from "./format.js";
+import { subjectSpan } from "./incident.js";
+import { data, origin, summary, timeOf, whole } from "./model.js";
+import { view } from "./view.js";
+
+export const AXIS_HEIGHT = 40;
+const TICK_SPACING = 110;
+
+export const firingTimes = summary.firings.flatMap(({ time }) => (time ? [timeOf(time)] : []));
+
+/** Where a session's log is incomplete. @type {(TimeRange & {session: string, colour: string, text: string})[]} */
+export const gaps = [
+  ...Object.entries(summary.sessions).flatMap(([session, coverage]) => {
+    const text = coverage?.wrapped ? `the ${session} log was overwritten` : `before the ${session} log begins`;
+    return coverage ? [{ session, from: whole.from, to: timeOf(coverage.first), colour: "kernel", text }] : [];
+  }),
+  ...data.losses.map(({ session, from, to, where, count }) => (
+    { session, from, to, colour: "alarm", text: `${count ? countText(count) : "some"} ${session} events lost (${where})` })),
+].filter((gap) => gap.to > gap.from || gap.colour === "alarm");
+
+/** @type {(brush: Brush, height: number) => void} */
+const paintAxis = (brush, height) => {
+  const least = brush.time(brush.left + TICK_SPACING) - brush.from;
+  const power = 10 ** Math.floor(Math.log10(least));
+  const step = power * ([1, 2, 5].find((factor) => power * factor >= least) ?? 10);
+  const first = Math.ceil((brush.from - origin) / step);
+  for (let tick = first; tick <= Math.min((brush.to - origin) / step, first + 100); tick++) {
+    const [x, text] = [Math.round(brush.x(origin + tick * step)), offsetText(tick * step, step)];
+    fillBox(brush, "line", [x, AXIS_HEIGHT - 5, 1, height], 0.7);
+    const start = Math.min(x - textWidth(brush, text) / 2, brush.right - textWidth(brush, text));
+    writeText(brush, text, { x: start, y: AXIS_HEIGHT - 13, room: TICK_SPACING, colour: "faint" });
+  }
+  const caption = data.has_firing ? "from the firing" : "from the start";
+  writeText(brush, caption, { x: 8, y: AXIS_HEIGHT - 13, room: brush.left - 40, colour: "faint" });
+};
+
+/** @type {(brush: Brush, track: Track, top: number, captioned: Set<object>) => void} */
+const paintGaps = (brush, track, top, captioned) => {
+  for (const gap of gaps.filter(({ session, from, to }) => session === track.session && to >= brush.from && from <= brush.to)) {
+    const left = clampedX(brush, gap.from);
+    const width = Math.max(clampedX(brush, gap.to) - left, gap.colour === "alarm" ? 3 : 0);
+    hatch(brush, gap.colour, [left, top, width, track.height]);
+    if (captioned.has(gap) || width < textWidth(brush, gap.text) + 12) continue;
+    captioned.add(gap);
+    writeText(brush, gap.text, { x: left + 6, y: top + 11, room: width, colour: gap.colour === "alarm" ? "alarm" : "faint" });
+  }
+};
+
+/** @type {(brush: Brush, track: Track, top: number) => void} */
+const paintLabel = (brush, { label, height, isHeading, paint }, top) => {
+  if (isHeading) fillBox(brush, paint ? "line" : "band", [0, top, brush.right, paint ? 1 : height]);
+  const [x, y] = [isHeading ? 8 : 18, top + Math.min(height, 24) / 2 + 0.5];
+  const room = (paint ? brush.left : brush.right) - x - 8;
+  writeText(brush, label, { x, y, room, colour: isHeading ? "ink" : "faint", isBold: isHeading && !paint });
+};
+
+/** @type {(brush: Brush, height: number) => void} */
+const paintFirings = (brush, height) => {
+  const label = summary.kind === "trigger" || summary.kind === "test" ? "Rule fired" : "Saved";
+  const width = textWidth(brush, label) + 18;
+  for (const time of firingTimes.filter((each) => each >= brush.from && each <= brush.to)) {
+    const x = Math.round(brush.x(time));
+    fillBox(brush, "alarm", [x - 1, AXIS_HEIGHT - 5, time ? 1 : 2, height], time ? 0.5 : 0.8);
+    if (time) continue;
+    const left = Math.min(x - width / 2, brush.right - width);
+    fillBox(brush, "alarm", [left, 0, width, 18]);
+    writeText(brush, label, { x: left + 6, y: 9.5, room: width, colour: "alarm-ink", isBold: true });
+  }
+};
+
+/** @type {(brush: Brush, range: TimeRange, colour: string, opacity: number, height: number) => void} */
+const paintBand = (brush, { from, to }, colour, opacity, height) => {
+  const left = clampedX(brush, from);
+  if (to >= brush.from && from <= brush.to) fillBox(brush, colour, [left, AXIS_HEIGHT, Math.max(clampedX(brush, to) - left, 2), height], opacity);
+};
+
+/** @param {HTMLCanvasElement} canvas @param {Track[]} tracks */
+export function paintScene(canvas, tracks) {
+  const height = tracks.reduce((sum, track) => sum + track.height, AXIS_HEIGHT + 4);
+  const brush = makeBrush(canvas, height, view);
+  const captioned = new Set();
+  paintAxis(brush, height);
+  if (subjectSpan) paintBand(brush, { from: subjectSpan.start, to: subjectSpan.end }, "alarm", 0.05, height);
+  if (view.selected) paintBand(brush, view.selected, "link", view.selected.to > view.selected.from ? 0.1 : 0.6, height);
+  paintFirings(brush, height);
+  tracks.reduce((top, track) => {
+    paintLabel(brush, track, top);
+    clipped(brush, [brush.left, top, brush.right - brush.left, track.height], () => {
+      paintGaps(brush, track, top, captioned);
+      track.paint?.(brush, top);
+    });
+    return top + track.height;
+  }, AXIS_HEIGHT);
+  return brush;
+}

@@ -1,0 +1,116 @@
+"""Sources that need a machine to themselves: exits machine-wide, an OOM kill, CPU quotas and a slow disk."""
+
+import json
+import statistics
+
+import pytest
+
+from harness.firings import reasons, replayed
+from harness.guest import Guest
+from harness.program import BUILD, PROGRAM, dump
+
+pytestmark = pytest.mark.slow
+
+VICTIM = BUILD / "tests" / "apps" / "victim" / "victim"
+HELPERS = """
+export FLIGHTREC_DIR=/tmp/agent
+record() {
+    flightrec run -s kernel.size=2MB -s user.size=2MB -s snapshots.min_free=0 -s snapshots.after=0 \\
+        -s triggers.timeout=30s "$@" 2>>/out/log &
+    wait_for sh -c 'flightrec status; [ $? != 3 ]'
+}
+logged() { [ "$(grep -c "$1" /out/log)" -ge "$2" ]; }
+saved() { ls -d $FLIGHTREC_DIR/snapshots/*$1; }
+keep() { flightrec stop; mv $FLIGHTREC_DIR/snapshots /out/$1; }
+trap '[ $? = 0 ] || cat /out/log' EXIT
+"""
+
+
+def test_each_way_to_end_is_told_once_and_only_crashes_are_saved(scratch):
+    ways = {"ok": "ok 0", "error": "error 3", "terminated": "killed 15", "graceful": "ok 0", "killed": "killed 9"}
+    ways |= {"outlived": "error 4", "segfault": "crash 11", "hog": "oom 9"}
+    script = f"""
+    echo +memory > /sys/fs/cgroup/cgroup.subtree_control
+    mkdir /sys/fs/cgroup/small
+    echo 30M > /sys/fs/cgroup/small/memory.max
+    record crash --target victim -s snapshots.cooldown=0 -e '
+        on("process.start"):each(function(e) print("started " .. e.pid) end)
+        on("process.exit"):each(function(e) print("ended " .. e.pid .. " " .. e.cause .. " " ..
+            tostring(e.code or e.signal)) end)'
+    for way in {" ".join(ways)}; do
+        [ $way != hog ] || wait_for saved crash
+        sh -c 'echo $$ >> /out/pids; echo $$ > /sys/fs/cgroup/small/cgroup.procs; exec victim $0' $way || true
+    done
+    wait_for logged ended {len(ways)}
+    keep crashes
+    """
+    out = Guest(scratch, programs=[PROGRAM, VICTIM]).run(HELPERS + script)
+    pids, log = (out / "pids").read_text().split(), (out / "log").read_text().splitlines()
+
+    def told(word):
+        return sorted(line.split(f"{word} ")[1] for line in log if f"{word} " in line and "ended:" not in line)
+
+    assert told("started") == sorted(pids)
+    assert told("ended") == sorted(f"{pid} {ending}" for pid, ending in zip(pids, ways.values()))
+    crashed, starved = sorted((out / "crashes").iterdir())
+    assert reasons(crashed) == [f"victim (pid {pids[-2]}) ended: crash"]
+    assert reasons(starved) == [f"victim (pid {pids[-1]}) ended: oom"]
+    assert dump(starved, "--event", "kernel/oom:mark_victim")
+    assert dump(starved, "--event", "kernel/sched:sched_process_exec", "--pid", pids[-1])
+
+
+def test_cpu_is_measured_against_the_quota_of_either_cgroup_version(scratch):
+    script = """
+    measure() {
+        victim spin &
+        spinner=$!
+        echo $spinner > $1/cgroup.procs
+        record high-cpu --set hold=1s --pid $spinner -s kernel.enabled=no
+        wait_for saved high-cpu
+        keep $2
+        kill $spinner
+    }
+    mkdir /tmp/cpu
+    mount -t cgroup -o cpu none /tmp/cpu
+    mkdir /tmp/cpu/half
+    echo 25000 > /tmp/cpu/half/cpu.cfs_quota_us
+    measure /tmp/cpu/half 1
+    wait_for rmdir /tmp/cpu/half
+    sleep 1
+    umount /tmp/cpu
+
+    wait_for sh -c 'echo +cpu > /sys/fs/cgroup/cgroup.subtree_control'
+    mkdir -p /sys/fs/cgroup/pod/app
+    echo 50000 100000 > /sys/fs/cgroup/pod/cpu.max
+    measure /sys/fs/cgroup/pod/app 2
+    """
+    out = Guest(scratch, programs=[PROGRAM, VICTIM]).run(HELPERS + script)
+    for version in "12":
+        (snapshot,) = (out / version).iterdir()
+        high = [value for value in map(float, replayed(snapshot, 'metric("process.cpu")', "{value}")) if value > 90]
+        assert statistics.median(high) < 125
+
+
+@pytest.mark.parametrize("choice", ["--target dd", ""], ids=["target", "machine"])
+def test_slow_disk_fires_on_a_throttled_write_and_on_nothing_else(scratch, choice):
+    script = f"""
+    export FLIGHTREC_DIR=/disk/agent
+    record slow-disk --set limit=1500ms {choice} -s agent.ring_dir=/tmp/rings -s snapshots.cooldown=0
+    dd if=/dev/vdb of=/dev/null bs=4k count=50 iflag=direct
+    head -c 600000 /dev/urandom | od -x | sed 's|.*|{{"provider":"a","event":"b","fields":{{"c":"&"}}}}|' |
+        head -n 8000 | flightrec emit -
+    flightrec snapshot
+    sleep 2
+    flightrec status --json > /out/healthy.json
+    dd if=/dev/zero of=/disk/big bs=512k count=3 oflag=direct
+    wait_for saved slow-disk
+    flightrec stop
+    cp -r $FLIGHTREC_DIR/snapshots /out
+    """
+    guest = Guest(scratch, programs=[PROGRAM], disk="64M", throttle={"bps-write": 300_000})
+    out = guest.run(HELPERS + script)
+    (rule,) = json.loads((out / "healthy.json").read_text())["rules"]
+    assert rule["seen"] >= 50 and rule["fired"] == 0
+    snapshot = min((out / "snapshots").glob("*slow-disk*"))
+    assert "by dd took longer than 1500ms" in reasons(snapshot)[0]
+    assert replayed(snapshot, 'span("disk.io", { op = "read", process = "dd" })', "{bytes}").count("4096") >= 50

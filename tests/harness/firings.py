@@ -1,0 +1,25 @@
+"""What rules made of a run: the reasons in its snapshots, and what a source gives when a log is replayed."""
+
+from harness.program import flightrec, json_lines, manifest, wait_until
+
+
+def run_recipe(processes, name, *arguments, params=None, **options):
+    settings = [word for pair in (params or {}).items() for word in ("--set", "%s=%s" % pair)]
+    return processes.agent(name, *settings, *arguments, **options)
+
+
+def reasons(snapshot):
+    return [firing["reason"] for firing in manifest(snapshot)["firings"]]
+
+
+def assert_silent_after(agent, rule, seen):
+    """Waits until the rule has seen this many events, which must not have fired it."""
+    wait_until(lambda: agent.rule(rule)["seen"] >= seen, f"{rule} to see {seen} events")
+    assert agent.rule(rule)["fired"] == 0, agent.log()
+
+
+def replayed(log, source, template, *arguments):
+    """The template, filled in for each event that the Lua expression gives."""
+    script = f'{source}:snapshot({{ reason = "{template}", cooldown = "0", max = "unlimited" }})'
+    result = flightrec("replay", "--json", "-e", script, "--from", log, *arguments)
+    return [firing["reason"] for firing in json_lines(result.stdout)]

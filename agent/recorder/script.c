@@ -13,6 +13,16 @@
 #define HEALTHY_LIFE (5 * MINUTE) /* After this long, a failure is a new matter. */
 #define SMALLEST_QUEUE (4 * MEGABYTE)
 
+static size_t queue_limit_of(const struct settings *settings)
+{
+    return (size_t)GREATER(SMALLEST_QUEUE, settings->triggers.memory / 2);
+}
+
+uint64_t script_worst_memory(const struct settings *settings)
+{
+    return settings->triggers.memory + 2 * (uint64_t)queue_limit_of(settings);
+}
+
 static void free_script(uv_handle_t *timer)
 {
     struct script *script = timer->data;
@@ -36,7 +46,7 @@ struct script *script_create(const struct script_host *host, const struct script
     script->host = host;
     script->source = (struct script_source){source->origin, text_copy(source->label), text_copy(source->stem),
                                             text_copy(source->text)};
-    script->queue_limit = (size_t)GREATER(SMALLEST_QUEUE, host->settings->triggers.memory / 2);
+    script->queue_limit = queue_limit_of(host->settings);
     script->finish.time = script->restart_at = TIME_NEVER;
     script->barrier.time = script->taken_over_at = INT64_MIN;
     uv_timer_init(host->loop, &script->timer);

@@ -39,6 +39,9 @@ struct script_host {
     bool (*is_target)(void *context, const struct event *event);
 };
 
+/* The most that one script can take: its Lua heap, and its queue in the agent and in the worker. */
+uint64_t script_worst_memory(const struct settings *settings);
+
 /* Starts the worker, and copies the source. The host outlives the script. */
 bool script_start(const struct script_host *host, const struct script_source *source, struct script **out,
                   struct error *err);
@@ -82,6 +85,8 @@ void script_finish(struct script *script, int64_t time, void (*done)(void *conte
 
 /* Appends an object for each rule (name, seen, fired, suppressed, dropped) and a sentence for each fault. */
 void script_status(struct script *script, json_t *rules, struct string_list *problems);
+/* Whether a handler has raised an error, or a worker has stopped. */
+bool script_has_faults(const struct script *script);
 /* The worker's pid, or 0 between restarts. */
 uint32_t script_worker_pid(const struct script *script);
 /* Asks the worker for each rule's counts and nearest miss. `catalog` is router_catalog's, so that a provider never

@@ -52,6 +52,14 @@ void script_status(struct script *script, json_t *rules, struct string_list *pro
     add_problems(script, problems);
 }
 
+bool script_has_faults(const struct script *script)
+{
+    for (size_t i = 0; i < script->rule_count; i++)
+        if (script->rules[i].last_error)
+            return true;
+    return script->failures > 0;
+}
+
 static void copy_member(json_t *to, const json_t *from, const char *key)
 {
     json_t *member = json_object_get(from, key);

@@ -44,7 +44,7 @@ def test_each_call_of_a_snapshot_may_fail(processes, scratch, call, effect):
             assert numbers_in(result.stdout.strip())[-1] == 1500
         else:
             failures += 1
-            assert "i/o error" in result.stderr
+            assert "i/o error" in result.stderr or "Input/output error" in result.stderr
             assert in_order(agent.folder) == [old]
         if not disk.has_struck():
             break
@@ -161,8 +161,8 @@ def fill(path):
 
 
 def test_a_full_disk(processes, scratch):
-    with small_disk(scratch / "disk", "8m") as disk:
-        agent = processes.agent("-s", "user.size=1MB", "-e", 'on("mark"):snapshot({cooldown="0"})', folder="disk/agent")
+    with small_disk(scratch / "agent", "8m") as disk:
+        agent = processes.agent("-s", "user.size=1MB", "-e", 'on("mark"):snapshot({cooldown="0"})')
         emit_numbers(agent, range(1, 101))
         old = agent.snapshot()
         fill(disk / "filler")
@@ -184,8 +184,8 @@ def test_a_full_disk(processes, scratch):
 
 
 def test_nothing_is_written_below_the_floor(processes, scratch):
-    with small_disk(scratch / "disk", "8m"):
-        agent = processes.agent("-s", "user.size=1MB", "-s", "snapshots.min_free=4MB", folder="disk/agent")
+    with small_disk(scratch / "agent", "8m"):
+        agent = processes.agent("-s", "user.size=1MB", "-s", "snapshots.min_free=4MB")
         emit_numbers(agent, range(1, 3001), padding=500)
         results = [agent.ask("snapshot", status=None) for _ in range(4)]
         assert [result.returncode for result in results[:2] + results[3:]] == [0, 0, 1]
@@ -197,8 +197,8 @@ def test_nothing_is_written_below_the_floor(processes, scratch):
 
 
 def test_a_ring_that_does_not_fit_is_refused_with_advice(processes, scratch):
-    with small_disk(scratch / "disk", "2m"):
-        agent = processes.agent(folder="disk/agent", ready=False)
+    with small_disk(scratch / "agent", "2m"):
+        agent = processes.agent(ready=False)
         assert agent.wait() == 1
         assert "user.size" in agent.log() and "agent.ring_dir" in agent.log()
         assert not list(agent.folder.glob("*.ring"))

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from harness.agent import unique_name
-from harness.firings import reasons, replayed
-from harness.program import dump, require_tracefs, wait_until
+from harness.firings import replayed
+from harness.program import wait_until
 
 SEGFAULT = "import ctypes, resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); ctypes.string_at(8)"
 REPORT_EXITS = 'on("process.exit"):each(function(e) print(("exit %s %s %s;"):format(e.cause, e.code, e.signal)) end)'
@@ -44,14 +44,3 @@ def test_a_target_is_followed_over_restarts_by_its_real_status(processes, scratc
         process.send_signal(number)
         wait_until(lambda: f"exit {ending};" in agent.log(), "the exit")
     assert len(replayed(agent.snapshot(), 'on("process.exit")', "{pid}")) == 2
-
-
-def test_a_short_lived_descendant_that_crashes_is_caught_through_the_kernel(processes):
-    require_tracefs()
-    script = '"$0" -c pass; "$0" -c "$1"; true'
-    agent = processes.agent("crash", command=["sh", "-c", script, sys.executable, SEGFAULT], kernel=True, ready=False)
-    assert agent.wait() == 0
-    (snapshot,) = agent.snapshots()
-    (reason,) = reasons(snapshot)
-    assert reason.startswith("python") and reason.endswith("ended: crash")
-    assert 11 in [event["fields"]["sig"] for event in dump(snapshot, "--event", "kernel/signal:signal_deliver")]

@@ -18,7 +18,9 @@ def shop(processes):
 
 
 def watch(processes, shop, recipe, kernel=False, **params):
-    agent = run_recipe(processes, recipe, "--pid", shop.pid, params=params, kernel=kernel)
+    # The group "disk" cannot be held to one process, so it stays off on this machine.
+    choice = ["--pid", shop.pid, "-s", "kernel.events=process"]
+    agent = run_recipe(processes, recipe, *choice, params=params, kernel=kernel)
     agent.wait_attached(shop.pid)
     return agent
 

@@ -43,6 +43,10 @@ def test_each_way_to_end_is_told_once_and_only_crashes_are_saved(scratch):
     done
     wait_for logged ended {len(ways)}
     keep crashes
+
+    flightrec run crash -s kernel.size=2MB -s user.size=2MB -s snapshots.min_free=0 -s snapshots.cooldown=0 \\
+        -s triggers.timeout=30s -- sh -c 'for way in ok terminated killed segfault error; do victim $way; done; true'
+    mv $FLIGHTREC_DIR/snapshots /out/descendants
     """
     out = Guest(scratch, programs=[PROGRAM, VICTIM]).run(HELPERS + script)
     pids, log = (out / "pids").read_text().split(), (out / "log").read_text().splitlines()
@@ -57,6 +61,8 @@ def test_each_way_to_end_is_told_once_and_only_crashes_are_saved(scratch):
     assert reasons(starved) == [f"victim (pid {pids[-1]}) ended: oom"]
     assert dump(starved, "--event", "kernel/oom:mark_victim")
     assert dump(starved, "--event", "kernel/sched:sched_process_exec", "--pid", pids[-1])
+    (descendant,) = (out / "descendants").iterdir()
+    assert replayed(descendant, 'on("process.crash")', "{process} {signal}") == ["victim 11"]
 
 
 def test_cpu_is_measured_against_the_quota_of_either_cgroup_version(scratch):

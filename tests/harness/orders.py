@@ -101,13 +101,17 @@ def reference_read(path, stacks=False):
     return lines[:-1], lines[-1]["lost"]
 
 
-def dotnet_trace(*arguments):
-    """Runs Microsoft's dotnet-trace and returns what it printed."""
+def dotnet_trace_command():
     with cached(f"dotnet-trace-{DOTNET_TRACE_VERSION}") as (folder, empty):
         if empty:
             options = ["--tool-path", folder, "--version", DOTNET_TRACE_VERSION]
             run_tool(require_tool("dotnet"), "tool", "install", "dotnet-trace", *options)
-    return run_tool("dotnet", next(folder.glob(".store/**/dotnet-trace.dll")), *arguments)
+    return ["dotnet", next(folder.glob(".store/**/dotnet-trace.dll"))]
+
+
+def dotnet_trace(*arguments):
+    """Runs Microsoft's dotnet-trace and returns what it printed."""
+    return run_tool(*dotnet_trace_command(), *arguments)
 
 
 def eventpipe_sessions(pid):

@@ -6,8 +6,8 @@ using Microsoft.Diagnostics.Tracing.Etlx;
 namespace ReferenceReader;
 
 /// <summary>
-/// Reads a .nettrace file with Microsoft's TraceEvent: ReferenceReader FILE [--stacks].
-/// Prints a JSON line for each event, and then {"lost": N}.
+/// Reads a .nettrace file with Microsoft's TraceEvent: ReferenceReader FILE [--stacks | --count].
+/// Prints a JSON line for each event, and then {"lost": N}; or only how many there are.
 /// </summary>
 internal static class Program
 {
@@ -15,9 +15,23 @@ internal static class Program
 
     private static void Main(string[] arguments)
     {
+        if (arguments.Contains("--count"))
+        {
+            Console.WriteLine(Count(arguments[0]));
+            return;
+        }
         int lost = arguments.Contains("--stacks") ? ReadWithStacks(arguments[0]) : Read(arguments[0]);
         Output.WriteLine(JsonSerializer.Serialize(new { lost }));
         Output.Flush();
+    }
+
+    private static long Count(string path)
+    {
+        long count = 0;
+        using var source = new EventPipeEventSource(path);
+        source.AllEvents += _ => count++;
+        source.Process();
+        return count;
     }
 
     private static int Read(string path)

@@ -1,0 +1,82 @@
+"""What a host feels of the agent: its idle cost, the delay to a firing, and a pause during a snapshot."""
+
+import random
+import statistics
+import time
+
+from bench.measure import ROUNDS, column, cpu_ns, family, interleave, memory_mb, number, report, stage
+from bench.tracers import GETPPID, Load, start_flightrec
+from harness.kernel import nanoseconds
+from harness.orders import start_orders
+from harness.program import dump
+
+IDLE_SECONDS = 15
+FIRINGS = 200
+
+
+def idle_cost():
+    def run(*scripts):
+        with stage() as processes:
+            orders = start_orders(processes)
+            sizes = ["-s", "kernel.size=128MB", "-s", "user.size=128MB"]
+            pids = family(processes.agent("--pid", orders.pid, *sizes, *scripts, kernel=True).process.pid)
+            time.sleep(4)  # New processes are looked at more often.
+            before = cpu_ns(*pids)
+            time.sleep(IDLE_SECONDS)
+            return (cpu_ns(*pids) - before) / IDLE_SECONDS / 1e7, memory_mb(pids, "Pss", "smaps_rollup")
+
+    samples = interleave({"no rule": run, "slow-request": lambda: run("slow-request")}, min(ROUNDS, 3))
+    report("Idle CPU in % of a core, with both sessions on one .NET process (aim: 0.1)", column(samples, 0))
+    report("Idle memory in MB, shared pages counted once (aim: 10)", column(samples, 1))
+
+
+def print_delays(name, agent, cause):
+    """The rule notes its event's time, and the agent stamps a note as it does a firing: on arrival."""
+    pace = random.Random(1)
+    for _ in range(FIRINGS):
+        cause()
+        time.sleep(pace.uniform(0.02, 0.13))
+    time.sleep(1)
+    notes = dump(agent.snapshot(), "--event", "flightrec/note")
+    delays = [(nanoseconds(note["time"]) - int(note["fields"]["text"])) / 1e6 for note in notes]
+    assert len(delays) == FIRINGS
+    percentiles = statistics.quantiles(delays, n=100, method="inclusive")
+    print(f"  {name:<34}{number(percentiles[49]):>10}{number(percentiles[98]):>10}", flush=True)
+
+
+def firing_delay():
+    rule = 'on("%s"):each(function(e) note(tostring(e.time)) end)'
+    print(f"\nMilliseconds from an event to its firing, p50 and p99 of {FIRINGS}")
+    with stage() as processes:
+        load = Load(processes)
+        agent = start_flightrec(processes, load, GETPPID, "-e", rule % f"kernel/{GETPPID}")
+        print_delays("kernel event (aim: 50)", agent, lambda: load.run("getppid 1"))
+    with stage() as processes:
+        orders = start_orders(processes)
+        agent = processes.agent("--pid", orders.pid, "-e", rule % "Acme-Orders/Tick", kernel=True)
+        print_delays("EventSource (aim: 100 + 250)", agent, lambda: orders.do("ticks 1"))
+    with stage() as processes:
+        agent = processes.agent("-e", rule % "App/Tick", kernel=True)
+        print_delays("emit", agent, lambda: agent.ask("emit", "App/Tick"))
+
+
+def snapshot_pause():
+    def longest_gap(stacks, takes_snapshot):
+        with stage() as processes:
+            orders = start_orders(processes)
+            options = ["--provider", "Acme-Orders", "-s", f"user.stacks={stacks}", "-s", "user.size=64MB"]
+            agent = processes.agent("--pid", orders.pid, *options, kernel=True)
+            orders.send("ticks 15000 5000")
+            time.sleep(1.5)
+            if takes_snapshot:
+                agent.snapshot()
+            orders.wait_done()
+            times = [nanoseconds(each["time"]) for each in dump(agent.snapshot(), "--event", "Acme-Orders/Tick")][5000:]
+            return max(later - earlier for earlier, later in zip(times, times[1:])) / 1e6
+
+    contestants = {
+        "no snapshot": lambda: longest_gap("no", False),
+        "a snapshot": lambda: longest_gap("no", True),
+        "a snapshot with method rundown": lambda: longest_gap("yes", True),
+    }
+    report("Longest ms between the events of a thread that writes 5,000 a second", interleave(contestants))

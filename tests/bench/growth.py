@@ -1,0 +1,77 @@
+"""Ten times the ring, the rules, the processes and the live keys."""
+
+import json
+import time
+
+from bench.kernel import timed
+from bench.measure import ROUNDS, column, cpu_ns, family, interleave, memory_mb, report, stage
+from bench.tracers import DRAIN_SECONDS, GETPPID, Load, assert_nothing_lost, start_flightrec
+from harness.agent import unique_name
+from harness.dotnet import renamed_app
+from harness.orders import Orders
+from harness.program import wait_until
+
+
+def ring(megabytes):
+    with stage() as processes:
+        load = Load(processes)
+        agent = start_flightrec(processes, load, GETPPID, size=f"{megabytes}MB")
+        load.run(f"getppid {megabytes * 55_000}")
+        return timed(agent.snapshot)[0], memory_mb(family(agent.process.pid))
+
+
+def rules(count):
+    script = "\n".join(f'on("kernel/{GETPPID}", {{ __syscall_nr = {-n} }}):snapshot()' for n in range(1, count + 1))
+    with stage() as processes:
+        load = Load(processes)
+        agent = start_flightrec(processes, load, GETPPID, "-e", script)
+        used = load.cpu_during("getppid 500000 250000", agent.process.pid)
+        assert_nothing_lost(agent)
+        return used / 1e6, memory_mb(family(agent.process.pid))
+
+
+def attached(count):
+    with stage() as processes:
+        name = unique_name("Orders")
+        program = renamed_app("Orders", name, processes.scratch)
+        apps = [Orders(processes.start("dotnet", program)) for _ in range(count)]
+        rule = 'on("Acme-Orders/Tick", { n = -1 }):snapshot()'
+        agent = processes.agent("--target", name, "-s", "agent.max_processes=20", "-e", rule)
+        wait_until(lambda: len(agent.status()["processes"]) == count, "every attachment")
+        pids = family(agent.process.pid)
+        before = cpu_ns(*pids)
+        for app in apps:
+            app.send("ticks 30000 10000")
+        for app in apps:
+            app.wait_done()
+            app.process.stdin.close()
+        time.sleep(DRAIN_SECONDS)
+        assert assert_nothing_lost(agent)["rules"][0]["seen"] == 30000 * count
+        return (cpu_ns(*pids) - before) / 1e6, memory_mb(pids)
+
+
+def keys(count):
+    rule = 'span({ start = "App/Start", stop = "App/Stop", key = "id" }):slower("1h"):snapshot()'
+    with stage() as processes:
+        agent = processes.agent("-e", rule)
+        pids = family(agent.process.pid)
+        before = cpu_ns(*pids)
+        for first in range(0, count, 5000):
+            starts = ({"provider": "App", "event": "Start", "fields": {"id": n}} for n in range(first, first + 5000))
+            agent.ask("emit", "-", input="\n".join(map(json.dumps, starts)))
+        wait_until(lambda: agent.rule("inline")["seen"] == count, "every start")
+        assert assert_nothing_lost(agent)["healthy"]
+        return (cpu_ns(*pids) - before) / 1e6, memory_mb(pids)
+
+
+def growth():
+    for measure, small, unit, work, memory_bound in (
+        (ring, 32, "MB of ring", "Wall ms for a snapshot", 1.25),
+        (rules, 10, "rules", "CPU ms for 500,000 events", 10),
+        (attached, 2, "processes", "CPU ms for 30,000 events from each process", 10),
+        (keys, 10_000, "live keys", "CPU ms to open the spans", 10),
+    ):
+        few, many = f"{small:,} {unit}", f"{10 * small:,} {unit}"
+        samples = interleave({few: lambda: measure(small), many: lambda: measure(10 * small)}, min(ROUNDS, 3))
+        report(work, column(samples, 0), (many, "<=", 10, few))
+        report("Peak resident MB in the same runs", column(samples, 1), (many, "<=", memory_bound, few))

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/help.h"
 #include <stdlib.h>
+#include <uv.h>
 
 enum shared_index {
     SHARED_SCRIPT,
@@ -179,7 +180,9 @@ static bool check_operands(const struct invocation *invocation, struct error *er
 static bool load_settings(struct parser *parser, struct error *err)
 {
     struct invocation *invocation = parser->invocation;
-    const char *dir = parser->dir ? parser->dir : getenv("FLIGHTREC_DIR");
+    char inherited[4096]; /* Through libuv, which gives UTF-8 on Windows too. */
+    size_t size = sizeof inherited;
+    const char *dir = parser->dir || uv_os_getenv("FLIGHTREC_DIR", inherited, &size) != 0 ? parser->dir : inherited;
     for (size_t i = 0; !parser->dir && i < invocation->overrides.count; i++)
         if (glob_match("agent.dir=*", invocation->overrides.items[i]))
             dir = NULL;

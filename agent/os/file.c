@@ -68,7 +68,7 @@ bool file_open(const char *path, enum file_mode mode, struct file *out, struct e
         return error_no_memory(err);
     uv_fs_t request;
     int flags = mode_flags[mode] | (mode == FILE_MODE_READ ? 0 : platform_no_follow_flag);
-    int descriptor = uv_fs_open(NULL, &request, path, flags, 0600, NULL);
+    int descriptor = uv_fs_open(NULL, &request, path_for_system(path), flags, 0600, NULL);
     if (!conclude(&request, descriptor, mode == FILE_MODE_READ ? "opening" : "creating", path, err)) {
         free(copy);
         return false;
@@ -172,7 +172,7 @@ bool file_describe(struct file *file, struct file_info *out, struct error *err)
 bool path_describe(const char *path, struct file_info *out, struct error *err)
 {
     uv_fs_t request;
-    return conclude_stat(&request, uv_fs_stat(NULL, &request, path, NULL), path, out, err);
+    return conclude_stat(&request, uv_fs_stat(NULL, &request, path_for_system(path), NULL), path, out, err);
 }
 
 bool file_read_whole(const char *path, size_t limit, struct buffer *out, struct error *err)
@@ -232,7 +232,8 @@ bool path_exists(const char *path)
 bool path_rename(const char *from, const char *to, struct error *err)
 {
     uv_fs_t request;
-    return conclude(&request, uv_fs_rename(NULL, &request, from, to, NULL), "renaming", from, err);
+    return conclude(&request, uv_fs_rename(NULL, &request, path_for_system(from), path_for_system(to), NULL),
+                    "renaming", from, err);
 }
 
 static bool remove_entries(const char *folder, struct error *err)
@@ -252,12 +253,13 @@ bool path_remove(const char *path, struct error *err)
 {
     uv_fs_t request;
     struct file_info info = {0};
-    int status = uv_fs_lstat(NULL, &request, path, NULL);
+    int status = uv_fs_lstat(NULL, &request, path_for_system(path), NULL);
     if (!conclude_stat(&request, status, path, &info, status == UV_ENOENT ? NULL : err))
         return status == UV_ENOENT;
     if (info.is_folder && !remove_entries(path, err))
         return false;
-    status = info.is_folder ? uv_fs_rmdir(NULL, &request, path, NULL) : uv_fs_unlink(NULL, &request, path, NULL);
+    status = info.is_folder ? uv_fs_rmdir(NULL, &request, path_for_system(path), NULL)
+                            : uv_fs_unlink(NULL, &request, path_for_system(path), NULL);
     return conclude(&request, status == UV_ENOENT ? 0 : status, "removing", path, err);
 }
 
@@ -272,7 +274,7 @@ bool folder_create(const char *path, struct error *err)
     if (!ok)
         return false;
     uv_fs_t request;
-    int status = uv_fs_mkdir(NULL, &request, path, 0700, NULL);
+    int status = uv_fs_mkdir(NULL, &request, path_for_system(path), 0700, NULL);
     return conclude(&request, status == UV_EEXIST ? 0 : status, "creating the folder", path, err);
 }
 
@@ -280,7 +282,7 @@ bool folder_list(const char *path, struct string_list *names, struct error *err)
 {
     uv_fs_t request;
     uv_dirent_t entry;
-    int status = uv_fs_scandir(NULL, &request, path, 0, NULL);
+    int status = uv_fs_scandir(NULL, &request, path_for_system(path), 0, NULL);
     while (status >= 0 && uv_fs_scandir_next(&request, &entry) == 0)
         if (!string_list_add(names, entry.name))
             status = UV_ENOMEM;
@@ -291,7 +293,7 @@ bool folder_list(const char *path, struct string_list *names, struct error *err)
 bool folder_free_space(const char *path, uint64_t *bytes, struct error *err)
 {
     uv_fs_t request;
-    int status = uv_fs_statfs(NULL, &request, path, NULL);
+    int status = uv_fs_statfs(NULL, &request, path_for_system(path), NULL);
     if (status >= 0) {
         const uv_statfs_t *disk = request.ptr;
         *bytes = disk->f_bavail * disk->f_bsize;

@@ -16,7 +16,7 @@ char *path_join(const char *folder, const char *name)
 char *path_resolve(const char *path, struct error *err)
 {
     uv_fs_t request;
-    int status = uv_fs_realpath(NULL, &request, path, NULL);
+    int status = uv_fs_realpath(NULL, &request, path_for_system(path), NULL);
     char *resolved = status >= 0 ? text_copy(request.ptr) : NULL;
     uv_fs_req_cleanup(&request);
     if (!resolved)

@@ -11,6 +11,8 @@ bool platform_is_privileged(void); /* Root, or an elevated administrator. */
 
 bool path_is_separator(char character);
 bool path_is_absolute(const char *path);
+/* The spelling to hand to libuv: on Windows a long path needs a prefix. A thread's last two results stay valid. */
+const char *path_for_system(const char *path);
 
 /* The default for agent.dir, as a new string. */
 char *platform_state_folder(struct error *err);

@@ -23,7 +23,7 @@ struct inspector {
     bool (*estimate)(const struct session_plan *plan, struct session_cost *cost, struct error *err);
     void (*diagnose)(const struct session_plan *plan, struct diagnosis *diagnosis);
     /* Appends an object for each trace session on the machine, whoever made it: "name", "kind", "ours" (this
-     * folder's), "memory" and "lost" at least. */
+     * folder's), "memory" and "lost" at least; a "detail" is printed on a line of its own. */
     bool (*survey)(const struct session_plan *plan, json_t *sessions, struct error *err);
     /* Removes what a dead agent of this folder left in the system, and names each thing. The folder is locked.
      * History that the next start would recover is kept. */

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "source/gauges.h"
 
+#include "os/platform.h"
 #include <stdlib.h>
 #include <uv.h>
 
@@ -51,7 +52,7 @@ static bool excerpts_agree(const struct excerpt *a, const struct excerpt *b)
 static bool open_descriptor(struct log_file *log, struct error *err)
 {
     uv_fs_t request;
-    int descriptor = uv_fs_open(NULL, &request, log->path, UV_FS_O_RDONLY | UV_FS_O_NONBLOCK, 0, NULL);
+    int descriptor = uv_fs_open(NULL, &request, path_for_system(log->path), UV_FS_O_RDONLY | UV_FS_O_NONBLOCK, 0, NULL);
     uv_fs_req_cleanup(&request);
     if (descriptor < 0)
         return error_from_uv(err, descriptor, "opening %s", log->path);

@@ -62,7 +62,7 @@ static bool may_write_in(const char *folder, struct error *err)
     if (!info.is_folder)
         return error_set(err, CAUSE_FAILED, "%s is not a folder", folder);
     uv_fs_t request;
-    int status = uv_fs_access(NULL, &request, folder, MAY_WRITE, NULL);
+    int status = uv_fs_access(NULL, &request, path_for_system(folder), MAY_WRITE, NULL);
     uv_fs_req_cleanup(&request);
     return status == 0 || error_from_uv(err, status, "writing in %s", folder);
 }

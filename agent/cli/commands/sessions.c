@@ -17,11 +17,14 @@ static void print_table(const json_t *sessions)
     json_array_foreach (sessions, index, session)
         width = GREATER(width, (int)strlen(json_text_of(session, "name")));
     output_line("%-*s  %-10s %-4s %8s %9s %12s", width, "NAME", "KIND", "OURS", "BUFFERS", "MEMORY", "LOST");
-    json_array_foreach (sessions, index, session)
+    json_array_foreach (sessions, index, session) {
         output_line("%-*s  %-10s %-4s %8s %9s %12s", width, json_text_of(session, "name"),
                     json_text_of(session, "kind"), json_is_true(json_object_get(session, "ours")) ? "yes" : "no",
                     amount(session, "buffers", count_text).text, amount(session, "memory", size_text).text,
                     amount(session, "lost", count_text).text);
+        if (json_text_of(session, "detail")[0])
+            output_line("    %s", json_text_of(session, "detail"));
+    }
 }
 
 /* One back end's failure does not hide what the others can tell. */

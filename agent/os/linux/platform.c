@@ -33,6 +33,11 @@ bool path_is_separator(char character)
     return character == '/';
 }
 
+const char *path_for_system(const char *path)
+{
+    return path;
+}
+
 bool path_is_absolute(const char *path)
 {
     return path[0] == '/';

@@ -26,3 +26,5 @@ bool win32_enable_privilege(const wchar_t *name);
 
 /* Appends an argument to a command line, quoted so that the C runtime reads it back unchanged. */
 void command_line_append(struct buffer *line, const char *argument);
+/* A new command line for the NULL-ended arguments, or NULL. */
+wchar_t *command_line_make(char *const *argv);

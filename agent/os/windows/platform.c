@@ -1,0 +1,177 @@
+#include "os/platform.h"
+
+#include "base/array.h"
+#include "base/text.h"
+#include "os/windows/security.h"
+#include <aclapi.h>
+#include <ctype.h>
+#include <fcntl.h>
+#include <io.h>
+#include <shellapi.h>
+#include <shlobj.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <uv.h>
+
+const enum platform this_platform = PLATFORM_WINDOWS;
+/* Making a link takes a privilege here, and the folders that the agent writes to are closed to others. */
+const int platform_no_follow_flag = 0;
+
+static struct string_list arguments;
+static UINT console_code_page;
+
+static bool convert_arguments(int *argc, char ***argv, struct error *err)
+{
+    wchar_t **wide = CommandLineToArgvW(GetCommandLineW(), argc);
+    bool converted = wide != NULL;
+    for (int i = 0; converted && i < *argc; i++) {
+        char *text = text_from_wide(wide[i]);
+        converted = text && string_list_add(&arguments, text);
+        free(text);
+    }
+    LocalFree(wide);
+    *argv = arguments.items;
+    return converted || error_no_memory(err);
+}
+
+static void restore_console(void)
+{
+    fflush(NULL);
+    SetConsoleOutputCP(console_code_page);
+}
+
+static void prepare_console(void)
+{
+    console_code_page = GetConsoleOutputCP();
+    if (console_code_page && console_code_page != CP_UTF8 && SetConsoleOutputCP(CP_UTF8))
+        atexit(restore_console);
+    HANDLE output = GetStdHandle(STD_OUTPUT_HANDLE);
+    DWORD mode;
+    if (GetConsoleMode(output, &mode))
+        SetConsoleMode(output, mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
+}
+
+bool platform_start(int *argc, char ***argv, struct error *err)
+{
+    /* A library beside the program, in a downloads folder for instance, must not be loaded into an elevated agent. */
+    SetDefaultDllDirectories(LOAD_LIBRARY_SEARCH_SYSTEM32);
+    FILE *streams[] = {stdin, stdout, stderr};
+    for (size_t i = 0; i < COUNT_OF(streams); i++)
+        if (_fileno(streams[i]) >= 0) /* A service has none. */
+            _setmode(_fileno(streams[i]), _O_BINARY);
+    prepare_console();
+    return convert_arguments(argc, argv, err);
+}
+
+bool path_is_separator(char character)
+{
+    return character == '\\' || character == '/';
+}
+
+bool path_is_absolute(const char *path)
+{
+    return path_is_separator(path[0]) || (isalpha((unsigned char)path[0]) && path[1] == ':');
+}
+
+const char *path_for_system(const char *path)
+{
+    static _Thread_local char *results[2];
+    static _Thread_local size_t turn;
+    wchar_t *wide = wide_from_path(path);
+    char *prefixed = wide && wcsncmp(wide, L"\\\\?\\", 4) == 0 ? text_from_wide(wide) : NULL;
+    free(wide);
+    if (!prefixed)
+        return path;
+    turn = (turn + 1) % COUNT_OF(results);
+    free(results[turn]);
+    return results[turn] = prefixed;
+}
+
+char *platform_state_folder(struct error *err)
+{
+    wchar_t wide[MAX_PATH];
+    HRESULT result = SHGetFolderPathW(NULL, CSIDL_COMMON_APPDATA, NULL, SHGFP_TYPE_CURRENT, wide);
+    if (FAILED(result)) {
+        error_from_win32(err, (DWORD)result, "finding the ProgramData folder");
+        error_advise(err, "name a folder with --dir");
+        return NULL;
+    }
+    char *program_data = text_from_wide(wide);
+    char *folder = program_data ? text_format("%s\\flightrec", program_data) : NULL;
+    free(program_data);
+    if (!folder)
+        error_no_memory(err);
+    return folder;
+}
+
+static bool close_existing_folder(const char *path, wchar_t *wide, ACL *entries, struct error *err)
+{
+    if (!(GetFileAttributesW(wide) & FILE_ATTRIBUTE_DIRECTORY))
+        return error_set(err, CAUSE_EXISTS, "%s is not a folder; choose another with --dir", path);
+    if (!path_check_protected(path, err))
+        return error_advise(err, "name a folder that does not exist yet, and flightrec makes it private");
+    DWORD code =
+        SetNamedSecurityInfoW(wide, SE_FILE_OBJECT, DACL_SECURITY_INFORMATION | PROTECTED_DACL_SECURITY_INFORMATION,
+                              NULL, NULL, entries, NULL);
+    return code == ERROR_SUCCESS || error_from_win32(err, code, "making %s private", path);
+}
+
+static bool create_private(const char *path, wchar_t *wide, struct error *err)
+{
+    struct access_list list;
+    if (!access_list_make(AUDIENCE_ADMINISTRATORS, &list, err))
+        return false;
+    SECURITY_ATTRIBUTES attributes = {sizeof attributes, list.descriptor, FALSE};
+    DWORD code = CreateDirectoryW(wide, &attributes) ? ERROR_SUCCESS : GetLastError();
+    bool done = code == ERROR_SUCCESS;
+    if (code == ERROR_ALREADY_EXISTS)
+        done = close_existing_folder(path, wide, list.entries, err);
+    else if (!done)
+        error_from_win32(err, code, "creating %s", path);
+    access_list_free(&list);
+    return done;
+}
+
+bool folder_make_private(const char *path, struct error *err)
+{
+    char *parent = path_folder(path);
+    wchar_t *wide = wide_from_path(path);
+    bool done = parent && wide ? (path_exists(parent) || folder_create(parent, err)) && create_private(path, wide, err)
+                               : error_no_memory(err);
+    free(parent);
+    free(wide);
+    return done;
+}
+
+bool folder_sync(const char *path, struct error *err)
+{
+    wchar_t *wide = wide_from_path(path);
+    if (!wide)
+        return error_no_memory(err);
+    HANDLE folder = CreateFileW(wide, GENERIC_WRITE, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, NULL,
+                                OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS, NULL);
+    DWORD code = folder != INVALID_HANDLE_VALUE && FlushFileBuffers(folder) ? ERROR_SUCCESS : GetLastError();
+    handle_close(folder);
+    free(wide);
+    /* Some file systems cannot flush a folder, and a folder that we may only add to cannot be opened for it. */
+    if (code == ERROR_SUCCESS || code == ERROR_INVALID_FUNCTION || code == ERROR_NOT_SUPPORTED ||
+        code == ERROR_ACCESS_DENIED)
+        return true;
+    return error_from_win32(err, code, "syncing %s", path);
+}
+
+bool file_allocate(struct file *file, uint64_t size, struct error *err)
+{
+    /* Files are not sparse unless asked to be, so a longer file has its clusters. */
+    struct file_info info;
+    return file_describe(file, &info, err) && (info.size >= size || file_truncate(file, size, err));
+}
+
+bool file_lock(struct file *file, struct error *err)
+{
+    /* Windows' locks keep readers out, so the locked byte lies far past any content. */
+    OVERLAPPED position = {.OffsetHigh = INT32_MAX};
+    DWORD flags = LOCKFILE_EXCLUSIVE_LOCK | LOCKFILE_FAIL_IMMEDIATELY;
+    return LockFileEx(uv_get_osfhandle(file->descriptor), flags, 0, 1, 0, &position) ||
+           error_from_win32(err, GetLastError(), "locking %s", file->path);
+}

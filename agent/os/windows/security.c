@@ -1,0 +1,198 @@
+#include "os/windows/security.h"
+
+#include "base/array.h"
+#include "base/text.h"
+#include "os/platform.h"
+#include <aclapi.h>
+#include <sddl.h>
+#include <stdlib.h>
+
+#define CHANGING_RIGHTS                                                                                                \
+    (FILE_WRITE_DATA | FILE_APPEND_DATA | FILE_DELETE_CHILD | DELETE | WRITE_DAC | WRITE_OWNER | GENERIC_WRITE |       \
+     GENERIC_ALL)
+/* Windows' own servicing account, which owns the system's folders. */
+#define TRUSTED_INSTALLER "S-1-5-80-956008885-3418522649-1831038044-1853292631-2271478464"
+
+union sid_room {
+    SID sid;
+    uint8_t bytes[SECURITY_MAX_SID_SIZE];
+};
+
+struct sid_text {
+    char text[192];
+};
+
+static PSID well_known_sid(WELL_KNOWN_SID_TYPE type, union sid_room *room)
+{
+    DWORD size = sizeof *room;
+    return CreateWellKnownSid(type, NULL, room, &size) ? room : NULL;
+}
+
+/* "" when it cannot be spelt. */
+static struct sid_text sid_text(PSID sid)
+{
+    struct sid_text result = {{0}};
+    char *text;
+    if (ConvertSidToStringSidA(sid, &text)) {
+        text_put(result.text, sizeof result.text, text);
+        LocalFree(text);
+    }
+    return result;
+}
+
+static struct sid_text user_sid(void)
+{
+    struct {
+        TOKEN_USER user;
+        union sid_room room;
+    } answer;
+    DWORD size;
+    HANDLE token = NULL;
+    bool known = OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY, &token) &&
+                 GetTokenInformation(token, TokenUser, &answer, sizeof answer, &size);
+    handle_close(token);
+    return known ? sid_text(answer.user.User.Sid) : (struct sid_text){{0}};
+}
+
+bool platform_is_privileged(void)
+{
+    union sid_room room;
+    BOOL is_member = FALSE;
+    return CheckTokenMembership(NULL, well_known_sid(WinBuiltinAdministratorsSid, &room), &is_member) && is_member;
+}
+
+bool access_list_make(enum audience audience, struct access_list *out, struct error *err)
+{
+    *out = (struct access_list){0};
+    struct buffer text = {0};
+    buffer_append_text(&text, "D:P(A;OICI;GA;;;SY)(A;OICI;GA;;;BA)");
+    if (audience == AUDIENCE_TRUSTED || !platform_is_privileged())
+        buffer_printf(&text, "(A;OICI;GA;;;%s)", user_sid().text);
+    BOOL is_present, is_default;
+    bool made = ConvertStringSecurityDescriptorToSecurityDescriptorA(buffer_text(&text), SDDL_REVISION_1,
+                                                                     &out->descriptor, NULL) &&
+                GetSecurityDescriptorDacl(out->descriptor, &is_present, &out->entries, &is_default) && is_present;
+    if (!made) {
+        error_from_win32(err, GetLastError(), "making an access list");
+        access_list_free(out);
+    }
+    buffer_free(&text);
+    return made;
+}
+
+void access_list_free(struct access_list *list)
+{
+    LocalFree(list->descriptor);
+    *list = (struct access_list){0};
+}
+
+static bool is_trusted(PSID sid)
+{
+    struct sid_text text = sid_text(sid);
+    return IsWellKnownSid(sid, WinLocalSystemSid) || IsWellKnownSid(sid, WinBuiltinAdministratorsSid) ||
+           IsWellKnownSid(sid, WinCreatorOwnerSid) || IsWellKnownSid(sid, WinCreatorOwnerRightsSid) ||
+           strcmp(text.text, TRUSTED_INSTALLER) == 0 || (text.text[0] && strcmp(text.text, user_sid().text) == 0);
+}
+
+static PSID find_untrusted_writer(ACL *entries)
+{
+    for (DWORD i = 0; i < entries->AceCount; i++) {
+        void *found;
+        if (!GetAce(entries, i, &found))
+            continue;
+        ACCESS_ALLOWED_ACE *entry = found;
+        if (entry->Header.AceType == ACCESS_ALLOWED_ACE_TYPE && (entry->Mask & CHANGING_RIGHTS) &&
+            !is_trusted(&entry->SidStart))
+            return &entry->SidStart;
+    }
+    return NULL;
+}
+
+static bool refuse(const char *path, const char *relation, PSID account, struct error *err)
+{
+    wchar_t name[256], domain[256];
+    DWORD name_size = COUNT_OF(name), domain_size = COUNT_OF(domain);
+    SID_NAME_USE use;
+    char *known =
+        LookupAccountSidW(NULL, account, name, &name_size, domain, &domain_size, &use) ? text_from_wide(name) : NULL;
+    error_set(err, CAUSE_DENIED, "%s %s %s", path, relation, known ? known : sid_text(account).text);
+    free(known);
+    return false;
+}
+
+static bool check_access(const char *path, PSID owner, ACL *entries, struct error *err)
+{
+    if (!owner || !entries)
+        return error_set(err, CAUSE_DENIED, "%s has no access list, so anyone can write to it", path);
+    if (!is_trusted(owner))
+        return refuse(path, "belongs to", owner, err);
+    PSID writer = find_untrusted_writer(entries);
+    return !writer || refuse(path, "can be written by", writer, err);
+}
+
+bool path_check_protected(const char *path, struct error *err)
+{
+    wchar_t *wide = wide_from_path(path);
+    if (!wide)
+        return error_no_memory(err);
+    PSID owner = NULL;
+    ACL *entries = NULL;
+    PSECURITY_DESCRIPTOR descriptor = NULL;
+    DWORD code = GetNamedSecurityInfoW(wide, SE_FILE_OBJECT, OWNER_SECURITY_INFORMATION | DACL_SECURITY_INFORMATION,
+                                       &owner, NULL, &entries, NULL, &descriptor);
+    free(wide);
+    if (code != ERROR_SUCCESS)
+        return error_from_win32(err, code, "reading the access list of %s", path);
+    bool is_protected = check_access(path, owner, entries, err);
+    LocalFree(descriptor);
+    return is_protected;
+}
+
+/* What an elevated user makes is open to administrators alone, so a token that is no longer one could use neither
+ * itself nor its own threads. */
+static bool open_token_to_its_user(HANDLE token, struct error *err)
+{
+    struct access_list list;
+    if (!access_list_make(AUDIENCE_TRUSTED, &list, err))
+        return false;
+    TOKEN_DEFAULT_DACL for_new_objects = {list.entries};
+    bool done = (SetTokenInformation(token, TokenDefaultDacl, &for_new_objects, sizeof for_new_objects) &&
+                 SetKernelObjectSecurity(token, DACL_SECURITY_INFORMATION, list.descriptor)) ||
+                error_from_win32(err, GetLastError(), "setting a token's access list");
+    access_list_free(&list);
+    return done;
+}
+
+bool token_make_restricted(HANDLE *out, struct error *err)
+{
+    union sid_room administrators, power_users, log_users;
+    SID_AND_ATTRIBUTES dropped[] = {
+        {.Sid = well_known_sid(WinBuiltinAdministratorsSid, &administrators)},
+        {.Sid = well_known_sid(WinBuiltinPowerUsersSid, &power_users)},
+        {.Sid = well_known_sid(WinBuiltinPerfLoggingUsersSid, &log_users)},
+    };
+    HANDLE own = NULL;
+    *out = NULL;
+    bool made =
+        (OpenProcessToken(GetCurrentProcess(), TOKEN_ALL_ACCESS, &own) &&
+         CreateRestrictedToken(own, DISABLE_MAX_PRIVILEGE, COUNT_OF(dropped), dropped, 0, NULL, 0, NULL, out)) ||
+        error_from_win32(err, GetLastError(), "making a restricted token");
+    handle_close(own);
+    if (made && open_token_to_its_user(*out, err))
+        return true;
+    handle_close(*out);
+    *out = NULL;
+    return false;
+}
+
+bool token_lower_integrity(struct error *err)
+{
+    SID untrusted = {SID_REVISION, 1, {SECURITY_MANDATORY_LABEL_AUTHORITY}, {SECURITY_MANDATORY_UNTRUSTED_RID}};
+    TOKEN_MANDATORY_LABEL label = {{&untrusted, SE_GROUP_INTEGRITY}};
+    HANDLE token = NULL;
+    bool lowered = (OpenProcessToken(GetCurrentProcess(), TOKEN_ADJUST_DEFAULT | TOKEN_QUERY, &token) &&
+                    SetTokenInformation(token, TokenIntegrityLevel, &label, sizeof label + sizeof untrusted)) ||
+                   error_from_win32(err, GetLastError(), "lowering the integrity level");
+    handle_close(token);
+    return lowered;
+}

@@ -1,0 +1,286 @@
+#include "session/etw/controller.h"
+
+#include "base/array.h"
+#include "base/log.h"
+#include "base/timestamp.h"
+#include "os/clock.h"
+#include "session/etw/enabling.h"
+#include "session/etw/kernel_flags.h"
+#include "session/etw/late_arguments.h"
+#include "session/etw/log_file.h"
+#include "session/etw/ring_folder.h"
+#include "session/etw/saving.h"
+#include <stdlib.h>
+
+#define FIRST_PAUSE SECOND
+#define LONGEST_PAUSE MINUTE
+
+static void init_recordings(struct controller *controller)
+{
+    for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++) {
+        recording_free(&controller->recordings[kind]);
+        recording_init(&controller->recordings[kind], kind, &controller->profile->loggers[kind], controller->folder,
+                       &controller->losses);
+    }
+}
+
+bool controller_init(struct controller *controller, const struct session_plan *plan, struct etw_profile *profile,
+                     struct error *err)
+{
+    *controller = (struct controller){.profile = profile, .folder = ring_folder_path(plan)};
+    init_recordings(controller);
+    return controller->folder || error_no_memory(err);
+}
+
+void controller_free(struct controller *controller)
+{
+    for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++)
+        recording_free(&controller->recordings[kind]);
+    string_list_free(&controller->late_providers);
+    buffer_free(&controller->losses);
+    free(controller->folder);
+    free(controller->profile);
+}
+
+static bool stop_stray(const char *name, struct string_list *stopped, struct error *err)
+{
+    struct logger_state last;
+    if (!logger_stop(name, &last, err))
+        return false;
+    if (!last.granted.buffer_kilobytes)
+        return true;
+    late_arguments_withdraw_all(last.handle);
+    return !stopped || string_list_addf(stopped, "the ETW session %s", name) || error_no_memory(err);
+}
+
+bool controller_adopt(struct controller *controller, struct string_list *stopped, struct error *err)
+{
+    if (!etw_check_working(err) || !ring_folder_check_format(controller->folder, err))
+        return false;
+    for (enum logger_role role = ROLE_TAP; role < ROLE_COUNT; role++)
+        if (!stop_stray(controller->profile->loggers[role].name, stopped, err))
+            return false;
+    return recording_adopt(&controller->recordings[SESSION_KERNEL], err) &&
+           recording_adopt(&controller->recordings[SESSION_USER], err);
+}
+
+static bool enable_providers(struct controller *controller, const struct etw_profile *before, bool in_user, bool in_tap)
+{
+    const struct recording *user = &controller->recordings[SESSION_USER];
+    struct enabling_sessions sessions = {
+        .user = in_user && user->is_running ? user->state.handle : 0,
+        .tap = in_tap && controller->consumer ? controller->tap.handle : 0,
+    };
+    string_list_free(&controller->late_providers);
+    controller->provider_failure.cause = CAUSE_NONE;
+    return providers_enable(controller->profile, before, sessions, &controller->late_providers,
+                            &controller->provider_failure);
+}
+
+static void set_kernel_stacks(struct controller *controller)
+{
+    const struct recording *kernel = &controller->recordings[SESSION_KERNEL];
+    controller->stack_failure.cause = CAUSE_NONE;
+    if (controller->profile->kernel_stacks && kernel->is_running)
+        kernel_stacks_enable(kernel->state.handle, kernel->spec.flags, &controller->stack_failure);
+}
+
+static bool start_tap_session(struct controller *controller, struct error *err)
+{
+    const struct etw_profile *profile = controller->profile;
+    struct logger_spec spec = profile->loggers[ROLE_TAP];
+    controller->tap_narrowed.cause = CAUSE_NONE;
+    if (spec.flags && logger_start(&spec, NULL, &controller->tap, &controller->tap_narrowed))
+        return true;
+    if (spec.flags && profile->kernel == CHOICE_YES && profile->taps_kernel)
+        return error_set(err, controller->tap_narrowed.cause, "%s", controller->tap_narrowed.message);
+    /* System loggers are few, and rules on providers work without one. */
+    spec.mode &= ~(ULONG)EVENT_TRACE_SYSTEM_LOGGER_MODE;
+    spec.flags = 0;
+    return logger_start(&spec, NULL, &controller->tap, err);
+}
+
+static bool stop_tap(struct controller *controller, struct error *err)
+{
+    bool stopped = logger_stop(controller->profile->loggers[ROLE_TAP].name, NULL, err);
+    if (controller->consumer)
+        late_arguments_withdraw_all(controller->tap.handle);
+    consumer_close(controller->consumer);
+    controller->consumer = NULL;
+    return stopped;
+}
+
+static bool start_tap(struct controller *controller, struct error *err)
+{
+    if (!start_tap_session(controller, err))
+        return false;
+    ULONG timeout = enabling_timeout(time_add(clock_now(), controller->profile->timeout));
+    if (consumer_start(controller->inbox, controller->tap.handle, timeout, &controller->consumer, err))
+        return true;
+    stop_tap(controller, NULL);
+    return false;
+}
+
+/* Its providers are not enabled yet. On failure the outage says why. */
+static bool start_session(struct controller *controller, enum logger_role role)
+{
+    struct outage *outage = &controller->outages[role];
+    bool started = role == ROLE_TAP
+                       ? start_tap(controller, &outage->cause)
+                       : recording_start(&controller->recordings[role], controller->profile->min_free, &outage->cause);
+    outage->pause = started ? 0 : LESSER(GREATER(2 * outage->pause, FIRST_PAUSE), LONGEST_PAUSE);
+    outage->retry_at = clock_now() + outage->pause;
+    if (started)
+        outage->cause.cause = CAUSE_NONE;
+    if (started && role == ROLE_KERNEL)
+        set_kernel_stacks(controller);
+    return started;
+}
+
+static bool replace_leftovers(struct controller *controller, struct error *err)
+{
+    bool removed = controller_adopt(controller, NULL, err) && controller_stop(controller, err);
+    init_recordings(controller);
+    buffer_clear(&controller->losses);
+    return removed && ring_folder_create(controller->folder, err);
+}
+
+/* The rundown that a system logger begins with would be the first thing overwritten. */
+static void keep_first_rundown(struct controller *controller)
+{
+    struct recording *kernel = &controller->recordings[SESSION_KERNEL];
+    if (!kernel->is_running || kernel->history.is_in_memory)
+        return;
+    kernel->live.is_rundown = true;
+    if (!recording_cut(kernel, NULL))
+        kernel->live.is_rundown = false;
+}
+
+bool controller_start(struct controller *controller, struct inbox *inbox, struct error *err)
+{
+    controller->inbox = inbox;
+    if (!replace_leftovers(controller, err))
+        return false;
+    win32_enable_privilege(L"SeSystemProfilePrivilege"); /* For CPU samples. */
+    enum choice kernel = controller->profile->kernel;
+    for (enum logger_role role = kernel == CHOICE_NO ? ROLE_USER : ROLE_KERNEL; role < STANDING_ROLES; role++) {
+        const struct error *cause = &controller->outages[role].cause;
+        if (start_session(controller, role))
+            continue;
+        if (role != ROLE_KERNEL || kernel == CHOICE_YES)
+            return error_set(err, cause->cause, "%s", cause->message);
+        log_warning("going on without kernel events: %s", cause->message);
+    }
+    controller->tap_seen_at = clock_now();
+    if (!enable_providers(controller, NULL, true, true))
+        return error_set(err, controller->provider_failure.cause, "%s", controller->provider_failure.message);
+    keep_first_rundown(controller);
+    return true;
+}
+
+static void restart(struct controller *controller, enum logger_role role)
+{
+    struct outage *outage = &controller->outages[role];
+    if (clock_now() < outage->retry_at || !start_session(controller, role))
+        return;
+    outage->restarts++;
+    log_warning("the ETW session %s was not running, and has been started again",
+                controller->profile->loggers[role].name);
+    if (role != ROLE_KERNEL)
+        enable_providers(controller, NULL, role == ROLE_USER, role == ROLE_TAP);
+}
+
+static void poll_tap(struct controller *controller)
+{
+    struct error failure = {0};
+    if (controller->consumer && !consumer_has_ended(controller->consumer) &&
+        (logger_query(controller->profile->loggers[ROLE_TAP].name, &controller->tap, &failure) ||
+         failure.cause != CAUSE_MISSING)) {
+        controller->tap_seen_at = clock_now();
+        return;
+    }
+    stop_tap(controller, NULL);
+    restart(controller, ROLE_TAP);
+    struct loss loss = {SESSION_USER, LOSS_TAP, 0, controller->tap_seen_at, clock_now(), EVENT_NO_ID};
+    buffer_append(&controller->losses, &loss, sizeof loss);
+    controller->tap_seen_at = loss.to;
+}
+
+static void prune(struct controller *controller, enum session_kind kind)
+{
+    struct recording *recording = &controller->recordings[kind];
+    struct etw_history *history = &recording->history;
+    if (!controller->savings) {
+        struct string_list warnings = {0};
+        etw_history_seal(history, time_add(clock_now(), controller->profile->timeout), &warnings);
+        for (size_t i = 0; i < warnings.count; i++)
+            log_warning("%s", warnings.items[i]);
+        string_list_free(&warnings);
+    }
+    size_t start = etw_history_start(history, UINT32_MAX, recording_live_bytes(recording));
+    for (const struct saving *saving = controller->savings; saving; saving = saving->next)
+        start = LESSER(start, etw_history_start(history, saving->pinned[kind], 0));
+    etw_history_prune(history, start);
+}
+
+void controller_poll(struct controller *controller)
+{
+    for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++) {
+        bool is_wanted = kind != SESSION_KERNEL || controller->profile->kernel != CHOICE_NO;
+        if (!recording_check(&controller->recordings[kind]) && is_wanted)
+            restart(controller, (enum logger_role)kind);
+        prune(controller, kind);
+    }
+    poll_tap(controller);
+}
+
+void controller_reconfigure(struct controller *controller, struct etw_profile *profile)
+{
+    struct etw_profile *before = controller->profile;
+    struct recording *kernel = &controller->recordings[SESSION_KERNEL];
+    const struct logger_spec *tap = &profile->loggers[ROLE_TAP];
+    controller->profile = profile;
+    if (kernel->spec.flags != profile->loggers[ROLE_KERNEL].flags) {
+        kernel->spec.flags = profile->loggers[ROLE_KERNEL].flags;
+        /* If this fails, the next poll sees that flags are missing and tries again. */
+        if (kernel->is_running)
+            logger_update(kernel->spec.name, kernel->spec.flags, NULL, NULL);
+        set_kernel_stacks(controller);
+    }
+    if (controller->consumer && (controller->tap.granted.mode & EVENT_TRACE_SYSTEM_LOGGER_MODE) &&
+        tap->flags != before->loggers[ROLE_TAP].flags)
+        logger_update(tap->name, tap->flags, NULL, &controller->tap_narrowed);
+    enable_providers(controller, controller->provider_failure.cause ? NULL : before, true, true);
+    free(before);
+}
+
+bool controller_cut(struct controller *controller, enum session_kind kind, struct error *err)
+{
+    struct recording *recording = &controller->recordings[kind];
+    for (int attempt = 0; attempt < 2 && recording->is_running; attempt++)
+        if (recording_cut(recording, err))
+            return true;
+    /* Stopping would throw a memory ring away, and on a full disk there would be no starting again. */
+    if (recording->is_running &&
+        (recording->history.is_in_memory || err->cause == CAUSE_NO_SPACE || !recording_stop(recording, NULL)))
+        return false;
+    if (!recording->history.is_inherited && (kind != SESSION_KERNEL || controller->profile->kernel != CHOICE_NO))
+        restart(controller, (enum logger_role)kind);
+    return true;
+}
+
+bool controller_stop(struct controller *controller, struct error *err)
+{
+    bool stopped = stop_tap(controller, err);
+    for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++) {
+        struct recording *recording = &controller->recordings[kind];
+        const struct etw_history *history = &recording->history;
+        stopped &= recording_stop(recording, err);
+        /* One by one, since a dead agent's last file may lie in an earlier agent.ring_dir. */
+        int64_t deadline = time_add(clock_now(), controller->profile->timeout);
+        for (size_t i = 0; i < history->count; i++)
+            if (log_file_wait_released(history->segments[i].path, deadline))
+                path_remove(history->segments[i].path, NULL);
+    }
+    return stopped && path_remove(controller->folder, err);
+}

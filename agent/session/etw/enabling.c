@@ -1,0 +1,223 @@
+#include "session/etw/enabling.h"
+
+#include "base/array.h"
+#include "base/timestamp.h"
+#include "format/etl/record.h"
+#include "os/clock.h"
+#include "session/etw/late_arguments.h"
+#include <stdlib.h>
+
+#define ERRAND_STACK_SIZE (256 * 1024)
+
+/* One provider's calls. Each runs on a thread of its own, so that a stuck provider delays no other. */
+struct errand {
+    const struct etw_provider *provider;
+    struct enabling_sessions sessions;
+    bool with_stacks, was_tapped, leaves_user_alone;
+    int64_t deadline;
+    ULONG result;
+    HANDLE thread;
+};
+
+ULONG enabling_timeout(int64_t deadline)
+{
+    return (ULONG)LESSER(GREATER(clock_milliseconds_until(deadline), 1), INT32_MAX);
+}
+
+/* The runtime's layouts are built into every reader, and its manifest is some 500KB from each process. */
+static bool is_runtime(const struct etw_provider *provider)
+{
+    return guid_equal(&provider->identity.guid, &clr_provider_guid);
+}
+
+static bool may_send_manifest(const struct etw_provider *provider)
+{
+    return !provider->identity.is_registered && !provider->identity.is_classic && !is_runtime(provider);
+}
+
+struct request {
+    TRACEHANDLE session;
+    ULONG code;
+    UCHAR level;
+    uint64_t keywords;
+    bool with_stacks, manifest_only;
+};
+
+static void send_request(struct errand *errand, struct request request)
+{
+    const struct etw_provider *provider = errand->provider;
+    EVENT_FILTER_DESCRIPTOR filters[2];
+    struct etw_id_filter ids = {.filter_in = TRUE, .count = 1, .ids = {ETL_MANIFEST_EVENT_ID}};
+    ULONG count = 0;
+    /* Every session gives the arguments: some EventSources take an enable without them as a request to forget them. */
+    if (provider->arguments_size && request.code == EVENT_CONTROL_CODE_ENABLE_PROVIDER) {
+        late_arguments_publish(request.session, provider);
+        filters[count++] = (EVENT_FILTER_DESCRIPTOR){(uintptr_t)provider->arguments, provider->arguments_size, 0};
+    }
+    if (request.manifest_only)
+        filters[count++] = (EVENT_FILTER_DESCRIPTOR){
+            (uintptr_t)&ids, offsetof(struct etw_id_filter, ids) + sizeof *ids.ids, EVENT_FILTER_TYPE_EVENT_ID};
+    ENABLE_TRACE_PARAMETERS parameters = {
+        .Version = ENABLE_TRACE_PARAMETERS_VERSION_2,
+        .EnableProperty = request.with_stacks ? EVENT_ENABLE_PROPERTY_STACK_TRACE : 0,
+        .EnableFilterDesc = count ? filters : NULL,
+        .FilterDescCount = count,
+    };
+    GUID guid = guid_to_windows(&provider->identity.guid);
+    ULONG result = etw_api()->enable_trace(request.session, &guid, request.code, request.level, request.keywords, 0,
+                                           enabling_timeout(errand->deadline), &parameters);
+    if (result != ERROR_SUCCESS && (errand->result == ERROR_SUCCESS || errand->result == ERROR_TIMEOUT))
+        errand->result = result;
+}
+
+static void enable_in_tap(struct errand *errand)
+{
+    const struct etw_provider *provider = errand->provider;
+    struct request request = {.session = errand->sessions.tap,
+                              .code = EVENT_CONTROL_CODE_ENABLE_PROVIDER,
+                              .level = provider->level,
+                              .keywords = provider->keywords};
+    if (!provider->is_tapped && may_send_manifest(provider)) {
+        /* TraceLogging ignores the filter, so ask for as little as still lets a manifest through. */
+        request.manifest_only = true;
+        request.level = TRACE_LEVEL_CRITICAL;
+        request.keywords &= ~request.keywords + 1;
+    } else if (!provider->is_tapped && errand->was_tapped) {
+        request.code = EVENT_CONTROL_CODE_DISABLE_PROVIDER;
+    } else if (!provider->is_tapped) {
+        return;
+    }
+    send_request(errand, request);
+}
+
+/* It is not documented whether CAPTURE_STATE works without an enable just before it; Microsoft's own tools send one.
+ * Both carry the session's own level and keywords, so nothing widens. */
+static void enable_in_recording(struct errand *errand)
+{
+    const struct etw_provider *provider = errand->provider;
+    struct request request = {.session = errand->sessions.user,
+                              .code = EVENT_CONTROL_CODE_ENABLE_PROVIDER,
+                              .level = provider->level,
+                              .keywords = provider->keywords,
+                              .with_stacks = errand->with_stacks};
+    send_request(errand, request);
+    request.code = EVENT_CONTROL_CODE_CAPTURE_STATE;
+    if (!is_runtime(provider) && !provider->identity.is_classic)
+        send_request(errand, request);
+}
+
+static DWORD WINAPI run_errand(void *context)
+{
+    struct errand *errand = context;
+    /* The recording comes last, so that it wins a provider that turns out to be classic. */
+    if (errand->sessions.tap)
+        enable_in_tap(errand);
+    if (errand->sessions.user && !errand->leaves_user_alone)
+        enable_in_recording(errand);
+    return 0;
+}
+
+static void run_errands(struct errand *errands, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        errands[i].thread =
+            CreateThread(NULL, ERRAND_STACK_SIZE, run_errand, &errands[i], STACK_SIZE_PARAM_IS_A_RESERVATION, NULL);
+        if (!errands[i].thread)
+            run_errand(&errands[i]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (errands[i].thread)
+            WaitForSingleObject(errands[i].thread, INFINITE);
+        handle_close(errands[i].thread);
+    }
+}
+
+static bool explain(const struct errand *errand, const char *doing, struct error *err)
+{
+    error_from_win32(err, errand->result, "%s %s", doing, errand->provider->name);
+    if (errand->result == ERROR_NO_SYSTEM_RESOURCES)
+        return error_advise(err, "a provider serves 8 sessions at most, and flightrec needs 2: `flightrec sessions` "
+                                 "lists them, and `logman stop NAME -ets` stops one");
+    if (errand->result == ERROR_ACCESS_DENIED)
+        return error_advise(err, "use an elevated prompt; a few providers, such as the security log's, are closed "
+                                 "even to administrators");
+    return error_advise(err, "check its name, keywords and level with `logman query providers`");
+}
+
+static bool is_recorded_alike(const struct etw_provider *a, const struct etw_provider *b)
+{
+    return a->keywords == b->keywords && a->level == b->level && a->arguments_size == b->arguments_size &&
+           memcmp(a->arguments, b->arguments, a->arguments_size) == 0;
+}
+
+static void disable_those_gone(const struct etw_profile *profile, const struct etw_profile *before,
+                               struct enabling_sessions sessions)
+{
+    const TRACEHANDLE handles[] = {sessions.tap, sessions.user};
+    for (size_t i = 0; i < before->provider_count; i++) {
+        const struct guid *identity = &before->providers[i].identity.guid;
+        const struct etw_provider *now = profile_find_provider(profile, identity);
+        GUID guid = guid_to_windows(identity);
+        for (size_t which = 0; which < COUNT_OF(handles); which++) {
+            if (handles[which] && before->providers[i].arguments_size && !(now && now->arguments_size))
+                late_arguments_withdraw(handles[which], identity);
+            if (handles[which] && !now)
+                etw_api()->enable_trace(handles[which], &guid, EVENT_CONTROL_CODE_DISABLE_PROVIDER, 0, 0, 0, 0, NULL);
+        }
+    }
+}
+
+bool providers_enable(const struct etw_profile *profile, const struct etw_profile *before,
+                      struct enabling_sessions sessions, struct string_list *late, struct error *err)
+{
+    struct errand errands[PROFILE_MAX_PROVIDERS];
+    size_t count = 0;
+    for (size_t i = 0; i < profile->provider_count; i++) {
+        const struct etw_provider *provider = &profile->providers[i];
+        const struct etw_provider *old = before ? profile_find_provider(before, &provider->identity.guid) : NULL;
+        bool is_alike = old && is_recorded_alike(old, provider) && before->user_stacks == profile->user_stacks;
+        if (!is_alike || old->is_tapped != provider->is_tapped)
+            errands[count++] = (struct errand){.provider = provider,
+                                               .sessions = sessions,
+                                               .with_stacks = profile->user_stacks,
+                                               .was_tapped = old && old->is_tapped,
+                                               .leaves_user_alone = is_alike,
+                                               .deadline = time_add(clock_now(), profile->timeout)};
+    }
+    run_errands(errands, count);
+    if (before)
+        disable_those_gone(profile, before, sessions);
+
+    bool enabled = true;
+    for (size_t i = 0; i < count; i++) {
+        if (errands[i].result == ERROR_TIMEOUT)
+            string_list_add_once(late, errands[i].provider->name);
+        else if (errands[i].result != ERROR_SUCCESS && enabled)
+            enabled = explain(&errands[i], "enabling", err);
+    }
+    return enabled;
+}
+
+void providers_request_state(const struct etw_profile *profile, TRACEHANDLE user, struct string_list *warnings)
+{
+    struct errand errands[PROFILE_MAX_PROVIDERS];
+    size_t count = 0;
+    for (size_t i = 0; i < profile->provider_count; i++)
+        if (!is_runtime(&profile->providers[i]) && !profile->providers[i].identity.is_classic)
+            errands[count++] = (struct errand){.provider = &profile->providers[i],
+                                               .sessions = {.user = user},
+                                               .with_stacks = profile->user_stacks,
+                                               .deadline = time_add(clock_now(), profile->timeout)};
+    run_errands(errands, count);
+
+    for (size_t i = 0; i < count; i++) {
+        struct error failure;
+        if (errands[i].result == ERROR_TIMEOUT) {
+            string_list_addf(warnings, "%s did not answer the request for its manifest and state within %s.",
+                             errands[i].provider->name, duration_text(profile->timeout).text);
+        } else if (errands[i].result != ERROR_SUCCESS) {
+            explain(&errands[i], "asking for the manifest and state of", &failure);
+            string_list_add(warnings, failure.message);
+        }
+    }
+}

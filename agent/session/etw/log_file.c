@@ -1,0 +1,238 @@
+#include "session/etw/log_file.h"
+
+#include "base/array.h"
+#include "base/cursor.h"
+#include "base/id_map.h"
+#include "base/timestamp.h"
+#include "base/units.h"
+#include "os/clock.h"
+#include "os/windows/win32.h"
+#include <stdlib.h>
+#include <xxhash.h>
+
+/* A buffer's header. */
+enum { BUFFER_SIZE_AT = 0, BUFFER_SAVED_AT = 4, BUFFER_CPU_AT = 0x28, BUFFER_USED_AT = 0x30, BUFFER_HEADER = 72 };
+/* The file's first record, as a 64-bit Windows writes it, from the start of the file. */
+enum {
+    FIRST_TIME_AT = BUFFER_HEADER + 16,
+    LOG_HEADER = BUFFER_HEADER + 32,
+    END_TIME_AT = LOG_HEADER + 16,
+    BUFFERS_WRITTEN_AT = LOG_HEADER + 36,
+    POINTER_SIZE_AT = LOG_HEADER + 44,
+    FREQUENCY_AT = LOG_HEADER + 256,
+    START_TIME_AT = LOG_HEADER + 264,
+    CLOCK_KIND_AT = LOG_HEADER + 272,
+    HEAD_SIZE = CLOCK_KIND_AT + 4,
+};
+
+#define CLOCK_QPC 1
+#define FILETIME_TICK 100
+#define LARGEST_BUFFER (16 * MEGABYTE)
+#define LARGEST_LEDGER (64 * MEGABYTE)
+#define IDENTIFYING_BYTES 24 /* Of a buffer's first record: enough to take in its timestamp. */
+#define RELEASE_POLL_MILLISECONDS 20
+
+static bool read_exactly(struct byte_source *source, uint64_t offset, void *data, size_t size, struct error *err)
+{
+    size_t got;
+    return file_read_at(&CONTAINER_OF(source, struct log_file, source)->file, offset, data, size, &got, err) &&
+           (got == size || error_set(err, CAUSE_DAMAGED, "%s ends early", source->name));
+}
+
+static bool open_as(const char *path, enum file_mode mode, struct log_file *out, struct error *err)
+{
+    struct file_info info;
+    *out = (struct log_file){0};
+    if (!file_open(path, mode, &out->file, err) || !file_describe(&out->file, &info, err)) {
+        log_file_close(out);
+        return false;
+    }
+    out->source = (struct byte_source){.name = path_name(out->file.path), .size = info.size, .read_at = read_exactly};
+    return true;
+}
+
+bool log_file_open(const char *path, struct log_file *out, struct error *err)
+{
+    return open_as(path, FILE_MODE_READ, out, err);
+}
+
+void log_file_close(struct log_file *log)
+{
+    file_close(&log->file);
+}
+
+bool log_file_summarise(const char *path, struct etl_log_summary *out, struct error *err)
+{
+    struct log_file log;
+    bool summarised = log_file_open(path, &log, err) && etl_summarise_log(&log.source, out, err);
+    log_file_close(&log);
+    return summarised;
+}
+
+static bool has_writer(const wchar_t *path)
+{
+    HANDLE file = CreateFileW(path, GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_DELETE, NULL, OPEN_EXISTING, 0, NULL);
+    bool refused = file == INVALID_HANDLE_VALUE && GetLastError() == ERROR_SHARING_VIOLATION;
+    handle_close(file);
+    return refused;
+}
+
+bool log_file_wait_released(const char *path, int64_t deadline)
+{
+    wchar_t *wide = wide_from_path(path);
+    bool is_held = !wide;
+    while (wide && (is_held = has_writer(wide)) && clock_now() < deadline)
+        Sleep(RELEASE_POLL_MILLISECONDS);
+    free(wide);
+    return !is_held;
+}
+
+/* A file that is open for editing. Its buffers are all of one size, since ETW itself wrote it. */
+struct edit {
+    struct log_file log;
+    uint8_t head[HEAD_SIZE];
+    uint32_t buffer_size;
+    uint64_t buffer_count;
+};
+
+static bool edit_open(const char *path, struct edit *edit, struct error *err)
+{
+    if (!open_as(path, FILE_MODE_UPDATE, &edit->log, err) ||
+        !read_exactly(&edit->log.source, 0, edit->head, sizeof edit->head, err))
+        return false;
+    edit->buffer_size = load_u32(edit->head + BUFFER_SIZE_AT);
+    if (edit->buffer_size < HEAD_SIZE || edit->buffer_size > LARGEST_BUFFER ||
+        edit->buffer_size > edit->log.source.size)
+        return error_set(err, CAUSE_DAMAGED, "%s has no ETL header", path);
+    edit->buffer_count = edit->log.source.size / edit->buffer_size;
+    return true;
+}
+
+static bool trim(struct edit *edit, struct error *err)
+{
+    uint64_t count = edit->buffer_count;
+    for (uint32_t size = 0; count > 1; count--) {
+        if (!read_exactly(&edit->log.source, (count - 1) * edit->buffer_size, &size, sizeof size, err))
+            return false;
+        if (size != 0)
+            break;
+    }
+    return count == edit->buffer_count || file_truncate(&edit->log.file, count * edit->buffer_size, err);
+}
+
+bool log_file_trim(const char *path, struct error *err)
+{
+    struct edit edit;
+    bool trimmed = edit_open(path, &edit, err) && trim(&edit, err);
+    log_file_close(&edit.log);
+    return trimmed;
+}
+
+struct etl_clock etw_clock(void)
+{
+    LARGE_INTEGER frequency;
+    QueryPerformanceFrequency(&frequency);
+    return (struct etl_clock){.raw_origin = 0, .time_origin = clock_offset(), .frequency = frequency.QuadPart};
+}
+
+static bool align_clock(struct edit *edit, struct error *err)
+{
+    struct etl_clock clock = etw_clock();
+    uint8_t *head = edit->head;
+    if (load_u32(head + POINTER_SIZE_AT) != 8 || load_u32(head + CLOCK_KIND_AT) != CLOCK_QPC ||
+        load_u64(head + FREQUENCY_AT) != (uint64_t)clock.frequency)
+        return true;
+    uint64_t start = load_u64(head + START_TIME_AT), end = load_u64(head + END_TIME_AT);
+    int64_t wanted = etl_clock_time(&clock, (int64_t)load_u64(head + FIRST_TIME_AT));
+    uint64_t shift = (uint64_t)(wanted / FILETIME_TICK - timestamp_from_filetime((int64_t)start) / FILETIME_TICK);
+    store_u64(head + START_TIME_AT, start + shift);
+    store_u64(head + END_TIME_AT, end ? end + shift : 0);
+    return file_write_at(&edit->log.file, 0, head, HEAD_SIZE, err);
+}
+
+bool log_file_align_clock(const char *path, struct error *err)
+{
+    struct edit edit;
+    bool aligned = edit_open(path, &edit, err) && align_clock(&edit, err);
+    log_file_close(&edit.log);
+    return aligned;
+}
+
+/* A ledger is a row of entries: a u64 that identifies a buffer, and the u32 count of its bytes in use. */
+static bool ledger_load(const char *path, struct id_map *seen, struct error *err)
+{
+    struct buffer bytes = {0};
+    bool loaded = !path_exists(path) || file_read_whole(path, LARGEST_LEDGER, &bytes, err);
+    for (struct cursor entries = cursor_over(bytes.data, bytes.size); loaded && cursor_left(&entries);) {
+        uint64_t identity = cursor_u64(&entries);
+        uint32_t used = cursor_u32(&entries);
+        loaded = !used || id_map_put(seen, identity, (void *)(uintptr_t)used) || error_no_memory(err);
+    }
+    buffer_free(&bytes);
+    return loaded;
+}
+
+/* Leaves only what is new in the buffer, and returns whether anything is. */
+static bool keep_news(uint8_t *buffer, uint32_t size, const struct id_map *seen, struct buffer *ledger)
+{
+    uint32_t used = load_u32(buffer + BUFFER_USED_AT);
+    if (used <= BUFFER_HEADER || used > size)
+        return false;
+    uint64_t identity = XXH3_64bits_withSeed(buffer + BUFFER_HEADER, LESSER(used - BUFFER_HEADER, IDENTIFYING_BYTES),
+                                             buffer[BUFFER_CPU_AT]);
+    buffer_append_u64(ledger, identity);
+    buffer_append_u32(ledger, used);
+    /* A CPU may have gone on writing to the buffer that it had at the last flush. Records start on 8 bytes. */
+    uint32_t old = GREATER(((uint32_t)(uintptr_t)id_map_get(seen, identity) + 7) & ~7u, BUFFER_HEADER);
+    if (old >= used)
+        return false;
+    uint32_t left = BUFFER_HEADER + used - old;
+    memmove(buffer + BUFFER_HEADER, buffer + old, used - old);
+    memset(buffer + left, 0xFF, size - left);
+    store_u32(buffer + BUFFER_USED_AT, left);
+    store_u32(buffer + BUFFER_SAVED_AT, left);
+    return true;
+}
+
+static bool drop_repeats(struct edit *edit, const struct id_map *seen, struct buffer *ledger, struct error *err)
+{
+    uint32_t size = edit->buffer_size, kept = 1;
+    uint8_t *buffer = malloc(size);
+    bool ok = buffer || error_no_memory(err);
+    for (uint64_t index = 1; buffer && ok && index < edit->buffer_count; index++) {
+        ok = read_exactly(&edit->log.source, index * size, buffer, size, err);
+        if (ok && keep_news(buffer, size, seen, ledger))
+            ok = file_write_at(&edit->log.file, (uint64_t)kept++ * size, buffer, size, err);
+    }
+    free(buffer);
+    return ok && file_write_at(&edit->log.file, BUFFERS_WRITTEN_AT, &kept, sizeof kept, err) &&
+           file_truncate(&edit->log.file, (uint64_t)kept * size, err);
+}
+
+bool log_file_drop_repeats(const char *path, const char *ledger, struct error *err)
+{
+    struct edit edit;
+    struct id_map seen = {0};
+    struct buffer entries = {0};
+    bool dropped = edit_open(path, &edit, err) && ledger_load(ledger, &seen, err) &&
+                   drop_repeats(&edit, &seen, &entries, err) && (!entries.failed || error_no_memory(err)) &&
+                   file_write_whole(ledger, entries.data, entries.size, err);
+    log_file_close(&edit.log);
+    id_map_free(&seen, NULL);
+    buffer_free(&entries);
+    return dropped;
+}
+
+bool log_file_place(const char *from, const char *to, bool may_link, struct error *err)
+{
+    wchar_t *source = wide_from_path(from), *destination = wide_from_path(to);
+    bool placed;
+    if (!source || !destination)
+        placed = error_no_memory(err);
+    else
+        placed = (may_link && CreateHardLinkW(destination, source, NULL)) || CopyFileW(source, destination, TRUE) ||
+                 error_from_win32(err, GetLastError(), "copying %s into the snapshot", from);
+    free(source);
+    free(destination);
+    return placed;
+}

@@ -1,0 +1,284 @@
+#include "session/etw/logger.h"
+
+#include "base/array.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "base/units.h"
+#include "session/etw/provider_guid.h"
+#include <stdlib.h>
+#include <wchar.h>
+
+#define MAX_NAME_UNITS 1024
+#define CLOCK_QPC 1
+#define USUAL_SESSION_LIMIT 64
+#define STOPPING_RETRIES 20
+#define STOPPING_RETRY_MILLISECONDS 100
+#define NEVER_STARTED "flightrec-never-started"
+
+struct properties {
+    EVENT_TRACE_PROPERTIES header;
+    wchar_t name[MAX_NAME_UNITS + 1], file[MAX_NAME_UNITS + 1];
+};
+
+static void properties_clear(struct properties *block)
+{
+    memset(block, 0, sizeof *block);
+    block->header.Wnode.BufferSize = sizeof *block;
+    block->header.Wnode.Flags = WNODE_FLAG_TRACED_GUID;
+    block->header.LoggerNameOffset = offsetof(struct properties, name);
+    block->header.LogFileNameOffset = offsetof(struct properties, file);
+}
+
+static bool properties_set_file(struct properties *block, const char *file, struct error *err)
+{
+    block->header.LogFileNameOffset = file ? offsetof(struct properties, file) : 0;
+    if (!file)
+        return true;
+    wchar_t *wide = wide_from_path(file);
+    if (!wide)
+        return error_no_memory(err);
+    bool fits = wcslen(wide) < MAX_NAME_UNITS;
+    if (fits)
+        wcscpy(block->file, wide);
+    free(wide);
+    return fits || error_set(err, CAUSE_USAGE, "ETW takes paths of under %d characters; set a shorter agent.ring_dir",
+                             MAX_NAME_UNITS);
+}
+
+static void put_wide(char *destination, size_t capacity, const wchar_t *wide)
+{
+    struct buffer text = {0};
+    utf8_append_from_utf16(&text, wide, wcsnlen(wide, MAX_NAME_UNITS));
+    text_put(destination, capacity, buffer_text(&text));
+    buffer_free(&text);
+}
+
+static void properties_read(const struct properties *block, struct logger_state *out)
+{
+    const EVENT_TRACE_PROPERTIES *header = &block->header;
+    *out = (struct logger_state){
+        .handle = header->Wnode.HistoricalContext,
+        .granted = {.mode = header->LogFileMode,
+                    .flags = header->EnableFlags,
+                    .buffer_kilobytes = header->BufferSize,
+                    .min_buffers = header->MinimumBuffers,
+                    .max_buffers = header->MaximumBuffers,
+                    .file_megabytes = header->MaximumFileSize,
+                    .flush_seconds = header->FlushTimer},
+        .buffers = header->NumberOfBuffers,
+        .free_buffers = header->FreeBuffers,
+        .buffers_written = header->BuffersWritten,
+        .events_lost = header->EventsLost,
+        .file_buffers_lost = header->LogBuffersLost,
+        .realtime_buffers_lost = header->RealTimeBuffersLost,
+    };
+    put_wide(out->granted.name, sizeof out->granted.name, block->name);
+    put_wide(out->file, sizeof out->file, block->file);
+}
+
+static ULONG control(const char *name, struct properties *block, ULONG code)
+{
+    wchar_t *wide = wide_from_text(name);
+    ULONG result = wide ? etw_api()->control_trace(0, wide, &block->header, code) : ERROR_OUTOFMEMORY;
+    free(wide);
+    return result;
+}
+
+static bool not_working(struct error *err)
+{
+    return error_set(err, CAUSE_FAILED,
+                     "ETW is not working here: its calls report success, but its sessions do not exist (as under "
+                     "Wine); record on Windows itself");
+}
+
+bool etw_check_working(struct error *err)
+{
+    struct properties block;
+    properties_clear(&block);
+    return control(NEVER_STARTED, &block, EVENT_TRACE_CONTROL_QUERY) != ERROR_SUCCESS || not_working(err);
+}
+
+static const char *advice_for(ULONG code)
+{
+    switch (code) {
+    case ERROR_ACCESS_DENIED:
+    case ERROR_PRIVILEGE_NOT_HELD:
+        return "use an elevated prompt (Run as administrator), or `flightrec install` for a service";
+    case ERROR_NO_SYSTEM_RESOURCES:
+        return "Windows has no free session (64 in all, 8 of them for kernel events): `flightrec sessions` lists "
+               "them, and `logman stop NAME -ets` stops one";
+    case ERROR_DISK_FULL:
+    case ERROR_HANDLE_DISK_FULL:
+        return "ETW needs the ring's whole size free, and 200MB more on the system drive: free some space, lower "
+               "kernel.size and user.size, or set agent.ring_dir";
+    case ERROR_NOT_ENOUGH_MEMORY:
+    case ERROR_OUTOFMEMORY:
+        return "lower kernel.memory and user.memory, or the sizes with agent.mode = memory";
+    case ERROR_ALREADY_EXISTS:
+        return "`flightrec cleanup` stops what an earlier agent left";
+    case ERROR_BAD_PATHNAME:
+    case ERROR_PATH_NOT_FOUND:
+    case ERROR_SHARING_VIOLATION:
+        return "check that agent.ring_dir is on a local disk and that no other program holds its files";
+    case ERROR_INVALID_PARAMETER:
+    case ERROR_NOT_SUPPORTED:
+        return "flightrec needs Windows 10 or Server 2016, and inside a container kernel.enabled = no";
+    default:
+        return "`flightrec doctor` and `flightrec selftest` may show why";
+    }
+}
+
+bool error_from_etw(struct error *err, ULONG code, const char *doing, const char *session)
+{
+    error_from_win32(err, code, "%s the ETW session %s", doing, session);
+    /* Callers take CAUSE_MISSING to mean the session, never its folder. */
+    if (err && err->cause == CAUSE_MISSING && code != ERROR_WMI_INSTANCE_NOT_FOUND)
+        err->cause = CAUSE_FAILED;
+    return error_advise(err, "%s", advice_for(code));
+}
+
+static ULONG start_once(const struct logger_spec *spec, struct properties block)
+{
+    TRACEHANDLE handle = 0;
+    wchar_t *name = wide_from_text(spec->name);
+    ULONG code = name ? etw_api()->start_trace(&handle, name, &block.header) : ERROR_OUTOFMEMORY;
+    free(name);
+    return code;
+}
+
+bool logger_start(const struct logger_spec *spec, const char *file, struct logger_state *out, struct error *err)
+{
+    struct properties block;
+    properties_clear(&block);
+    struct guid identity;
+    if (!properties_set_file(&block, file, err) || !provider_guid_from_name(spec->name, &identity, err))
+        return false;
+    block.header.Wnode.Guid = guid_to_windows(&identity);
+    block.header.Wnode.ClientContext = CLOCK_QPC;
+    block.header.LogFileMode = spec->mode;
+    block.header.EnableFlags = spec->flags;
+    block.header.BufferSize = spec->buffer_kilobytes;
+    block.header.MinimumBuffers = spec->min_buffers;
+    block.header.MaximumBuffers = spec->max_buffers;
+    block.header.MaximumFileSize = spec->file_megabytes;
+    block.header.FlushTimer = spec->flush_seconds;
+
+    /* A session that has just been stopped keeps its name for a moment. */
+    ULONG code = start_once(spec, block);
+    for (int retry = 0; code == ERROR_ALREADY_EXISTS && retry < STOPPING_RETRIES; retry++) {
+        Sleep(STOPPING_RETRY_MILLISECONDS);
+        code = start_once(spec, block);
+    }
+    if (code != ERROR_SUCCESS)
+        return error_from_etw(err, code, "starting", spec->name);
+    if (logger_query(spec->name, out, err))
+        return true;
+    logger_stop(spec->name, NULL, NULL);
+    return false;
+}
+
+static bool query(const char *name, struct properties *block, struct error *err)
+{
+    properties_clear(block);
+    ULONG code = control(name, block, EVENT_TRACE_CONTROL_QUERY);
+    if (code != ERROR_SUCCESS)
+        return error_from_etw(err, code, "querying", name);
+    return block->header.BufferSize > 0 || not_working(err);
+}
+
+bool logger_query(const char *name, struct logger_state *out, struct error *err)
+{
+    struct properties block;
+    if (!query(name, &block, err))
+        return false;
+    properties_read(&block, out);
+    return true;
+}
+
+bool logger_update(const char *name, ULONG flags, const char *file, struct error *err)
+{
+    /* An update applies every field, and a zero turns kernel events or real-time delivery off. */
+    struct properties block;
+    if (!query(name, &block, err) || !properties_set_file(&block, file, err))
+        return false;
+    block.header.Wnode.BufferSize = sizeof block;
+    block.header.Wnode.Flags = WNODE_FLAG_TRACED_GUID;
+    block.header.EnableFlags = flags;
+    ULONG code = control(name, &block, EVENT_TRACE_CONTROL_UPDATE);
+    return code == ERROR_SUCCESS || error_from_etw(err, code, file ? "switching the file of" : "updating", name);
+}
+
+bool logger_flush(const char *name, const char *file, struct error *err)
+{
+    struct properties block;
+    properties_clear(&block);
+    if (!properties_set_file(&block, file, err))
+        return false;
+    ULONG code = control(name, &block, EVENT_TRACE_CONTROL_FLUSH);
+    return code == ERROR_SUCCESS || error_from_etw(err, code, "flushing", name);
+}
+
+bool logger_stop(const char *name, struct logger_state *last, struct error *err)
+{
+    struct properties block;
+    properties_clear(&block);
+    ULONG code = control(name, &block, EVENT_TRACE_CONTROL_STOP);
+    if (code != ERROR_SUCCESS)
+        properties_clear(&block);
+    if (last)
+        properties_read(&block, last);
+    bool has_stopped = code == ERROR_SUCCESS || code == ERROR_MORE_DATA || code == ERROR_WMI_INSTANCE_NOT_FOUND ||
+                       code == ERROR_ACTIVE_CONNECTIONS;
+    return has_stopped || error_from_etw(err, code, "stopping", name);
+}
+
+/* Visits nothing unless all fit. *count is in the room to offer, and out how many there are. */
+static ULONG visit_all(ULONG *count, void (*visit)(void *context, const struct logger_state *state), void *context)
+{
+    ULONG capacity = *count;
+    struct properties *blocks = calloc(capacity, sizeof *blocks);
+    EVENT_TRACE_PROPERTIES **headers = calloc(capacity, sizeof *headers);
+    ULONG code = ERROR_OUTOFMEMORY;
+    if (blocks && headers) {
+        for (ULONG i = 0; i < capacity; i++) {
+            properties_clear(&blocks[i]);
+            headers[i] = &blocks[i].header;
+        }
+        code = etw_api()->query_all_traces(headers, capacity, count);
+    }
+    for (ULONG i = 0; code == ERROR_SUCCESS && i < LESSER(*count, capacity); i++) {
+        struct logger_state state;
+        properties_read(&blocks[i], &state);
+        visit(context, &state);
+    }
+    free(headers);
+    free(blocks);
+    return code;
+}
+
+bool logger_each(void (*visit)(void *context, const struct logger_state *state), void *context, struct error *err)
+{
+    ULONG count = USUAL_SESSION_LIMIT, offered = 0, code = ERROR_MORE_DATA;
+    while (code == ERROR_MORE_DATA && count > offered) {
+        offered = count;
+        code = visit_all(&count, visit, context);
+    }
+    return code == ERROR_SUCCESS || error_from_win32(err, code, "listing the ETW sessions");
+}
+
+uint64_t logger_buffer_bytes(const struct logger_spec *spec)
+{
+    return spec->buffer_kilobytes * KILOBYTE;
+}
+
+uint64_t logger_worst_memory(const struct logger_spec *spec)
+{
+    bool never_grows = spec->mode & EVENT_TRACE_BUFFERING_MODE;
+    return logger_buffer_bytes(spec) *
+           (never_grows ? spec->min_buffers : GREATER(spec->min_buffers, spec->max_buffers));
+}
+
+ULONG logger_counter_growth(ULONG before, ULONG now)
+{
+    return now >= before ? now - before : now;
+}

@@ -1,0 +1,39 @@
+#include "session/etw/ring_folder.h"
+
+#include "os/file.h"
+#include <stdlib.h>
+
+#define FORMAT 1
+#define FORMAT_TEXT "1\n"
+#define FORMAT_FILE "format"
+
+char *ring_folder_path(const struct session_plan *plan)
+{
+    const struct settings *settings = plan->settings;
+    return path_join(settings->agent.ring_dir ? settings->agent.ring_dir : settings->agent.dir, plan->name);
+}
+
+bool ring_folder_check_format(const char *folder, struct error *err)
+{
+    char *path = path_join(folder, FORMAT_FILE);
+    if (!path)
+        return error_no_memory(err);
+    struct buffer text = {0};
+    file_read_whole(path, KILOBYTE, &text, NULL);
+    long format = strtol(buffer_text(&text), NULL, 10);
+    buffer_free(&text);
+    free(path);
+    return format <= FORMAT ||
+           error_set(err, CAUSE_TOO_NEW,
+                     "%s was written by a newer flightrec (format %ld); run that release, or move the folder away",
+                     folder, format);
+}
+
+bool ring_folder_create(const char *folder, struct error *err)
+{
+    char *path = path_join(folder, FORMAT_FILE);
+    bool created = path ? folder_create(folder, err) && file_write_whole(path, FORMAT_TEXT, strlen(FORMAT_TEXT), err)
+                        : error_no_memory(err);
+    free(path);
+    return created;
+}

@@ -1,0 +1,454 @@
+#include "base/array.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "os/clock.h"
+#include "os/file.h"
+#include "session/etw/etw.h"
+#include "session/etw/live.h"
+#include "session/etw/manifest_cache.h"
+#include "session/etw/ring_folder.h"
+#include "session/etw/saving.h"
+#include "session/etw/task_thread.h"
+#include <stdlib.h>
+
+#define POLL_MILLISECONDS 1000
+#define MOST_QUEUED_MANIFEST_BYTES (32 * MEGABYTE)
+
+struct etw_tracer;
+
+/* One snapshot on its way through the steps of saving.h. */
+struct slot {
+    struct etw_tracer *owner; /* NULL while it is free. */
+    struct saving saving;
+    struct task pinning, collecting, releasing;
+    uv_work_t writing;
+};
+
+/* What the controller's thread tells the loop after each poll. */
+struct news {
+    struct session_status status;
+    struct buffer losses;
+    uint64_t snapshot_size;
+};
+
+struct etw_tracer {
+    struct tracer tracer;
+    struct session_host *host;
+    struct provider_directory directory;
+    struct live *live;
+    struct task_thread *thread;
+    struct controller controller; /* The thread's alone, once the session is open. */
+
+    uv_timer_t timer;
+    struct task polling, early_rundown, stopping;
+    bool is_polling, is_stopping, wants_early_rundown;
+    struct news coming, known;
+    struct string_list notes;
+    struct rundown_choice early_choice;
+    size_t reconfigurations, queued_manifest_bytes;
+    struct slot slots[SESSION_MAX_CAPTURES];
+    tracer_done *stopped;
+    void *stopped_context;
+};
+
+static struct etw_tracer *etw_of(struct tracer *tracer)
+{
+    return CONTAINER_OF(tracer, struct etw_tracer, tracer);
+}
+
+static void news_free(struct news *news)
+{
+    string_list_free(&news->status.problems);
+    string_list_free(&news->status.notes);
+    json_decref(news->status.details);
+    buffer_free(&news->losses);
+    *news = (struct news){0};
+}
+
+static void gather_news(struct controller *controller, struct news *news)
+{
+    *news = (struct news){.status.details = json_object(), .losses = controller->losses};
+    controller->losses = (struct buffer){0};
+    controller_status(controller, &news->status);
+    /* The history, the ring as it is, and as much again for what follows. */
+    for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++) {
+        const struct recording *recording = &controller->recordings[kind];
+        news->snapshot_size += recording->is_running ? 2 * recording->history.size : 0;
+        for (size_t i = 0; i < recording->history.count; i++)
+            news->snapshot_size += recording->history.segments[i].bytes;
+    }
+}
+
+static void run_poll(struct task *task)
+{
+    struct etw_tracer *etw = CONTAINER_OF(task, struct etw_tracer, polling);
+    controller_poll(&etw->controller);
+    gather_news(&etw->controller, &etw->coming);
+}
+
+static void finish_poll(struct task *task)
+{
+    struct etw_tracer *etw = CONTAINER_OF(task, struct etw_tracer, polling);
+    etw->is_polling = false;
+    news_free(&etw->known);
+    etw->known = etw->coming;
+    const struct loss *losses = (const void *)etw->known.losses.data;
+    for (size_t i = 0; !etw->is_stopping && i < etw->known.losses.size / sizeof *losses; i++) {
+        if (losses[i].place == LOSS_TAP)
+            live_report_loss(etw->live, losses[i].count, losses[i].from, losses[i].to);
+        else
+            etw->host->lost(etw->host, &losses[i]);
+    }
+}
+
+static void poll_soon(struct etw_tracer *etw)
+{
+    if (etw->is_polling || etw->is_stopping)
+        return;
+    etw->is_polling = true;
+    task_thread_post(etw->thread, &etw->polling);
+}
+
+static void choose_for_rundown(const struct targets *targets, struct rundown_choice *choice)
+{
+    *choice = (struct rundown_choice){.is_everyone = targets_are_everyone(targets)};
+    size_t position = 0;
+    for (const struct process_info *target; !choice->is_everyone && (target = targets_next(targets, &position));) {
+        choice->pids[choice->count++] = target->pid;
+        choice->is_everyone = choice->count == COUNT_OF(choice->pids);
+    }
+}
+
+/* A process that has crashed cannot say what its methods were. */
+static void run_early_rundown(struct task *task)
+{
+    struct etw_tracer *etw = CONTAINER_OF(task, struct etw_tracer, early_rundown);
+    struct controller *controller = &etw->controller;
+    struct string_list warnings = {0};
+    char *path = path_join(controller->folder, RING_FOLDER_EARLY_METHODS);
+    /* A snapshot under way may be using the same session. */
+    if (path && !controller->savings)
+        rundown_take_methods(controller->profile, &etw->early_choice, path, &controller->early_method_hosts, &warnings);
+    for (size_t i = 0; i < warnings.count; i++)
+        log_warning("%s", warnings.items[i]);
+    string_list_free(&warnings);
+    free(path);
+}
+
+static void do_nothing(struct task *task)
+{
+    (void)task;
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    struct etw_tracer *etw = CONTAINER_OF(timer, struct etw_tracer, timer);
+    poll_soon(etw);
+    if (etw->wants_early_rundown) {
+        etw->wants_early_rundown = false;
+        choose_for_rundown(etw->host->targets, &etw->early_choice);
+        task_thread_post(etw->thread, &etw->early_rundown);
+    }
+}
+
+struct manifest_task {
+    struct task task;
+    struct etw_tracer *owner;
+    char file_name[128];
+    size_t size;
+    char xml[];
+};
+
+static void run_manifest_task(struct task *task)
+{
+    struct manifest_task *manifest = CONTAINER_OF(task, struct manifest_task, task);
+    struct controller *controller = &manifest->owner->controller;
+    controller->cache_failure.cause = CAUSE_NONE;
+    manifest_cache_store(controller->folder, manifest->file_name, manifest->xml, manifest->size,
+                         &controller->cache_failure);
+}
+
+static void finish_manifest_task(struct task *task)
+{
+    struct manifest_task *manifest = CONTAINER_OF(task, struct manifest_task, task);
+    manifest->owner->queued_manifest_bytes -= manifest->size;
+    free(manifest);
+}
+
+static void on_new_manifest(void *context, const struct etl_manifest_text *text)
+{
+    struct etw_tracer *etw = context;
+    bool has_room = etw->queued_manifest_bytes < MOST_QUEUED_MANIFEST_BYTES;
+    struct manifest_task *manifest = has_room ? malloc(sizeof *manifest + text->size) : NULL;
+    if (!manifest)
+        return;
+    *manifest = (struct manifest_task){{run_manifest_task, finish_manifest_task, NULL}, etw, .size = text->size};
+    text_put(manifest->file_name, sizeof manifest->file_name, text->file_name);
+    memcpy(manifest->xml, text->xml, text->size);
+    etw->queued_manifest_bytes += text->size;
+    task_thread_post(etw->thread, &manifest->task);
+}
+
+static void use_profile(struct etw_tracer *etw, const struct etw_profile *profile)
+{
+    live_use_profile(etw->live, profile);
+    string_list_free(&etw->notes);
+    profile_add_notes(profile, &etw->host->plan, &etw->notes);
+}
+
+struct reconfiguration {
+    struct task task;
+    struct etw_tracer *owner;
+    struct etw_profile *profile;
+};
+
+static void run_reconfiguration(struct task *task)
+{
+    struct reconfiguration *change = CONTAINER_OF(task, struct reconfiguration, task);
+    controller_reconfigure(&change->owner->controller, change->profile);
+}
+
+static void finish_reconfiguration(struct task *task)
+{
+    struct reconfiguration *change = CONTAINER_OF(task, struct reconfiguration, task);
+    change->owner->reconfigurations--;
+    poll_soon(change->owner);
+    free(change);
+}
+
+static bool reconfigure(struct tracer *tracer, struct error *err)
+{
+    struct etw_tracer *etw = etw_of(tracer);
+    struct etw_profile *profile = profile_make(&etw->host->plan, &etw->directory, err);
+    struct reconfiguration *change = profile ? malloc(sizeof *change) : NULL;
+    if (!change) {
+        if (profile)
+            error_no_memory(err);
+        free(profile);
+        return false;
+    }
+    *change = (struct reconfiguration){{run_reconfiguration, finish_reconfiguration, NULL}, etw, profile};
+    use_profile(etw, profile);
+    etw->reconfigurations++;
+    task_thread_post(etw->thread, &change->task);
+    return true;
+}
+
+static bool is_settled(struct tracer *tracer)
+{
+    return etw_of(tracer)->reconfigurations == 0;
+}
+
+static void target_added(struct tracer *tracer, const struct process_info *process)
+{
+    live_name_process(etw_of(tracer)->live, process);
+}
+
+static void progress(struct tracer *tracer, unsigned sessions, struct progress *out)
+{
+    struct progress own = live_progress(etw_of(tracer)->live);
+    if (sessions)
+        *out = (struct progress){LESSER(out->proven, own.proven), LESSER(out->likely, own.likely)};
+}
+
+static void barrier(struct tracer *tracer, unsigned sessions, int64_t time)
+{
+    if (sessions)
+        live_barrier(etw_of(tracer)->live, time);
+}
+
+static void status(struct tracer *tracer, struct session_status *out)
+{
+    struct etw_tracer *etw = etw_of(tracer);
+    const struct session_status *known = &etw->known.status;
+    for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++)
+        coverage_merge(&out->coverage[kind], &known->coverage[kind]);
+    string_list_merge(&out->problems, &known->problems);
+    string_list_merge(&out->notes, &known->notes);
+    string_list_merge(&out->notes, &etw->notes);
+    json_object_update(out->details, known->details);
+    live_status(etw->live, out);
+}
+
+static void on_all_closed(uv_handle_t *timer)
+{
+    struct etw_tracer *etw = CONTAINER_OF(timer, struct etw_tracer, timer);
+    tracer_done *done = etw->stopped;
+    void *context = etw->stopped_context;
+    controller_free(&etw->controller);
+    provider_directory_free(&etw->directory);
+    news_free(&etw->known);
+    string_list_free(&etw->notes);
+    free(etw);
+    if (done)
+        done(context);
+}
+
+static void close_timer(void *context)
+{
+    uv_close((uv_handle_t *)&((struct etw_tracer *)context)->timer, on_all_closed);
+}
+
+static void run_stop(struct task *task)
+{
+    struct error err;
+    if (!controller_stop(&CONTAINER_OF(task, struct etw_tracer, stopping)->controller, &err))
+        log_warning("%s; `flightrec cleanup` tries again", err.message);
+}
+
+static void finish_stop(struct task *task)
+{
+    struct etw_tracer *etw = CONTAINER_OF(task, struct etw_tracer, stopping);
+    task_thread_close(etw->thread);
+    if (etw->live)
+        live_close(etw->live, close_timer, etw);
+    else
+        close_timer(etw);
+}
+
+static void stop(struct tracer *tracer, tracer_done *done, void *context)
+{
+    struct etw_tracer *etw = etw_of(tracer);
+    etw->is_stopping = true;
+    etw->stopped = done;
+    etw->stopped_context = context;
+    uv_timer_stop(&etw->timer);
+    live_mute(etw->live);
+    task_thread_post(etw->thread, &etw->stopping);
+}
+
+static const struct tracer_ops etw_ops = {
+    .reconfigure = reconfigure,
+    .target_added = target_added,
+    .progress = progress,
+    .barrier = barrier,
+    .is_settled = is_settled,
+    .status = status,
+    .stop = stop,
+};
+
+static bool start(struct etw_tracer *etw, struct error *err)
+{
+    struct session_host *host = etw->host;
+    struct controller *controller = &etw->controller;
+    if (!etw_check_working(err) || !etw_prepare_controller(&host->plan, &etw->directory, controller, err) ||
+        !ring_folder_check_format(controller->folder, err) || !task_thread_open(host->loop, &etw->thread, err) ||
+        !live_open(host, (struct live_listener){etw, on_new_manifest}, &etw->live, err))
+        return false;
+    if (!controller_start(controller, live_inbox(etw->live), err)) {
+        controller_stop(controller, NULL);
+        return false;
+    }
+    gather_news(controller, &etw->known);
+    use_profile(etw, controller->profile);
+    etw->wants_early_rundown = controller->profile->user_stacks || controller->profile->kernel_stacks;
+    uv_timer_start(&etw->timer, on_timer, POLL_MILLISECONDS, POLL_MILLISECONDS);
+    return true;
+}
+
+static bool open_session(const struct session_type *type, struct session_host *host, struct tracer **out,
+                         struct error *err)
+{
+    (void)type;
+    struct etw_tracer *etw = calloc(1, sizeof *etw);
+    if (!etw)
+        return error_no_memory(err);
+    etw->tracer.ops = &etw_ops;
+    etw->host = host;
+    etw->polling = (struct task){run_poll, finish_poll, NULL};
+    etw->early_rundown = (struct task){run_early_rundown, do_nothing, NULL};
+    etw->stopping = (struct task){run_stop, finish_stop, NULL};
+    uv_timer_init(host->loop, &etw->timer);
+    if (!start(etw, err)) {
+        finish_stop(&etw->stopping);
+        return false;
+    }
+    *out = &etw->tracer;
+    return true;
+}
+
+static uint64_t snapshot_size(struct tracer *tracer)
+{
+    return etw_of(tracer)->known.snapshot_size;
+}
+
+static void run_pin(struct task *task)
+{
+    struct slot *slot = CONTAINER_OF(task, struct slot, pinning);
+    saving_pin(&slot->saving, &slot->owner->controller);
+}
+
+static void run_collect(struct task *task)
+{
+    struct slot *slot = CONTAINER_OF(task, struct slot, collecting);
+    saving_collect(&slot->saving, &slot->owner->controller);
+}
+
+static void run_write(uv_work_t *work)
+{
+    saving_write(&CONTAINER_OF(work, struct slot, writing)->saving);
+}
+
+static void finish_write(uv_work_t *work, int status)
+{
+    (void)status;
+    struct slot *slot = CONTAINER_OF(work, struct slot, writing);
+    task_thread_post(slot->owner->thread, &slot->releasing);
+}
+
+/* Reading the logs back takes seconds, in which the controller's thread must stay free to pin the next firing. */
+static void finish_collect(struct task *task)
+{
+    struct slot *slot = CONTAINER_OF(task, struct slot, collecting);
+    uv_queue_work(slot->owner->host->loop, &slot->writing, run_write, finish_write);
+}
+
+static void run_release(struct task *task)
+{
+    struct slot *slot = CONTAINER_OF(task, struct slot, releasing);
+    saving_release(&slot->saving, &slot->owner->controller);
+}
+
+static void finish_release(struct task *task)
+{
+    struct slot *slot = CONTAINER_OF(task, struct slot, releasing);
+    poll_soon(slot->owner);
+    slot->owner = NULL;
+    slot->saving.capture->done(slot->saving.capture);
+}
+
+static void pin(struct tracer *tracer, struct capture *capture)
+{
+    struct etw_tracer *etw = etw_of(tracer);
+    struct slot *slot = etw->slots;
+    while (slot->owner)
+        slot++;
+    *slot = (struct slot){
+        .owner = etw,
+        .saving.capture = capture,
+        .pinning = {run_pin, do_nothing, NULL},
+        .collecting = {run_collect, finish_collect, NULL},
+        .releasing = {run_release, finish_release, NULL},
+    };
+    capture->state = slot;
+    task_thread_post(etw->thread, &slot->pinning);
+}
+
+static void save(struct tracer *tracer, struct capture *capture)
+{
+    struct slot *slot = capture->state;
+    choose_for_rundown(slot->owner->host->targets, &slot->saving.methods_of);
+    task_thread_post(etw_of(tracer)->thread, &slot->collecting);
+}
+
+const struct session_type etw_session = {
+    .name = "ETW",
+    .sessions = ALL_SESSIONS,
+    .has_leftovers = etw_has_leftovers,
+    .recover = etw_recover,
+    .discard = etw_discard,
+    .open = open_session,
+    .snapshot_size = snapshot_size,
+    .pin = pin,
+    .save = save,
+};

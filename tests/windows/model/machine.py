@@ -1,0 +1,152 @@
+"""The processes on the modelled machine, and what the kernel tells of them."""
+
+import itertools
+import struct
+from dataclasses import replace
+
+from harness import etl_files as etl
+from windows.model import win32
+from windows.model.providers import EventSource, Runtime, described_source
+from windows.model.session import raw_now
+
+FIRST_SIMULATED_ID = 1_000_000  # Above any that Wine gives out.
+IMAGE_BASE, IMAGE_SIZE = 0x7FF600000000, 0x100000
+
+
+class Process:
+    def __init__(self, machine, pid, image, command_line):
+        self.etw, self.machine = machine.etw, machine
+        self.pid, self.image, self.command_line = pid, image, command_line
+        self.tid = next(machine.ids)
+        self.providers = []
+
+    def records(self, opcode, status=259):
+        """The process, its thread and its image, in the order in which they come or go."""
+        image_opcode = 10 if opcode == etl.START_OPCODE else opcode
+        records = [
+            etl.process_record(opcode, self.pid, self.image, self.command_line, status=status),
+            etl.thread_record(opcode, self.pid, self.tid),
+            etl.image_record(image_opcode, self.pid, IMAGE_BASE, IMAGE_SIZE, f"\\Device\\HarddiskVolume1\\{self.image}"),
+        ]
+        return records[::-1] if opcode == etl.STOP_OPCODE else records
+
+    def host(self, provider):
+        """Registers a provider, which at once hears of the sessions that were waiting for it."""
+        with self.etw.changed:
+            self.providers.append(provider)
+            for session in list(self.etw.sessions.values()):
+                wish = session.enabled.get(provider.guid)
+                if wish and wish.pids is None:
+                    provider.notify(session, win32.ENABLE, wish, True)
+        return provider
+
+    def event_source(self, name, events, **options):
+        """`events` gives each event's name and its fields' types: {"Tick": {"n": int, "text": str}}."""
+        return self.host(described_source(self, name, events, **options))
+
+    def runtime(self):
+        runtime = self.host(Runtime(self))
+        self.host(runtime.rundown)
+        return runtime
+
+    def disk_read(self, path, milliseconds=1, size=4096):
+        with self.etw.changed:
+            if path not in self.machine.files:
+                self.machine.files[path] = 0xFFFFA00000000000 + 16 * len(self.machine.files)
+                self.machine.write(self.machine.file_record(32, path))
+            fields = (0, 0, size, 0, 0, self.machine.files[path], 0xFFFFB000 << 32, int(milliseconds * 10_000), self.tid)
+            record = etl.kernel(etl.DISK, 10, 3, struct.pack("<4IqQQQI", *fields), pid=self.pid, tid=self.tid)
+            self.machine.write(record, frames=[IMAGE_BASE + 0x10])
+
+    def exit(self, status=0):
+        """As after a crash, its providers send nothing more."""
+        with self.etw.changed:
+            if self.machine.processes.get(self.pid) is self:
+                del self.machine.processes[self.pid]
+                for record in self.records(etl.STOP_OPCODE, status):
+                    self.machine.write(record)
+            self.providers.clear()
+            self.etw.changed.notify_all()
+
+
+class Machine:
+    def __init__(self, etw):
+        self.etw = etw
+        self.ids = itertools.count(FIRST_SIMULATED_ID, 4)
+        self.processes = {}
+        self.files = {}
+
+    def start_process(self, image, command_line=None, pid=None):
+        process = Process(self, pid or next(self.ids), image, command_line or image)
+        self.processes[process.pid] = process
+        for record in process.records(etl.START_OPCODE):
+            self.write(record)
+        return process
+
+    def hosts(self, guid):
+        return [one for process in self.processes.values() for one in process.providers if one.guid == guid]
+
+    def file_record(self, opcode, path):
+        return etl.kernel(etl.FILE, opcode, 2, struct.pack("<Q", self.files[path]) + etl.wide(path))
+
+    def _stamped(self, record):
+        return replace(record, time=raw_now(), cpu=self.etw.random.randrange(self.etw.cpus))
+
+    @staticmethod
+    def _is_wanted(record, flags):
+        flag = win32.kernel_flag(record)
+        return flag & flags and (flag != win32.FILE_NAMES or flags & win32.DISK_IO)
+
+    def run_down(self, session, flags, at_end):
+        opcode = etl.DC_STOP if at_end else etl.DC_START
+        records = [record for process in self.processes.values() for record in process.records(opcode)]
+        records += [self.file_record(36, path) for path in self.files if at_end]
+        for record in records:
+            if self._is_wanted(record, flags):
+                session.log_record(replace(record, time=raw_now()))
+        if flags:
+            session.log_record(etl.kernel(etl.HEADER, 8, 2, b"", time=raw_now()))
+
+    def write(self, record, frames=(), only=None):
+        """Gives a record to each session that wants it. Returns EventWrite's status."""
+        record = self._stamped(record)
+        sessions = [session for session in self.etw.sessions.values() if only in (None, session)]
+        if record.is_kernel:
+            for session in sessions:
+                if self._is_wanted(record, session.enable_flags):
+                    session.log_kernel_record(record, frames)
+            return 0
+        if 80 + len(record.payload) + sum(16 + len(data) for _, data in record.items) > 0xFFFF:
+            return win32.ARITHMETIC_OVERFLOW
+        takers = [one for one in sessions if (wish := one.enabled.get(record.provider)) and wish.admits(record)]
+        packed = record.pack() if takers else b""
+        refusals = {session: session.refusal(packed) for session in takers}
+        spoils_all = any(code and not session.mode & win32.INDEPENDENT for session, code in refusals.items())
+        for session in takers:
+            wants_stack = frames and session.enabled[record.provider].properties & win32.PROPERTY_STACK
+            if spoils_all and not session.mode & win32.INDEPENDENT:
+                session.lose()
+            else:
+                session.log_record(replace(record, items=[etl.stack_item(frames)]) if wants_stack else record)
+        return max(refusals.values(), default=0)
+
+    def adopt_trace(self, records):
+        """Makes a real trace's writers processes of this machine, whose EventSources send the real manifests when
+        they are asked. Returns the records that are left to write."""
+        rest, chunks = [], {}
+        for record in records:
+            if record.is_kernel:
+                is_rundown = record.opcode in (etl.DC_START, etl.DC_STOP) or record.group == etl.HEADER
+                rest += [] if is_rundown or record.group not in win32.KERNEL_GROUPS else [record]
+                continue
+            if record.pid not in self.processes:
+                self.start_process(f"traced{record.pid}.exe", pid=record.pid)
+            if record.id == etl.MANIFEST_ID:
+                chunks.setdefault((record.pid, record.provider), {})[record.payload[6:8]] = record.payload[8:]
+            else:
+                rest.append(record)
+        for (pid, guid), parts in chunks.items():
+            process = self.processes[pid]
+            if all(provider.guid != guid for provider in process.providers):
+                process.host(EventSource(process, guid, b"".join(parts.values())))
+        return rest

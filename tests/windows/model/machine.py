@@ -26,7 +26,7 @@ class Process:
         records = [
             etl.process_record(opcode, self.pid, self.image, self.command_line, status=status),
             etl.thread_record(opcode, self.pid, self.tid),
-            etl.image_record(image_opcode, self.pid, IMAGE_BASE, IMAGE_SIZE, f"\\Device\\HarddiskVolume1\\{self.image}"),
+            etl.image_record(image_opcode, self.pid, IMAGE_BASE, IMAGE_SIZE, f"\\Device\\Volume1\\{self.image}"),
         ]
         return records[::-1] if opcode == etl.STOP_OPCODE else records
 
@@ -54,7 +54,7 @@ class Process:
             if path not in self.machine.files:
                 self.machine.files[path] = 0xFFFFA00000000000 + 16 * len(self.machine.files)
                 self.machine.write(self.machine.file_record(32, path))
-            fields = (0, 0, size, 0, 0, self.machine.files[path], 0xFFFFB000 << 32, int(milliseconds * 10_000), self.tid)
+            fields = (0, 0, size, 0, 0, self.machine.files[path], 0xFFB0 << 48, int(milliseconds * 10_000), self.tid)
             record = etl.kernel(etl.DISK, 10, 3, struct.pack("<4IqQQQI", *fields), pid=self.pid, tid=self.tid)
             self.machine.write(record, frames=[IMAGE_BASE + 0x10])
 

@@ -81,7 +81,8 @@ class LogFile:
         slot = self.written % self.slots if self.session.mode & win32.CIRCULAR else self.written
         sequence = buffer.sequence - self.before.buffers_written
         self.file.seek((1 + slot) * size)
-        self.file.write(etl.pack_buffer(bytes(buffer.content), size, sequence, buffer.cpu, buffer.flushed, buffer.flags))
+        content = bytes(buffer.content)
+        self.file.write(etl.pack_buffer(content, size, sequence, buffer.cpu, buffer.flushed, buffer.flags))
         self.written += 1
 
     def write_header(self, is_final):

@@ -152,8 +152,8 @@ class Guest:
     def start(self, script):
         """Boots and returns at once. Use the guest in a `with` block, so that it ends with the test."""
         self.boots += 1
-        contents = {name: Path(path).read_bytes() for name, path in self.files.items()}
-        contents |= {"/init": INIT.encode(), "/script": (PRELUDE + script).encode()}
+        contents = {"/init": INIT.encode(), "/script": (PRELUDE + script).encode()}
+        contents |= {name: Path(path).read_bytes() for name, path in self.files.items()}
         write_initramfs(self.folder / "initramfs", contents)
         with open(self.folder / "out.tar", "wb") as output:
             output.truncate(OUTPUT_LIMIT)

@@ -1,6 +1,7 @@
 """The native workload, the state of tracefs, and trace-cmd as an independent reader of what the agent saves."""
 
 import calendar
+import json
 import re
 import shutil
 import subprocess
@@ -8,12 +9,13 @@ import time
 from pathlib import Path
 
 from harness.orders import Orders
-from harness.program import BUILD, dump, json_lines, flightrec, require_tool, require_tracefs
+from harness.program import BUILD, dump, flightrec, require_tool, require_tracefs
 
 WORKLOAD = BUILD / "tests" / "apps" / "workload" / "workload"
 CALL = "syscalls:sys_enter_lseek"
 REPORT_LINE = re.compile(
-    r"(?:\w+: +)? *(?P<comm>.*)-(?P<tid>\d+) +\[(?P<cpu>\d+)\] +(?P<seconds>\d+)\.(?P<nanoseconds>\d{9}): (?P<name>\w+): *(?P<rest>.*)"
+    r"(?:\w+: +)? *(?P<comm>.*)-(?P<tid>\d+) +\[(?P<cpu>\d+)\] +"
+    r"(?P<seconds>\d+)\.(?P<nanoseconds>\d{9}): (?P<name>\w+): *(?P<rest>.*)"
 )
 
 
@@ -55,6 +57,12 @@ def trace_cmd_events(path):
     return [match for match in map(REPORT_LINE.fullmatch, lines) if match and not match["name"].endswith("_stack")]
 
 
+def is_spelling_of(printed, value):
+    """trace-cmd picks the base by a field's print format, and shows a system call's arguments as whole registers."""
+    readings = [int(printed, 16), *([int(printed)] if re.fullmatch(r"-?\d+", printed) else [])]
+    return any(reading % 2**32 == value % 2**32 or reading - 2**16 == value for reading in readings)
+
+
 def assert_trace_cmd_agrees(path):
     """Compares every event's time, CPU, thread, name and plain fields. Returns both readers' events."""
     ours, theirs = dump(path), trace_cmd_events(path)
@@ -66,8 +74,7 @@ def assert_trace_cmd_agrees(path):
         for name, value in event["fields"].items():
             printed = re.search(rf"(?:^| ){name}=(.*?)(?= \w+=|$)", line["rest"])[1]
             if isinstance(value, int):
-                # trace-cmd shows a system call's arguments as whole registers.
-                assert int(printed, 0) % 2**32 == value % 2**32 or int(printed, 0) == value % 2**16, (event, line[0])
+                assert is_spelling_of(printed, value), (name, event, line[0])
             elif isinstance(value, str) and not value.startswith("0x"):
                 assert printed.strip() == value, (event, line[0])
     return ours, theirs
@@ -83,7 +90,7 @@ def in_tracefs(script):
 
 def sessions_of(folder):
     """What `flightrec sessions` lists, by name."""
-    listed = json_lines(flightrec("sessions", "--dir", folder, "--json").stdout)
+    listed = json.loads(flightrec("sessions", "--dir", folder, "--json").stdout)
     return {session["name"]: session for session in listed}
 
 

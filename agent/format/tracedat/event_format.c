@@ -188,6 +188,7 @@ struct draft {
     char name[LINE_CAPACITY];
     uint32_t id;
     bool has_id;
+    const char *hidden; /* One more field to leave out. */
     struct field *fields;
     size_t field_capacity;
     struct string_list field_names;
@@ -198,7 +199,7 @@ static bool draft_add_field(struct draft *draft, struct declaration *declared, s
     size_t index = draft->field_names.count;
     if (!parse_declaration(declared) || index == MAX_FIELDS)
         return error_set(err, CAUSE_DAMAGED, "field %zu of an event's format cannot be read", index + 1);
-    if (text_starts_with(declared->name, "common_"))
+    if (text_starts_with(declared->name, "common_") || strcmp(declared->name, draft->hidden) == 0)
         return true;
     if (!ARRAY_RESERVE(draft->fields, draft->field_capacity, index + 1) ||
         !string_list_add(&draft->field_names, declared->name))
@@ -223,7 +224,7 @@ static bool draft_read(struct draft *draft, const char *text, struct error *err)
 
 struct schema *event_format_parse(const char *system, const char *text, enum session_kind session, struct error *err)
 {
-    struct draft draft = {0};
+    struct draft draft = {.hidden = session == SESSION_USER ? "__probe_ip" : ""};
     struct schema *schema = NULL;
     if (draft_read(&draft, text, err)) {
         char qualified[2 * LINE_CAPACITY];

@@ -6,7 +6,8 @@
 #define KERNEL_PROVIDER "kernel"
 
 /* In the kernel session the result is kernel/SYSTEM:NAME; in the user session, SYSTEM/NAME. The common_* fields
- * are left out. NULL, with CAUSE_DAMAGED, for text that describes no event. */
+ * are left out, and in the user session so is a probe's address.
+ * NULL, with CAUSE_DAMAGED, for text that describes no event. */
 struct schema *event_format_parse(const char *system, const char *text, enum session_kind session, struct error *err);
 
 /* Reads events/header_page. */

@@ -38,7 +38,8 @@ static bool split_setting(struct search *search)
 {
     char *text = search->path, *open = strrchr(text, '(');
     if (open && text_ends_with(open, ")")) {
-        open[strlen(open) - 1] = *open = '\0';
+        open[strlen(open) - 1] = '\0';
+        *open = '\0';
         search->arguments = open + 1;
     }
     char *last = strrchr(text, ':'), *first = last ? memrchr(text, ':', (size_t)(last - text)) : NULL;

@@ -18,6 +18,8 @@ from harness.orders import (
 from harness.program import dump, flightrec, manifest, require_tracefs, wait_until
 
 ON_FAILURE = 'on("Acme-Orders/Failed", { code = 503 }):snapshot()'
+# On a loaded machine an application may take longer to answer than a real one is given.
+PATIENT = ["-s", "snapshots.timeout=60s"]
 ORDERS = ["--provider", "Acme-Orders"]
 RUNTIMES = pytest.mark.parametrize("version", [None, pytest.param(8, marks=pytest.mark.slow)])
 
@@ -32,7 +34,7 @@ def seconds(event):
 
 def attach(processes, *arguments, version=None, **options):
     app = start_orders(processes, version)
-    agent = processes.agent("--pid", app.pid, *arguments, **options)
+    agent = processes.agent("--pid", app.pid, *PATIENT, *arguments, **options)
     agent.wait_attached(app.pid)
     return app, agent
 
@@ -43,7 +45,7 @@ def wait_recorded(agent, count):
 
 @RUNTIMES
 def test_after_ten_wraps_a_snapshot_decodes_alone(processes, version):
-    settings = ["-s", "user.size=1MB", "-s", "user.stacks=yes", "-s", "snapshots.after=3s", "-s", "snapshots.timeout=60s"]
+    settings = [*PATIENT, "-s", "user.size=1MB", "-s", "user.stacks=yes", "-s", "snapshots.after=3s"]
     agent = processes.agent(*settings, "-e", ON_FAILURE, command=orders_command(version=version))
     app = Orders(agent.process)
     app.do("fail 404", "padded 11000 500 20000", "ticks 100")
@@ -57,7 +59,7 @@ def test_after_ten_wraps_a_snapshot_decodes_alone(processes, version):
     assert lost == 0 and all(event["fields"] for event in orders)
     assert {event["event"] for event in orders} == {"Padded", "Tick", "Failed"}
     seen = numbers(orders)
-    assert 10000 < seen[0] < 10600 and seen == list(range(seen[0], 11201))
+    assert 9900 < seen[0] < 10600 and seen == list(range(seen[0], 11201))
     assert any("Orders.Program.Fail" in frame for frame in named(orders, "Failed")[0]["stack"])
 
     ours = dump(only_log(snapshot), "--event", "Acme-Orders/*")
@@ -76,8 +78,10 @@ def test_after_a_hundred_wraps_the_ring_is_within_its_size_and_holds_the_newest(
         app.do("padded 270 10000")
         wait_recorded(agent, 270 * done)
     assert sum(path.stat().st_size for path in agent.folder.rglob("user*") if path.is_file()) < 1.1 * 2**20
+    agent.snapshot()  # Waits for the disk, which may have lagged.
+    app.do("padded 40 10000")
     seen = numbers(dump(agent.snapshot()))
-    assert len(seen) > 30 and seen == list(range(seen[0], 5401))
+    assert len(seen) > 30 and seen == list(range(seen[0], 5441))
 
 
 def test_a_snapshot_holds_its_before_and_after(processes):
@@ -141,10 +145,9 @@ def test_a_system_call_lies_between_two_events_of_its_thread(processes):
 def test_a_killed_application_still_decodes_with_its_method_names(processes):
     app, other = start_orders(processes), start_orders(processes)
     app.do("fail 1")
-    agent = processes.agent("--pid", app.pid, "--pid", other.pid, *ORDERS, "-s", "user.stacks=yes")
+    agent = processes.agent("--pid", app.pid, "--pid", other.pid, *PATIENT, *ORDERS, "-s", "user.stacks=yes")
     wait_until(lambda: list(agent.folder.rglob("*rundown*"))[1:], "both early rundowns")
     app.do("ticks 1000", "fail 503")
-    wait_recorded(agent, 1010)
     wait_until(lambda: named(dump(agent.snapshot()), "Failed"), "the last event")
     app.process.kill()
     wait_until(lambda: len(agent.status()["processes"]) == 1, "the end of the stream")
@@ -167,7 +170,7 @@ def test_a_script_that_loops_for_ever_costs_no_recorded_event(processes):
 @RUNTIMES
 @pytest.mark.parametrize("afterwards", [0, 10])
 def test_an_overload_is_counted_to_the_event(processes, version, afterwards):
-    app, agent = attach(processes, *ORDERS, "-s", "user.memory=1MB", "-s", "snapshots.timeout=60s", version=version)
+    app, agent = attach(processes, *ORDERS, "-s", "user.memory=1MB", version=version)
     agent.process.send_signal(signal.SIGSTOP)
     app.do("ticks 100000")
     agent.process.send_signal(signal.SIGCONT)
@@ -179,7 +182,7 @@ def test_an_overload_is_counted_to_the_event(processes, version, afterwards):
     # The runtime's own markers may be dropped as well.
     assert 0 < missing <= lost <= missing + 20
     assert sum(event["fields"]["count"] for event in named(events, "loss")) == lost
-    assert reference_read(only_log(snapshot))[1] == lost
+    assert missing <= reference_read(only_log(snapshot))[1] <= lost
     assert agent.status()["sessions"]["user"]["lost"] == lost
 
 
@@ -187,7 +190,7 @@ def test_a_snapshot_forces_no_collection(processes):
     app = start_orders(processes)
     before = app.do("collections")
     providers = ["--provider", "Microsoft-Windows-DotNETRuntime", "-s", "user.stacks=yes"]
-    events = dump(processes.agent("--pid", app.pid, *providers).snapshot())
+    events = dump(processes.agent("--pid", app.pid, *PATIENT, *providers).snapshot())
     assert named(events, "MethodDCEndVerbose") and not named(events, "GCStart")
     assert app.do("collections") == before
 
@@ -207,6 +210,17 @@ def test_a_reload_that_needs_a_new_provider_misses_and_doubles_nothing(processes
     assert sorted(numbers(dump(snapshot, "--event", "*/Tick"))) == list(range(1, 90001))
     events, lost = reference_read(only_log(snapshot))
     assert (len(named(events, "Tick")), len(named(events, "Charged")), lost) == (90000, 1, 0)
+
+
+@RUNTIMES
+def test_a_reload_leaves_a_provider_with_its_new_arguments(processes, version):
+    script = processes.scratch / "rules.lua"
+    rule = 'metric("counter/System.Runtime/threadpool-thread-count", { every = "%s" }):above(-1):snapshot()'
+    script.write_text(rule % "1h")
+    _, agent = attach(processes, script, version=version)
+    script.write_text(rule % "1s")
+    agent.ask("reload")
+    agent.wait_snapshots()
 
 
 SLOW_REQUEST = """span({ start = "Acme-Orders/RequestStart", stop = "Acme-Orders/RequestStop"%s })

@@ -13,6 +13,8 @@ OLD = "eventpipe-dotnetcore3.0-win-x64-objver4.nettrace"
 ARRAYS = "eventpipe-dotnetcore5.0-win-x64-arraytypes.nettrace"
 CHECKPOINTS = "eventpipe-dotnetcore6.0-win-x64-executioncheckpoints.nettrace"
 SAMPLES = "only_managed_samples.nettrace"
+# TraceEvent shows these as something other than the number that was sent.
+REWORKED = {"MethodFlags", "ExpandMechanisms", "CompactMechanisms"}
 
 
 def public(name):
@@ -67,7 +69,7 @@ def test_runtime_fields_agree_with_traceevent(scratch):
     compared = set()
     for key, listed in theirs.items():
         for their, our in zip(listed, ours[key], strict=True):
-            for name in their.keys() & our.keys():
+            for name in their.keys() & our.keys() - REWORKED:
                 value = int(our[name], 16) if isinstance(our[name], str) and isinstance(their[name], int) else our[name]
                 assert value == their[name] or value - their[name] == 1 << 32, (key, name)
                 compared.add((key[0], name))

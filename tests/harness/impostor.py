@@ -47,10 +47,9 @@ def misbehave(mode):
 def serve(listener, mode):
     first = listener.accept()[0]
     first.recv(65536)
-    if mode != "mute":
-        with contextlib.suppress(OSError):
-            for part in misbehave(mode):
-                first.sendall(part)
+    with contextlib.suppress(OSError):
+        for part in misbehave(mode):
+            first.sendall(part)
     print("served", flush=True)
     threading.Event().wait()
 

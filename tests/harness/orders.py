@@ -115,11 +115,11 @@ def dotnet_trace(*arguments):
 
 
 def eventpipe_sessions(pid):
-    """How many sessions stream from a process: the runtime has a thread for each."""
+    """How many sessions stream from a process: the runtime has a thread for each, and one that takes requests."""
     count = 0
     for name in Path(f"/proc/{pid}/task").glob("*/comm"):
         try:
             count += name.read_text() == ".NET EventPipe\n"
         except OSError:
             pass  # The thread has just ended.
-    return count
+    return count - 1

@@ -113,5 +113,5 @@ uint32_t peek_count_sessions(uint32_t pid)
     }
     buffer_free(&name);
     string_list_free(&threads);
-    return count;
+    return count ? count - 1 : 0; /* The one that takes requests has the same name. */
 }

@@ -1,0 +1,193 @@
+"""Finding .NET processes wherever they are, and leaving nothing in them."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.agent import unique_name
+from harness.dotnet import renamed_app
+from harness.orders import Orders, eventpipe_sessions, numbers, only_log, orders_command, reference_read, start_orders
+from harness.program import dump, flightrec, require_tool, require_tracefs, wait_until
+
+ORDERS = ["--provider", "Acme-Orders", "-s", "snapshots.timeout=60s"]
+
+
+def start_as(processes, program, **variables):
+    return Orders(processes.start("dotnet", program, env=os.environ | {"TMPDIR": str(processes.scratch)} | variables))
+
+
+def attached(agent):
+    return {each["pid"] for each in agent.status()["processes"]}
+
+
+def listed(pid):
+    return next(each for each in json.loads(flightrec("ps", "--json").stdout) if each["pid"] == pid)
+
+
+def test_a_target_covers_present_and_future_processes_up_to_the_limit(processes):
+    name = unique_name("orders")
+    program = renamed_app("Orders", name, processes.scratch)
+    first = start_as(processes, program)
+    agent = processes.agent("--target", f"{name[:-1]}*", "-s", "agent.max_processes=2", *ORDERS)
+    assert attached(agent) == {first.pid}
+    second = start_as(processes, program)
+    agent.wait_attached(second.pid)
+    third = start_as(processes, program)
+    wait_until(lambda: f"{name} (pid {third.pid}) is not recorded" in str(agent.status()["problems"]), "the limit")
+
+    first.do("ticks 1")
+    first.send("exit")
+    agent.wait_attached(third.pid)
+    second.do("ticks 2")
+    third.do("ticks 3")
+    assert agent.status()["healthy"]
+    snapshot = agent.snapshot()
+    for count, app in enumerate([first, second, third], 1):
+        assert len(numbers(dump(snapshot / f"user-{name}-{app.pid}.nettrace"))) == count
+
+
+def test_ps_and_status_say_why_a_process_cannot_be_attached(processes):
+    program = renamed_app("Orders", unique_name("orders"), processes.scratch)
+    willing = start_as(processes, program)
+    unwilling = start_as(processes, program, DOTNET_EnableDiagnostics="0")
+    assert listed(willing.pid)["attachable"] and listed(willing.pid)["name"] == Path(program).stem
+    assert listed(willing.pid)["sessions"] == 0 and re.match(r"\d+\.\d+", listed(willing.pid)["runtime"])
+    assert "DOTNET_EnableDiagnostics=0" in listed(unwilling.pid)["reason"]
+    assert re.search(rf"{unwilling.pid} .* no: it was started with", flightrec("ps").stdout)
+    agent = processes.agent("--pid", unwilling.pid)
+    wait_until(lambda: "DOTNET_EnableDiagnostics=0" in str(agent.status()["problems"]), "the reason")
+
+
+def test_a_socket_whose_path_was_cut_is_found_and_may_then_be_removed(processes):
+    folder = processes.scratch / ("t" * (80 - len(str(processes.scratch))))
+    folder.mkdir()
+    app = start_orders(processes, env=os.environ | {"TMPDIR": str(folder)})
+    agent = processes.agent("--pid", app.pid, *ORDERS)
+    (socket,) = folder.glob("dotnet-diagnostic-*")
+    assert not socket.name.endswith("-socket")
+    socket.unlink()
+    app.do("ticks 5")
+    assert numbers(dump(agent.snapshot())) == [1, 2, 3, 4, 5]
+
+
+def test_a_process_in_a_container_has_the_hosts_ids_and_clock(processes):
+    require_tracefs()
+    private = processes.scratch / "private"
+    private.mkdir()
+    namespaces = ["--pid", "--mount", "--mount-proc", "--time", "--monotonic", 5000, "--boottime", 7000]
+    script = 'mount -t tmpfs none "$TMPDIR" && exec "$@"'
+    line = [require_tool("unshare"), "--fork", "--kill-child", *namespaces, "sh", "-c", script, "sh"]
+    app = Orders(processes.start(*line, *orders_command(), env=os.environ | {"TMPDIR": str(private)}))
+    pid = int(Path(f"/proc/{app.process.pid}/task/{app.process.pid}/children").read_text())
+    assert app.pid == 1 and not list(private.iterdir()) and listed(pid)["container"]
+
+    agent = processes.agent("--pid", pid, *ORDERS, "-s", "kernel.events=syscalls:sys_enter_getppid", kernel=True)
+    app.do("syscall", "background ticks 1000 10")
+    wait_until(lambda: numbers(dump(agent.snapshot())), "an event of the second thread")
+    snapshot = agent.snapshots()[-1]
+    events = [event for event in dump(snapshot) if event["event"] in ("Note", "syscalls:sys_enter_getppid")]
+    assert [(event["session"], event["pid"], event["tid"]) for event in events] == [
+        (session, pid, pid) for session in ("user", "kernel", "user")
+    ]
+    tick = next(event for event in reference_read(only_log(snapshot))[0] if event["event"] == "Tick")
+    assert tick["pid"] == pid != tick["tid"] and Path(f"/proc/{pid}/task/{tick['tid']}").exists()
+
+
+@pytest.mark.parametrize("version", [None, pytest.param(8, marks=pytest.mark.slow)])
+def test_sessions_of_a_killed_agent_are_removed_and_those_of_others_stay(processes, version):
+    app = start_orders(processes, version)
+    other = processes.agent("--pid", app.pid, *ORDERS, folder="other")
+
+    def wait_sessions(count):
+        wait_until(lambda: eventpipe_sessions(app.pid) == count, f"{count} session(s)")
+
+    for _ in range(3):
+        agent = processes.agent("--pid", app.pid, "-s", "snapshots.timeout=60s")
+        wait_sessions(2)
+        agent.process.kill()
+        agent.process.wait()
+    sessions = json.loads(agent.ask("sessions", "--json", status=None).stdout)
+    assert sorted(each["ours"] for each in sessions if each.get("pid") == app.pid) == [False, True]
+    assert f"(pid {app.pid})" in agent.ask("cleanup").stdout
+    wait_sessions(1)
+
+    app.do("ticks 3")
+    assert numbers(dump(other.snapshot())) == [1, 2, 3]
+    other.stop()
+    wait_sessions(0)
+
+
+def test_a_killed_agents_events_are_recovered(processes):
+    app = start_orders(processes)
+    agent = processes.agent("--pid", app.pid, *ORDERS)
+    app.do("ticks 500")
+    agent.snapshot()
+    agent.process.kill()
+    agent.process.wait()
+    recovered = processes.agent().wait_snapshots(2)
+    events, lost = reference_read(only_log(next(each for each in recovered if "recovered" in each.name)))
+    assert (numbers(events), lost) == (list(range(1, 501)), 0)
+
+
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[1])
+
+
+def port_of(pid):
+    return Path(re.search(r"DOTNET_DiagnosticPorts=([^\0,]*)", Path(f"/proc/{pid}/environ").read_text())[1])
+
+
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_child_starts_whatever_became_of_the_agent(processes, fate):
+    agent = processes.agent(command=orders_command())
+    app = Orders(agent.process)
+    port = port_of(app.pid)
+    agent.process.send_signal(fate)
+    app.send("child note hello")
+    assert app.wait_ready() != app.pid
+    agent.process.kill()
+    app.send("exit")
+    agent.process.stdout.read()
+    wait_until(lambda: not port.parent.exists(), "the keeper to clear up")
+
+
+def test_the_keeper_holds_nothing_open_and_outlives_ctrl_c(processes):
+    script = 'trap "" INT; echo $$; exec >&-; read line; exec "$@"'
+    command = ["sh", "-c", script, "sh", *orders_command("exit")]
+    agent = processes.agent(command=command, start_new_session=True)
+    pid = int(agent.process.stdout.readline())
+    keeper, port = parent_of(pid), port_of(pid)
+    os.killpg(agent.process.pid, signal.SIGINT)
+    os.kill(keeper, signal.SIGTERM)
+    agent.process.kill()
+    agent.process.wait()
+    assert agent.process.stdout.read() == ""
+    processes.agent().stop()  # The folder's lock is free.
+    assert parent_of(pid) == keeper
+    agent.process.stdin.close()
+    wait_until(lambda: not port.parent.exists(), "the application to run and end")
+
+
+def test_a_descendant_that_changes_user_is_recorded_from_its_first_event(processes):
+    if os.geteuid() != 0:
+        pytest.skip("changing user needs root")
+    processes.scratch.chmod(0o755)
+    program = renamed_app("Orders", "Orders", processes.scratch)
+    nobody = [require_tool("setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups"]
+    rule = 'on("Acme-Orders/Note", { text = "started" }):snapshot()'
+    agent = processes.agent("-e", rule, command=[*nobody, "dotnet", program, "exit"], ready=False, cwd="/")
+    assert agent.wait() == 0 and len(agent.snapshots()) == 1
+
+
+def test_a_command_gets_the_signal_dispositions_that_the_agent_was_given(scratch):
+    show = ["grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"]
+    plain = subprocess.run(show, capture_output=True, text=True, check=True).stdout
+    settings = ["-s", "kernel.enabled=no", "-s", "user.size=1MB", "-s", "snapshots.min_free=0"]
+    given = flightrec("run", "--dir", scratch / "agent", *settings, "--", *show).stdout
+    # The C library keeps two signals above the standard ones to itself.
+    assert [line[-7:] for line in given.split()] == [line[-7:] for line in plain.split()]

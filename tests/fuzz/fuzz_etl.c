@@ -1,0 +1,48 @@
+/* Any bytes as an .etl file, and as a manifest beside one. Every field and frame of every event is read. */
+#include "event/value.h"
+#include "format/etl/decoder.h"
+#include "format/formats.h"
+#include <stdlib.h>
+
+static void read_whole(struct reader *reader, const struct event *event, struct buffer *scratch, struct buffer *text)
+{
+    const char *name;
+    struct value value;
+    buffer_clear(text);
+    for (struct value_walk walk = event_fields(event); value_next(&walk, &name, scratch, &value);)
+        value_append_text(text, &value);
+    for (size_t i = 0; i < event->frame_count; i++)
+        reader->ops->name_frame(reader, event, event->frames[i], text);
+}
+
+static void read_log(const uint8_t *data, size_t size)
+{
+    struct memory_source memory = memory_source_over("input", data, size);
+    struct byte_source *source = &memory.source;
+    struct reader *reader;
+    if (!etl_open(&source, 1, NULL, 0, &reader, NULL))
+        return;
+    struct buffer scratch = {0}, text = {0};
+    const struct event *event;
+    for (int64_t last = INT64_MIN; reader->ops->next(reader, &event, NULL) == READ_EVENT; last = event->time) {
+        if (event->time < last)
+            abort();
+        read_whole(reader, event, &scratch, &text);
+    }
+    buffer_free(&scratch);
+    buffer_free(&text);
+    reader_close(reader);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (etl_recognise(data, size)) {
+        read_log(data, size);
+        return 0;
+    }
+    struct etl_decoder *decoder = etl_decoder_create(NULL, NULL);
+    if (decoder)
+        etl_decoder_add_manifest(decoder, data, size, NULL);
+    etl_decoder_free(decoder);
+    return 0;
+}

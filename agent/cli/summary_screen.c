@@ -10,7 +10,8 @@
 #include <stdlib.h>
 
 #define HEADING_WIDTH 11
-#define LINE_WIDTH 160
+#define TERMINAL_WIDTH 120
+#define PIPE_WIDTH 240
 #define SHOWN 3 /* Of each list. */
 #define SHOWN_WARNINGS 5
 #define BOLD "\033[1m"
@@ -21,6 +22,7 @@
 struct screen {
     const json_t *summary;
     bool has_colour;
+    size_t width;
     int64_t focus;
     const char *heading; /* For the next line only. */
     struct buffer line, printable, part;
@@ -45,7 +47,7 @@ static void PRINTF_LIKE(3, 4) print_line(struct screen *screen, const char *colo
     buffer_clear(&screen->printable);
     utf8_append_printable(&screen->printable, text, strlen(text));
     const char *safe = buffer_text(&screen->printable);
-    size_t size = strlen(safe), shown = colour ? size : bytes_in_width(safe, size, LINE_WIDTH - HEADING_WIDTH - 3);
+    size_t size = strlen(safe), shown = colour ? size : bytes_in_width(safe, size, screen->width - HEADING_WIDTH - 3);
     const char *bold = screen->has_colour ? BOLD : "", *plain = screen->has_colour ? PLAIN : "";
     printf("%s%-*s%s%s%.*s%s%s\n", bold, HEADING_WIDTH, screen->heading, plain,
            screen->has_colour && colour ? colour : "", (int)shown, safe, shown < size ? "..." : "", plain);
@@ -171,7 +173,7 @@ static void print_mishaps(struct screen *screen)
     const json_t *failures = begin_list(screen, "Exits", "failures");
     for (size_t count = json_array_size(failures), i = count - LESSER(count, SHOWN); i < count; i++) {
         const json_t *failure = json_array_get(failures, i);
-        print_line(screen, NULL, "%8s  %s  %s %s", offset_of(screen, failure, "time").text,
+        print_line(screen, NULL, "%8s  %s  %s: %s", offset_of(screen, failure, "time").text,
                    process_of(screen, failure, "process"), json_text_of(failure, "cause"),
                    json_text_of(failure, "detail"));
     }
@@ -217,6 +219,7 @@ static void print_lead_up(struct screen *screen, bool has_firing)
 void summary_screen_print(const json_t *summary)
 {
     struct screen screen = {.summary = summary, .has_colour = output_has_colour()};
+    screen.width = output_is_terminal() ? TERMINAL_WIDTH : PIPE_WIDTH;
     bool has_firing = manifest_time(json_array_get(json_object_get(summary, "firings"), 0), "time", &screen.focus);
     if (!has_firing)
         manifest_time(summary, "end", &screen.focus);

@@ -2,7 +2,7 @@
 #pragma once
 #include "report/walker.h"
 
-#define MAX_LANES 20
+#define MAX_LANES 40
 #define MAX_KERNEL_LANES 8
 
 enum lane_series {

@@ -4,6 +4,7 @@
 #include "report/documents.h"
 
 #define MAX_ROWS 30000
+#define BOOKKEEPING_ROWS 200 /* Of each such type, when not all events fit. */
 #define FIELDS_CAPACITY 1000
 #define MAX_FRAMES 48
 #define MAX_SHARED_BYTES (2 * MEGABYTE) /* Names and stacks. */
@@ -31,12 +32,15 @@ bool event_table_begin(struct event_table *table, struct walker *walker)
 {
     table->walker = walker;
     table->text_places = table->stack_places = ITEM_SET_OF(json_int_t, MAX_SHARED_BYTES);
-    for (size_t i = 0; i < walker->types.count; i++)
-        table->to_keep[i] = ((const struct event_type *)walker->types.items[i])->count;
+    for (size_t i = 0; i < walker->types.count; i++) {
+        const struct event_type *type = walker->types.items[i];
+        bool gives_way = type->role == ROLE_BOOKKEEPING && walker->events > MAX_ROWS;
+        table->to_keep[i] = gives_way ? LESSER(type->count, BOOKKEEPING_ROWS) : type->count;
+    }
     uint64_t share = fair_share(table->to_keep, walker->types.count, MAX_ROWS);
     for (size_t i = 0; i < walker->types.count; i++) {
         const struct event_type *type = walker->types.items[i];
-        uint64_t kept = table->to_keep[i] = LESSER(type->count, share);
+        uint64_t kept = table->to_keep[i] = LESSER(table->to_keep[i], share);
         uint64_t after = LESSER(type->count - type->count_before_focus, kept / AFTER_SHARE);
         table->to_skip[i] = type->count_before_focus - LESSER(type->count_before_focus, kept - after);
     }

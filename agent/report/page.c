@@ -86,11 +86,15 @@ static bool fit(json_t *data, struct error *err)
 /* The sources are modules, for the linter and the type checker. In the page they share one scope. */
 static void append_module(struct buffer *out, const char *source)
 {
+    bool is_import = false;
     for (const char *line = source, *end; (end = strchr(line, '\n')); line = end + 1) {
         if (text_starts_with(line, "export "))
             line += strlen("export ");
-        if (!text_starts_with(line, "import "))
+        is_import |= text_starts_with(line, "import ");
+        if (!is_import)
             buffer_append(out, line, (size_t)(end - line) + 1);
+        else if (memchr(line, ';', (size_t)(end - line)))
+            is_import = false;
     }
 }
 

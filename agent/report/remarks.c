@@ -1,7 +1,10 @@
 #include "report/remarks.h"
+#include "base/array.h"
 #include "base/text.h"
 #include "event/own.h"
+#include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 
 static struct moment moment_at(enum moment_kind kind, const struct event *event, const char *title)
 {
@@ -17,18 +20,48 @@ struct moment moment_of_exception(const struct event *event, struct text_scratch
     return moment;
 }
 
+static void describe_signal(int64_t signal, char *text, size_t capacity)
+{
+    /* Linux's numbers, on whichever platform this runs. */
+    static const char *const names[] = {
+        "",          " (SIGHUP)",  " (SIGINT)", " (SIGQUIT)", " (SIGILL)", " (SIGTRAP)", " (SIGABRT)", " (SIGBUS)",
+        " (SIGFPE)", " (SIGKILL)", "",          " (SIGSEGV)", "",          " (SIGPIPE)", "",           " (SIGTERM)"};
+    snprintf(text, capacity, "signal %" PRId64 "%s", signal, (uint64_t)signal < COUNT_OF(names) ? names[signal] : "");
+}
+
+static void describe_code(int64_t code, char *text, size_t capacity)
+{
+    static const struct {
+        uint32_t status;
+        const char *meaning;
+    } windows_statuses[] = {
+        {0xC0000005, " (access violation)"},
+        {0xC00000FD, " (stack overflow)"},
+        {0xC000013A, " (Ctrl-C, or its console closed)"},
+        {0xC0000374, " (heap corruption)"},
+        {0xC0000409, " (fail fast)"},
+        {0xE0434352, " (unhandled .NET exception)"},
+    };
+    const char *meaning = "";
+    for (size_t i = 0; i < COUNT_OF(windows_statuses); i++)
+        if (windows_statuses[i].status == (uint32_t)code)
+            meaning = windows_statuses[i].meaning;
+    if (code >= INT16_MIN && code <= UINT16_MAX)
+        snprintf(text, capacity, "code %" PRId64, code);
+    else
+        snprintf(text, capacity, "code 0x%08" PRIX32 "%s", (uint32_t)code, meaning);
+}
+
 struct moment moment_of_exit(const struct event *event, struct text_scratch *scratch)
 {
     const char *cause = field_text(event, "cause", scratch);
     bool is_failure = *cause && strcmp(cause, "ok") != 0 && strcmp(cause, "unknown") != 0;
     struct moment moment = moment_at(is_failure ? MOMENT_FAILURE : MOMENT_EXIT, event, cause);
-    const char *signal = field_text(event, "signal", scratch);
-    bool has_signal = *signal && strcmp(signal, "0") != 0;
-    const char *detail = has_signal ? signal : field_text(event, "code", scratch);
-    if (*detail) {
-        text_extend(moment.text, sizeof moment.text, has_signal ? "signal " : "code ");
-        text_extend(moment.text, sizeof moment.text, detail);
-    }
+    int64_t number;
+    if (event_integer(event, "signal", &number) && number != 0)
+        describe_signal(number, moment.text, sizeof moment.text);
+    else if (event_integer(event, "code", &number))
+        describe_code(number, moment.text, sizeof moment.text);
     return moment;
 }
 

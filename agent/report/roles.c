@@ -37,11 +37,12 @@ static const struct {
     {"Microsoft-DotNETCore-EventPipe/*", ROLE_BOOKKEEPING},
     /* Their starts and stops are the built-in spans, or lifetimes rather than work. */
     {"kernel/*", ROLE_NONE},
+    {"Microsoft-Windows-Kernel-*/*", ROLE_NONE},
     {OWN_PROVIDER "/*", ROLE_NONE},
     {CLR_PROVIDER "*/*", ROLE_NONE},
     {"Microsoft.AspNetCore.Hosting/*", ROLE_NONE},
     {"Microsoft-AspNetCore-Server-Kestrel/*", ROLE_NONE},
-    {"Microsoft-Diagnostics-DiagnosticSource/*", ROLE_NONE},
+    {"Microsoft-Diagnostics-DiagnosticSource/Event", ROLE_NONE},
     {"System.Net.Http/Request*", ROLE_NONE},
     {"System.Threading.Tasks.TplEventSource/*", ROLE_NONE},
 };

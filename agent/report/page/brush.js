@@ -1,8 +1,25 @@
 // Drawing on a canvas in CSS pixels, with time along x.
 
-const COLOUR_NAMES = ["card", "band", "line", "ink", "faint", "link", "alarm", "caution", "span", "slow", "bar-ink",
-  "alarm-ink", "user", "kernel", "cpu", "metric"];
-const RIGHT_MARGIN = 8;
+const COLOUR_NAMES = [
+  "card",
+  "band",
+  "line",
+  "ink",
+  "faint",
+  "link",
+  "alarm",
+  "caution",
+  "span",
+  "slow",
+  "bar-ink",
+  "alarm-ink",
+  "user",
+  "kernel",
+  "cpu",
+  "metric",
+];
+/** For the tracks' names on the left, and their scales on the right. */
+const GUTTERS = [210, 116];
 const HATCH_SPACING = 7;
 
 /** Sizes and clears the canvas. @type {(canvas: HTMLCanvasElement, height: number, range: TimeRange) => Brush} */
@@ -15,10 +32,15 @@ export const makeBrush = (canvas, height, { from, to }) => {
   context.scale(devicePixelRatio, devicePixelRatio);
   context.font = `12px ${style.fontFamily}`;
   context.textBaseline = "middle";
-  const [left, right] = [Math.min(220, Math.round(width / 4)), width - RIGHT_MARGIN];
+  const [left, right] = [Math.min(GUTTERS[0], Math.round(width / 4)), width - (width > 700 ? GUTTERS[1] : 4)];
   const scale = (right - left) / (to - from);
   return {
-    context, left, right, from, to,
+    context,
+    width,
+    left,
+    right,
+    from,
+    to,
     colours: Object.fromEntries(COLOUR_NAMES.map((name) => [name, style.getPropertyValue(`--${name}`)])),
     x: (time) => left + (time - from) * scale,
     time: (x) => from + (x - left) / scale,
@@ -44,29 +66,33 @@ export const fillShape = ({ context, colours }, colour, corners) => {
   context.fill();
 };
 
-/** @type {(brush: Brush, box: number[], paint: () => void) => void} */
+/** @type {(brush: Brush, box: number[], paint: () => string) => string} */
 export const clipped = ({ context }, [x, y, width, height], paint) => {
   context.save();
   context.beginPath();
   context.rect(x, y, width, height);
   context.clip();
-  paint();
+  const result = paint();
   context.restore();
+  return result;
 };
 
 /** @type {(brush: Brush, colour: string, box: number[]) => void} */
-export const hatch = (brush, colour, box) => clipped(brush, box, () => {
-  const [{ context }, [x, y, width, height]] = [brush, box];
-  fillBox(brush, colour, box, 0.08);
-  context.globalAlpha = 0.35;
-  context.strokeStyle = brush.colours[colour];
-  context.beginPath();
-  for (let at = x - height - ((x + y) % HATCH_SPACING); at < x + width; at += HATCH_SPACING) {
-    context.moveTo(at, y + height);
-    context.lineTo(at + height, y);
-  }
-  context.stroke();
-});
+export const hatch = (brush, colour, box) => {
+  clipped(brush, box, () => {
+    const [{ context }, [x, y, width, height]] = [brush, box];
+    fillBox(brush, colour, box, 0.08);
+    context.globalAlpha = 0.35;
+    context.strokeStyle = brush.colours[colour];
+    context.beginPath();
+    for (let at = x - height - ((x + y) % HATCH_SPACING); at < x + width; at += HATCH_SPACING) {
+      context.moveTo(at, y + height);
+      context.lineTo(at + height, y);
+    }
+    context.stroke();
+    return "";
+  });
+};
 
 /** @type {(brush: Brush, text: string) => number} */
 export const textWidth = ({ context }, text) => context.measureText(text).width;
@@ -83,7 +109,7 @@ export function writeText(brush, text, { x, y, room, colour, isBold, toLeft }) {
   if (isBold) context.font = `600 ${font}`;
   let shown = text.slice(0, 200);
   while (shown.length > 3 && textWidth(brush, shown) > room) {
-    shown = `${shown.slice(0, Math.max(1, Math.min(shown.length - 2, Math.floor(shown.length * room / textWidth(brush, shown)))))}…`;
+    shown = `${shown.slice(0, Math.max(1, Math.min(shown.length - 2, Math.floor((shown.length * room) / textWidth(brush, shown)))))}…`;
   }
   const width = textWidth(brush, shown) <= room ? textWidth(brush, shown) : 0;
   context.fillStyle = brush.colours[colour];

@@ -1,5 +1,7 @@
 // Building elements. Text only ever enters the page as text nodes, so nothing in an event can become markup.
 
+import { isOwnFrame } from "./format.js";
+
 /** @param {string} id */
 export function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
@@ -43,5 +45,5 @@ export function table(titles, rows) {
 
 /** @param {string[]} frames */
 export function stackList(frames) {
-  return element("ol.stack", ...frames.map((frame) => element(frame.startsWith("0x") ? "li.faint" : "li", frame)));
+  return element("ol.stack", ...frames.map((frame) => element(isOwnFrame(frame) ? "li" : "li.faint", frame)));
 }

@@ -13,7 +13,8 @@ const inViewBox = /** @type {HTMLInputElement} */ (byId("in-view"));
 let haystacks;
 
 /** @param {Row} row */
-const originText = ({ process, pid, tid }) => (pid === null && tid === null ? process : `${process}[${pid ?? ""}${tid === null ? "" : `/${tid}`}]`);
+const originText = ({ process, pid, tid }) =>
+  pid === null && tid === null ? process : `${process}[${pid ?? ""}${tid === null ? "" : `/${tid}`}]`;
 
 /** Every word must occur in the event or its stack. */
 function findMatches() {
@@ -24,8 +25,11 @@ function findMatches() {
       stacks: data.stacks.map((_, stack) => framesOf(stack).join(" ").toLowerCase()),
     };
   }
-  return rows.filter((row, index) => (!inViewBox.checked || (row.time >= view.from && row.time <= view.to))
-    && words.every((word) => haystacks?.rows[index].includes(word) || haystacks?.stacks[row.stack]?.includes(word)));
+  return rows.filter(
+    (row, index) =>
+      (!inViewBox.checked || (row.time >= view.from && row.time <= view.to)) &&
+      words.every((word) => haystacks?.rows[index].includes(word) || haystacks?.stacks[row.stack]?.includes(word)),
+  );
 }
 
 /** @param {number} stack */
@@ -56,20 +60,32 @@ function showPage(matches, wanted) {
   const page = matches.slice(first, first + PAGE_ROWS);
   const listing = table(["Time", "Process", "Event", "Fields"], page.map(cellsOf));
   /** @type {(count: number, word: string, step: number) => HTMLElement[]} */
-  const turner = (count, word, step) => (count ? [button("more", `${countText(count)} ${word}`, () => {
-    showPage(matches, first + step);
-    byId("events").focus();
-  })] : []);
-  byId("events").replaceChildren(...turner(first, "earlier", -PAGE_ROWS), listing, ...turner(matches.length - first - page.length, "later", PAGE_ROWS));
+  const turner = (count, word, step) =>
+    count
+      ? [
+          button("more", `${countText(count)} ${word}`, () => {
+            showPage(matches, first + step);
+            byId("events").focus();
+          }),
+        ]
+      : [];
+  byId("events").replaceChildren(
+    ...turner(first, "earlier", -PAGE_ROWS),
+    listing,
+    ...turner(matches.length - first - page.length, "later", PAGE_ROWS),
+  );
   const firingPlace = firstFrom(matches, 1, (row) => row.time) - first;
   const hasFiring = data.has_firing && !searchBox.value && firingPlace >= 0 && firingPlace <= page.length;
-  byId("events").scrollTop = hasFiring ? markFiring(listing, firingPlace).offsetTop - 0.7 * byId("events").clientHeight : 0;
+  byId("events").scrollTop = hasFiring
+    ? markFiring(listing, firingPlace).offsetTop - 0.7 * byId("events").clientHeight
+    : 0;
 }
 
 function refreshTable() {
   const matches = findMatches();
   const listed = rows.length < summary.events ? `, summarised from ${countText(summary.events)}` : "";
-  byId("matches").textContent = (matches.length < rows.length ? `${countText(matches.length)} of ` : "") + plural(rows.length, "event") + listed;
+  byId("matches").textContent =
+    (matches.length < rows.length ? `${countText(matches.length)} of ` : "") + plural(rows.length, "event") + listed;
   showPage(matches, data.has_firing ? firstFrom(matches, 1, (row) => row.time) - Math.floor(0.8 * PAGE_ROWS) : 0);
 }
 

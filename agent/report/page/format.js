@@ -1,12 +1,17 @@
-// Numbers as people read them.
+// Numbers and names as people read them.
 
 export const MILLISECOND = 1e6;
 export const SECOND = 1e9;
 
 /** @type {[number, string][]} */
-const TIME_UNITS = [[86400e9, "d"], [3600e9, "h"], [60e9, "min"], [SECOND, "s"], [MILLISECOND, "ms"], [1e3, "µs"]];
-/** @type {Record<string, string>} */
-const SIGNALS = { 2: "SIGINT", 4: "SIGILL", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE", 9: "SIGKILL", 11: "SIGSEGV", 15: "SIGTERM" };
+const TIME_UNITS = [
+  [86400e9, "d"],
+  [3600e9, "h"],
+  [60e9, "min"],
+  [SECOND, "s"],
+  [MILLISECOND, "ms"],
+  [1e3, "µs"],
+];
 
 /** @param {number} count */
 export function countText(count) {
@@ -18,8 +23,8 @@ export function numberText(value) {
   return Math.abs(value) >= 100 ? countText(value) : String(Number(value.toPrecision(3)));
 }
 
-/** @type {(count: number, noun: string) => string} */
-export const plural = (count, noun) => `${countText(count)} ${noun}${count === 1 ? "" : "s"}`;
+/** @type {(count: number, noun: string, ending?: string) => string} */
+export const plural = (count, noun, ending = "s") => `${countText(count)} ${noun}${count === 1 ? "" : ending}`;
 
 /** @param {number} nanoseconds */
 export function durationText(nanoseconds) {
@@ -55,9 +60,5 @@ export const metricText = (name, value) => {
 /** @type {(name: string, pid: Id) => string} */
 export const processText = (name, pid) => (pid === null ? name : `${name || "process"} (${pid})`);
 
-/** "signal 6" becomes "SIGABRT", and a Windows status becomes hex. @param {string} detail */
-export function exitText(detail) {
-  const [kind, number] = detail.split(" ");
-  if (kind === "signal") return SIGNALS[number] ?? detail;
-  return Math.abs(Number(number)) > 0xffffff ? `code 0x${(Number(number) >>> 0).toString(16).toUpperCase()}` : detail;
-}
+/** Whether a frame has a name, and is not the framework's. @param {string} frame */
+export const isOwnFrame = (frame) => !/(^|\+)0x|(^|!)(System|Microsoft|dynamicClass)\./.test(frame);

@@ -10,10 +10,15 @@ const OCCASIONS = { manual: "Saved by hand", recovered: "Recovered after the age
 
 function describeFiring() {
   const [first] = summary.firings;
-  if (!first) return [`No rule fired: this is a plain trace of ${durationText(whole.to - whole.from)}, from ${clockText(whole.from)}.`];
+  if (!first)
+    return [
+      `No rule fired: this is a plain trace of ${durationText(whole.to - whole.from)}, from ${clockText(whole.from)}.`,
+    ];
   const hasRule = summary.kind !== "manual" && summary.kind !== "recovered";
   return [
-    `${OCCASIONS[summary.kind] ?? "Fired by rule"} `, hasRule && element("strong", first.rule), ` at ${clockText(0)}.`,
+    `${OCCASIONS[summary.kind] ?? "Fired by rule"} `,
+    hasRule && element("strong", first.rule),
+    ` at ${clockText(0)}.`,
     first.uncertain && element("span.alarming", " Uncertain: its sources lost or delayed events meanwhile."),
   ];
 }
@@ -24,8 +29,17 @@ function findingItem({ tone, parts, target }) {
 }
 
 function laterFirings() {
-  const lines = summary.firings.slice(1).map(({ time, rule, reason }) => element("p", `${time ? whenText(timeOf(time)) : ""} ${rule}: ${reason}`));
-  return lines.length ? [element("li", element("details", element("summary", plural(summary.firing_count - 1, "later firing")), ...lines))] : [];
+  const lines = summary.firings
+    .slice(1)
+    .map(({ time, rule, reason }) => element("p", `${time ? whenText(timeOf(time)) : ""} ${rule}: ${reason}`));
+  return lines.length
+    ? [
+        element(
+          "li",
+          element("details", element("summary", plural(summary.firing_count - 1, "later firing")), ...lines),
+        ),
+      ]
+    : [];
 }
 
 /** @param {string} name */
@@ -35,29 +49,45 @@ function sessionRow(name) {
   const history = durationText(session.history_seconds * SECOND) + (session.wrapped ? ", wrapped" : "");
   const cell = element("span", history);
   cell.title = `${session.first} to ${session.last}`;
-  return [name, cell, countText(session.events), element(session.lost ? "span.alarming" : "span", countText(session.lost))];
+  return [
+    name,
+    cell,
+    countText(session.events),
+    element(session.lost ? "span.alarming" : "span", countText(session.lost)),
+  ];
 }
 
 function describeSummarising() {
   const cuts = [
     rows.length < summary.events && `the table lists ${countText(rows.length)} of ${countText(summary.events)} events`,
-    spans.length < data.span_count && `the timeline draws ${countText(spans.length)} of ${countText(data.span_count)} spans`,
-    moments.length < data.moment_count && `it marks ${countText(moments.length)} of ${countText(data.moment_count)} exceptions, exits and marks`,
+    spans.length < data.span_count &&
+      `the timeline draws ${countText(spans.length)} of ${countText(data.span_count)} spans`,
+    moments.length < data.moment_count &&
+      `it marks ${countText(moments.length)} of ${countText(data.moment_count)} exceptions, exits and marks`,
   ].filter(Boolean);
-  return cuts.length ? `Summarised to keep this page small: ${cuts.join("; ")}. It keeps the rare kinds, the slowest spans, and what is nearest `
-    + `${data.has_firing ? "the firing" : "the end"}. Counts and rates cover everything, and "flightrec dump" lists every event.` : "";
+  return cuts.length
+    ? `Summarised to keep this page small: ${cuts.join("; ")}. It keeps the rare kinds, the slowest spans, and what is nearest ` +
+        `${data.has_firing ? "the firing" : "the end"}. Counts and rates cover everything, and "flightrec dump" lists every event.`
+    : "";
 }
 
 export function fillHeader() {
   byId("identity").textContent = [summary.host, summary.kind && summary.id].filter(Boolean).join(" · ");
   byId("firing").append(element("span", ...describeFiring()));
   const findings = makeFindings().map(findingItem);
-  byId("findings").append(...(findings.length ? findings : [element("li", "No span, exception or exit stands out.")]), ...laterFirings());
+  byId("findings").append(
+    ...(findings.length ? findings : [element("li", "No span, exception or exit stands out.")]),
+    ...laterFirings(),
+  );
   byId("sessions").append(table(["Session", "History", "#Events", "#Lost"], ["kernel", "user"].map(sessionRow)));
-  if (summary.both_from) byId("sessions").append(element("p.note", `Both cover the last ${durationText(Math.max(0, whole.to - timeOf(summary.both_from)))}.`));
+  if (summary.both_from)
+    byId("sessions").append(
+      element("p.note", `Both cover the last ${durationText(Math.max(0, whole.to - timeOf(summary.both_from)))}.`),
+    );
   byId("warnings").append(
     ...summary.problems.map((problem) => element(summary.damaged ? "p.damage" : "p.warning", problem)),
-    ...summary.warnings.map((warning) => element("p.warning", warning)));
+    ...summary.warnings.map((warning) => element("p.warning", warning)),
+  );
   byId("summarised").textContent = describeSummarising();
   byId("summarised").hidden = !byId("summarised").textContent;
   byId("footer").textContent = `Made by flightrec ${data.version}. This page holds all its data and loads nothing.`;

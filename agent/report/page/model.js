@@ -1,6 +1,6 @@
 // The page's data, unpacked, and the ways to look things up in it.
 import { byId } from "./dom.js";
-import { MILLISECOND, offsetText, processText } from "./format.js";
+import { MILLISECOND, isOwnFrame, offsetText, processText } from "./format.js";
 
 /** @type {PageData} */
 export const data = JSON.parse(byId("data").textContent ?? "");
@@ -67,24 +67,48 @@ const totalAt = (series, time) => {
   return series[edge - 1] + share * (series[edge] - series[edge - 1]);
 };
 
+/** @param {(Series | undefined)[]} several */
+export function sumOf(several) {
+  const present = several.filter((series) => series !== undefined);
+  return present[0]?.map((_, edge) => present.reduce((sum, series) => sum + series[edge], 0));
+}
+
 /** A bin that the range cuts counts in proportion. @type {(series: Series, from: number, to: number) => number} */
 export const amountIn = (series, from, to) => totalAt(series, to) - totalAt(series, from);
 
 /** @type {Lane[]} */
-export const lanes = data.lanes.map(({ pid, name, kernel, user, cpu_us, samples }) => (
-  { pid, name, kernel: unpack(kernel), user: unpack(user), cpu: unpack(cpu_us), samples: unpack(samples) }));
+export const lanes = data.lanes.map(({ pid, name, kernel, user, cpu_us, samples }) => ({
+  pid,
+  name,
+  kernel: unpack(kernel),
+  user: unpack(user),
+  cpu: unpack(cpu_us),
+  samples: unpack(samples),
+}));
 
 /** @type {Span[]} */
-export const spans = data.spans.map(([start, duration, kind, pid, tid, ending, label]) => (
-  { start, end: start + duration, kind: data.span_kinds[kind], pid, tid, ending: ["stopped", "open", "exited"][ending], label }));
+export const spans = data.spans.map(([start, duration, kind, pid, tid, ending, label]) => ({
+  start,
+  end: start + duration,
+  kind: data.span_kinds[kind],
+  pid,
+  tid,
+  ending: ["stopped", "open", "exited"][ending],
+  label,
+}));
 
 /** @type {Moment[]} */
 export const moments = data.moments.map(([time, kind, pid, title, text]) => ({ time, kind, pid, title, text }));
 
 /** @type {Row[]} */
 export const rows = data.rows.map(([time, type, pid, tid, process, fields, stack]) => ({
-  time, type: data.types[type], pid: pid < 0 ? null : pid, tid: tid < 0 ? null : tid,
-  process: data.texts[process] ?? "", fields, stack,
+  time,
+  type: data.types[type],
+  pid: pid < 0 ? null : pid,
+  tid: tid < 0 ? null : tid,
+  process: data.texts[process] ?? "",
+  fields,
+  stack,
 }));
 
 /** @type {Map<Id, string>} */
@@ -109,10 +133,7 @@ export const stackAt = (pid, time) => {
 };
 
 /** The innermost frame that looks like the application's own. @param {string[]} frames */
-export function tellingFrame(frames) {
-  const named = frames.filter((frame) => !frame.startsWith("0x"));
-  return named.find((frame) => !/(^|!)(System|Microsoft|dynamicClass)\./.test(frame)) ?? named[0];
-}
+export const tellingFrame = (frames) => frames.find(isOwnFrame);
 
 /**
  * @template T, K

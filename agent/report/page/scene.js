@@ -1,7 +1,7 @@
 // Paints the whole timeline: the axis, the tracks, what is missing from them, and the firings.
 import { clampedX, clipped, fillBox, hatch, makeBrush, textWidth, writeText } from "./brush.js";
-import { countText, offsetText } from "./format.js";
-import { subjectSpan } from "./incident.js";
+import { MILLISECOND, countText, offsetText } from "./format.js";
+import { abruptEnds, subjectSpan } from "./incident.js";
 import { data, origin, summary, timeOf, whole } from "./model.js";
 import { view } from "./view.js";
 
@@ -10,15 +10,32 @@ const TICK_SPACING = 110;
 
 export const firingTimes = summary.firings.flatMap(({ time }) => (time ? [timeOf(time)] : []));
 
-/** Where a session's log is incomplete. @type {(TimeRange & {session: string, colour: string, text: string})[]} */
+/** Where a session's log is incomplete. @type {(TimeRange & {session: string, pid?: Id, colour: string, text: string})[]} */
 export const gaps = [
   ...Object.entries(summary.sessions).flatMap(([session, coverage]) => {
     const text = coverage?.wrapped ? `the ${session} log was overwritten` : `before the ${session} log begins`;
     return coverage ? [{ session, from: whole.from, to: timeOf(coverage.first), colour: "kernel", text }] : [];
   }),
-  ...data.losses.map(({ session, from, to, where, count }) => (
-    { session, from, to, colour: "alarm", text: `${count ? countText(count) : "some"} ${session} events lost (${where})` })),
+  ...data.losses.map(({ session, from, to, where, count }) => ({
+    session,
+    from,
+    to,
+    colour: "alarm",
+    text: `${count ? countText(count) : "some"} ${session} events lost (${where})`,
+  })),
+  ...abruptEnds.map(({ time, pid }) => ({
+    session: "user",
+    pid,
+    from: time - 100 * MILLISECOND,
+    to: time,
+    colour: "alarm",
+    text: "lost with the process",
+  })),
 ].filter((gap) => gap.to > gap.from || gap.colour === "alarm");
+
+/** @param {Track} track */
+export const gapsOf = (track) =>
+  gaps.filter(({ session, pid }) => session === track.session && (pid ?? track.pid) === track.pid);
 
 /** @type {(brush: Brush, height: number) => void} */
 const paintAxis = (brush, height) => {
@@ -29,7 +46,7 @@ const paintAxis = (brush, height) => {
   for (let tick = first; tick <= Math.min((brush.to - origin) / step, first + 100); tick++) {
     const [x, text] = [Math.round(brush.x(origin + tick * step)), offsetText(tick * step, step)];
     fillBox(brush, "line", [x, AXIS_HEIGHT - 5, 1, height], 0.7);
-    const start = Math.min(x - textWidth(brush, text) / 2, brush.right - textWidth(brush, text));
+    const start = Math.min(x - textWidth(brush, text) / 2, brush.width - textWidth(brush, text));
     writeText(brush, text, { x: start, y: AXIS_HEIGHT - 13, room: TICK_SPACING, colour: "faint" });
   }
   const caption = data.has_firing ? "from the firing" : "from the start";
@@ -38,19 +55,24 @@ const paintAxis = (brush, height) => {
 
 /** @type {(brush: Brush, track: Track, top: number, captioned: Set<object>) => void} */
 const paintGaps = (brush, track, top, captioned) => {
-  for (const gap of gaps.filter(({ session, from, to }) => session === track.session && to >= brush.from && from <= brush.to)) {
+  for (const gap of gapsOf(track).filter(({ from, to }) => to >= brush.from && from <= brush.to)) {
     const left = clampedX(brush, gap.from);
     const width = Math.max(clampedX(brush, gap.to) - left, gap.colour === "alarm" ? 3 : 0);
     hatch(brush, gap.colour, [left, top, width, track.height]);
     if (captioned.has(gap) || width < textWidth(brush, gap.text) + 12) continue;
     captioned.add(gap);
-    writeText(brush, gap.text, { x: left + 6, y: top + 11, room: width, colour: gap.colour === "alarm" ? "alarm" : "faint" });
+    writeText(brush, gap.text, {
+      x: left + 6,
+      y: top + 11,
+      room: width,
+      colour: gap.colour === "alarm" ? "alarm" : "faint",
+    });
   }
 };
 
 /** @type {(brush: Brush, track: Track, top: number) => void} */
 const paintLabel = (brush, { label, height, isHeading, paint }, top) => {
-  if (isHeading) fillBox(brush, paint ? "line" : "band", [0, top, brush.right, paint ? 1 : height]);
+  if (isHeading) fillBox(brush, paint ? "line" : "band", [0, top, brush.width, paint ? 1 : height]);
   const [x, y] = [isHeading ? 8 : 18, top + Math.min(height, 24) / 2 + 0.5];
   const room = (paint ? brush.left : brush.right) - x - 8;
   writeText(brush, label, { x, y, room, colour: isHeading ? "ink" : "faint", isBold: isHeading && !paint });
@@ -64,7 +86,7 @@ const paintFirings = (brush, height) => {
     const x = Math.round(brush.x(time));
     fillBox(brush, "alarm", [x - 1, AXIS_HEIGHT - 5, time ? 1 : 2, height], time ? 0.5 : 0.8);
     if (time) continue;
-    const left = Math.min(x - width / 2, brush.right - width);
+    const left = Math.min(x - width / 2, brush.width - width);
     fillBox(brush, "alarm", [left, 0, width, 18]);
     writeText(brush, label, { x: left + 6, y: 9.5, room: width, colour: "alarm-ink", isBold: true });
   }
@@ -73,7 +95,8 @@ const paintFirings = (brush, height) => {
 /** @type {(brush: Brush, range: TimeRange, colour: string, opacity: number, height: number) => void} */
 const paintBand = (brush, { from, to }, colour, opacity, height) => {
   const left = clampedX(brush, from);
-  if (to >= brush.from && from <= brush.to) fillBox(brush, colour, [left, AXIS_HEIGHT, Math.max(clampedX(brush, to) - left, 2), height], opacity);
+  if (to >= brush.from && from <= brush.to)
+    fillBox(brush, colour, [left, AXIS_HEIGHT, Math.max(clampedX(brush, to) - left, 2), height], opacity);
 };
 
 /** @param {HTMLCanvasElement} canvas @param {Track[]} tracks */
@@ -87,10 +110,12 @@ export function paintScene(canvas, tracks) {
   paintFirings(brush, height);
   tracks.reduce((top, track) => {
     paintLabel(brush, track, top);
-    clipped(brush, [brush.left, top, brush.right - brush.left, track.height], () => {
+    const scale = clipped(brush, [brush.left, top, brush.right - brush.left, track.height], () => {
       paintGaps(brush, track, top, captioned);
-      track.paint?.(brush, top);
+      return track.paint?.(brush, top) ?? "";
     });
+    const [x, y] = [brush.right + 8, top + Math.min(track.height, 24) / 2];
+    writeText(brush, scale, { x, y, room: brush.width - x, colour: "faint" });
     return top + track.height;
   }, AXIS_HEIGHT);
   return brush;

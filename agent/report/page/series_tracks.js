@@ -1,34 +1,31 @@
 // Tracks of amounts over time: event rates, CPU use and metrics.
-import { fillBox, textWidth, writeText } from "./brush.js";
+import { fillBox } from "./brush.js";
 import { SECOND, metricText, numberText } from "./format.js";
 import { amountIn, best, nameOf, whenText } from "./model.js";
 
 const COLUMN = 3;
 
-/** @type {(brush: Brush, text: string, top: number) => void} */
-const paintScale = (brush, text, top) => {
-  const width = textWidth(brush, text);
-  fillBox(brush, "card", [brush.right - width - 8, top + 1, width + 8, 14], 0.8);
-  writeText(brush, text, { x: brush.right - 4, y: top + 9, room: width + 1, colour: "faint", toLeft: true });
-};
-
 /** The amount for each second, in the column at x. @type {(brush: Brush, series: Series, x: number) => number} */
 const rateAt = (brush, series, x) => {
   const [from, to] = [brush.time(x), brush.time(x + COLUMN)];
-  return amountIn(series, from, to) * SECOND / (to - from);
+  return (amountIn(series, from, to) * SECOND) / (to - from);
 };
 
 /**
  * Paints a column for every few pixels, and returns the highest rate.
+ * With no least scale, heights go by the square root, so that one burst does not flatten the rest.
  * @param {Brush} brush
  * @param {Series} series
  * @param {{colour: string, top: number, height: number, leastScale?: number}} place
  */
 export function paintRates(brush, series, { colour, top, height, leastScale = 0 }) {
-  const rates = Array.from({ length: Math.floor((brush.right - brush.left) / COLUMN) }, (_, column) => rateAt(brush, series, brush.left + column * COLUMN));
+  const rates = Array.from({ length: Math.floor((brush.right - brush.left) / COLUMN) }, (_, column) =>
+    rateAt(brush, series, brush.left + column * COLUMN),
+  );
   const peak = Math.max(...rates);
   rates.forEach((rate, column) => {
-    const size = rate > 1e-9 ? Math.max(1.5, height * rate / Math.max(peak, leastScale)) : 0;
+    const share = leastScale ? rate / Math.max(peak, leastScale) : Math.sqrt(rate / peak);
+    const size = rate > 1e-9 ? Math.max(1, height * share) : 0;
     fillBox(brush, colour, [brush.left + column * COLUMN, top + height - size, COLUMN - 0.5, size], 0.85);
   });
   return peak;
@@ -38,8 +35,20 @@ export function paintRates(brush, series, { colour, top, height, leastScale = 0 
 const MEASURES = {
   user: { label: "application events", colour: "user", session: "user", text: (rate) => `${numberText(rate)}/s` },
   kernel: { label: "kernel events", colour: "kernel", session: "kernel", text: (rate) => `${numberText(rate)}/s` },
-  cpu: { label: "on a CPU", colour: "cpu", session: "kernel", leastScale: 1e6, text: (rate) => `${numberText(rate / 1e4)}%` },
-  samples: { label: "CPU samples", colour: "cpu", session: "kernel", leastScale: 1e3, text: (rate) => `${numberText(rate)}/s` },
+  cpu: {
+    label: "on a CPU",
+    colour: "cpu",
+    session: "kernel",
+    leastScale: 1e6,
+    text: (rate) => `${numberText(rate / 1e4)}%`,
+  },
+  samples: {
+    label: "CPU samples",
+    colour: "cpu",
+    session: "kernel",
+    leastScale: 1e3,
+    text: (rate) => `${numberText(rate)}/s`,
+  },
 };
 
 /** @param {string} measure @param {Series} series @param {string} [label] @returns {Track} */
@@ -47,14 +56,21 @@ export function rateTrack(measure, series, label = MEASURES[measure].label) {
   const { colour, session, leastScale, text } = MEASURES[measure];
   const height = colour === "cpu" ? 30 : 22;
   return {
-    label, height, session,
+    label,
+    height,
+    session,
     paint(brush, top) {
       const peak = paintRates(brush, series, { colour, top: top + 3, height: height - 4, leastScale });
-      if (peak > 1e-9) paintScale(brush, `peak ${text(peak)}`, top);
+      return peak > 1e-9 ? `peak ${text(peak)}` : "";
     },
     probe(brush, x) {
       const time = brush.time(x);
-      return { from: time, to: time, title: `${label}: ${text(rateAt(brush, series, x - COLUMN / 2))}`, lines: [`at ${whenText(time)}`] };
+      return {
+        from: time,
+        to: time,
+        title: `${label}: ${text(rateAt(brush, series, x - COLUMN / 2))}`,
+        lines: [`at ${whenText(time)}`],
+      };
     },
   };
 }
@@ -65,10 +81,15 @@ export function metricTrack({ name, pid, points }) {
   const values = points.map(([, value]) => value);
   const [low, high] = [Math.min(0, ...values), Math.max(...values)];
   return {
-    label: name.replace(/^counter\/[^/]*\//, ""), height, session: "user",
+    label: name.replace(/^counter\/[^/]*\//, ""),
+    height,
+    session: "user",
     paint(brush, top) {
       const { context } = brush;
-      const corners = points.map(([time, value]) => [brush.x(time), top + height - 3 - (height - 10) * (value - low) / (high - low || 1)]);
+      const corners = points.map(([time, value]) => [
+        brush.x(time),
+        top + height - 3 - ((height - 10) * (value - low)) / (high - low || 1),
+      ]);
       context.beginPath();
       for (const [x, y] of corners) context.lineTo(x, y);
       Object.assign(context, { strokeStyle: brush.colours.metric, fillStyle: brush.colours.metric, lineWidth: 1.5 });
@@ -78,11 +99,16 @@ export function metricTrack({ name, pid, points }) {
       context.globalAlpha = 0.14;
       context.fill();
       if (corners.length < 100) for (const [x, y] of corners) fillBox(brush, "metric", [x - 1.5, y - 1.5, 3, 3]);
-      paintScale(brush, `peak ${metricText(name, high)}`, top);
+      return `peak ${metricText(name, high)}`;
     },
     probe(brush, x) {
       const [time, value] = best(points, ([each]) => -Math.abs(brush.x(each) - x)) ?? points[0];
-      return { from: time, to: time, title: `${name}: ${metricText(name, value)}`, lines: [`${nameOf(pid)} at ${whenText(time)}`] };
+      return {
+        from: time,
+        to: time,
+        title: `${name}: ${metricText(name, value)}`,
+        lines: [`${nameOf(pid)} at ${whenText(time)}`],
+      };
     },
   };
 }

@@ -1,7 +1,17 @@
 // Tracks of single things: spans as bars or dots, and moments and events as marks.
 import { clampedX, fillBox, fillShape, hatch, textWidth, writeText } from "./brush.js";
 import { durationText } from "./format.js";
-import { isSlow, lastException, medianOf, momentDetail, momentName, rowDetail, spanDetail, spanLengthText, spanName, subjectSpan } from "./incident.js";
+import {
+  culpritException,
+  isSlow,
+  medianOf,
+  momentDetail,
+  momentName,
+  rowDetail,
+  spanDetail,
+  spanName,
+  subjectSpan,
+} from "./incident.js";
 import { best, firstFrom, lengthOf, whole } from "./model.js";
 
 /** Spans that overlap get rows of their own: a few with room for text, then thin ones that show a pile-up. */
@@ -11,6 +21,7 @@ const TALL = 20;
 const THIN = 4;
 const REACH = 5;
 const LEAST_LABEL = 60;
+const MOST_LABELLED = 40;
 
 /** @param {number} row */
 const rowTop = (row) => 2 + Math.min(row, TALL_ROWS) * TALL + Math.max(row - TALL_ROWS, 0) * THIN;
@@ -36,27 +47,42 @@ const paintBar = (brush, span, y, height) => {
   const [left, right, colour] = [clampedX(brush, span.start), clampedX(brush, span.end), spanColour(span)];
   const tip = span.ending === "open" ? Math.min(10, (right - left) / 2) : 0;
   fillBox(brush, colour, [left, y, Math.max(right - left - tip, 1.5), height]);
-  if (tip) fillShape(brush, colour, [[right - tip - 0.5, y], [right, y + height / 2], [right - tip - 0.5, y + height]]);
+  if (tip)
+    fillShape(brush, colour, [
+      [right - tip - 0.5, y],
+      [right, y + height / 2],
+      [right - tip - 0.5, y + height],
+    ]);
   if (height < TALL / 2 || right - left < LEAST_LABEL) return;
   const ink = colour === "alarm" ? "alarm-ink" : "bar-ink";
-  const text = `${spanLengthText(span)} · ${span.label || spanName(span)}`;
-  writeText(brush, text, { x: left + 6, y: y + height / 2 + 0.5, room: right - left - 10 - tip, colour: ink, isBold: colour !== "span" });
+  const text = `${durationText(lengthOf(span))} · ${span.label || spanName(span)}${span.ending === "stopped" ? "" : " (unfinished)"}`;
+  writeText(brush, text, {
+    x: left + 6,
+    y: y + height / 2 + 0.5,
+    room: right - left - 10 - tip,
+    colour: ink,
+    isBold: colour !== "span",
+  });
 };
 
 /** @type {(kind: string, alike: Span[]) => Track} */
 export const spanTrack = (kind, alike) => {
   const placed = dealRows(alike);
   return {
-    label: kind, session: kind === "disk.io" ? "kernel" : "user",
+    label: kind.replace(/^.*\//, ""),
+    session: kind === "disk.io" ? "kernel" : "user",
     height: rowTop(1 + (best(placed, ({ row }) => row)?.row ?? 0)) + 1,
     paint(brush, top) {
       for (const { span, row } of placed) {
-        if (span.end >= brush.from && span.start <= brush.to) paintBar(brush, span, top + rowTop(row), row < TALL_ROWS ? TALL - 2 : THIN - 1);
+        if (span.end >= brush.from && span.start <= brush.to)
+          paintBar(brush, span, top + rowTop(row), row < TALL_ROWS ? TALL - 2 : THIN - 1);
       }
     },
     probe(brush, x, y) {
-      const under = placed.filter(({ span, row }) => y >= rowTop(row) && y < rowTop(row + 1)
-        && x >= brush.x(span.start) - 2 && x <= brush.x(span.end) + 2);
+      const under = placed.filter(
+        ({ span, row }) =>
+          y >= rowTop(row) && y < rowTop(row + 1) && x >= brush.x(span.start) - 2 && x <= brush.x(span.end) + 2,
+      );
       const hit = best(under, ({ span }) => lengthOf(span));
       return hit && spanDetail(hit.span);
     },
@@ -68,17 +94,25 @@ export const durationTrack = (alike) => {
   const height = 58;
   const logOf = (/** @type {number} */ length) => Math.log(Math.max(length, 1e3));
   const [low, high] = [-1, 1].map((sign) => logOf(lengthOf(best(alike, (span) => sign * lengthOf(span)) ?? alike[0])));
-  const heightOf = (/** @type {number} */ length) => height - 6 - (height - 12) * (logOf(length) - low) / (high - low || 1);
+  const heightOf = (/** @type {number} */ length) =>
+    height - 6 - ((height - 12) * (logOf(length) - low)) / (high - low || 1);
   return {
-    label: "how long each took", height, session: "user",
+    label: "each one's length (log)",
+    height,
+    session: "user",
     paint(brush, top) {
       const median = medianOf(alike[0]);
       fillBox(brush, "line", [brush.left, top + heightOf(median), brush.right - brush.left, 1]);
       for (const span of alike.filter(({ start }) => start >= brush.from && start <= brush.to)) {
         const size = isSlow(span) ? 7 : 3;
-        fillBox(brush, spanColour(span), [brush.x(span.start) - size / 2, top + heightOf(lengthOf(span)) - size / 2, size, size]);
+        fillBox(brush, spanColour(span), [
+          brush.x(span.start) - size / 2,
+          top + heightOf(lengthOf(span)) - size / 2,
+          size,
+          size,
+        ]);
       }
-      writeText(brush, `log scale, median ${durationText(median)}`, { x: brush.right - 4, y: top + 9, room: 220, colour: "faint", toLeft: true });
+      return `median ${durationText(median)}`;
     },
     probe(brush, x, y) {
       const distance = (/** @type {Span} */ span) => Math.hypot(brush.x(span.start) - x, heightOf(lengthOf(span)) - y);
@@ -89,7 +123,7 @@ export const durationTrack = (alike) => {
 };
 
 /**
- * Labels each mark that has room before the next; the last may use the room to its left instead.
+ * Labels the marks that have room on either side. Of those in one place, the last speaks.
  * @template {{time: number}} T
  * @param {Brush} brush
  * @param {T[]} marks those in view
@@ -100,39 +134,67 @@ function labelMarks(brush, marks, y, labelOf) {
   let takenTo = brush.left;
   marks.forEach((mark, index) => {
     const x = brush.x(mark.time);
-    const [before, after] = [x - takenTo - 16, (marks[index + 1] ? brush.x(marks[index + 1].time) : brush.right) - x - 16];
+    const next = marks[index + 1] ? brush.x(marks[index + 1].time) : Infinity;
+    if (next - x < 2) return;
+    const [before, after] = [x - takenTo - 18, Math.min(next, brush.right) - x - 18];
     takenTo = x;
     if (Math.max(before, after) < LEAST_LABEL) return;
     const { text, ...style } = labelOf(mark);
     const toLeft = before > after && textWidth(brush, text) > after;
-    const width = writeText(brush, text, { x: x + (toLeft ? -9 : 9), y, room: toLeft ? before : after, toLeft, ...style });
+    const width = writeText(brush, text, {
+      x: x + (toLeft ? -9 : 9),
+      y,
+      room: toLeft ? before : after,
+      toLeft,
+      ...style,
+    });
     if (!toLeft) takenTo += width + 9;
   });
 }
 
 /** @template {{time: number}} T @param {T[]} marks @param {number} from @param {number} to */
-const marksWithin = (marks, from, to) => marks.slice(...[from, to].map((time) => firstFrom(marks, time, (mark) => mark.time)));
+const marksWithin = (marks, from, to) =>
+  marks.slice(...[from, to].map((time) => firstFrom(marks, time, (mark) => mark.time)));
 
 /** @template {{time: number}} T @param {Brush} brush @param {T[]} marks @param {number} x */
-const markAt = (brush, marks, x) => best(marksWithin(marks, brush.time(x - REACH), brush.time(x + REACH)), (mark) => -Math.abs(brush.x(mark.time) - x));
+const markAt = (brush, marks, x) =>
+  best(marksWithin(marks, brush.time(x - REACH), brush.time(x + REACH)), (mark) => -Math.abs(brush.x(mark.time) - x));
 
 /** @param {Moment} moment */
 const momentColour = (moment) => {
-  if (moment.kind === "failure" || moment === lastException) return "alarm";
+  if (moment.kind === "failure" || moment === culpritException) return "alarm";
   return moment.kind === "exception" ? "caution" : "faint";
 };
 
 /** @type {(label: string, alike: Moment[]) => Track} */
 export const momentTrack = (label, alike) => ({
-  label, height: TALL + 2, session: "user",
+  label,
+  height: TALL + 2,
+  session: "user",
   paint(brush, top) {
     const [shown, y] = [marksWithin(alike, brush.from, brush.to), top + TALL / 2 + 1];
     for (const moment of shown) {
       const x = brush.x(moment.time);
-      const corners = moment.kind === "exception" ? [[x, y - 6], [x + 6, y + 5], [x - 6, y + 5]] : [[x, y - 7], [x + 6, y], [x, y + 7], [x - 6, y]];
+      const corners =
+        moment.kind === "exception"
+          ? [
+              [x, y - 6],
+              [x + 6, y + 5],
+              [x - 6, y + 5],
+            ]
+          : [
+              [x, y - 7],
+              [x + 6, y],
+              [x, y + 7],
+              [x - 6, y],
+            ];
       fillShape(brush, momentColour(moment), corners);
     }
-    labelMarks(brush, shown, y, (moment) => ({ text: momentName(moment), colour: momentColour(moment), isBold: momentColour(moment) === "alarm" }));
+    labelMarks(brush, shown, y, (moment) => ({
+      text: momentName(moment),
+      colour: momentColour(moment),
+      isBold: momentColour(moment) === "alarm",
+    }));
   },
   probe(brush, x) {
     const moment = markAt(brush, alike, x);
@@ -142,14 +204,25 @@ export const momentTrack = (label, alike) => ({
 
 /** The listed events of one type. @type {(alike: Row[], listed: TimeRange) => Track} */
 export const eventTrack = (alike, listed) => ({
-  label: alike[0].type.name.replace(/^[^/]*\//, ""), height: TALL - 2, session: alike[0].type.session,
+  label: alike[0].type.name.replace(/^[^/]*\//, ""),
+  height: TALL - 2,
+  session: alike[0].type.session,
   paint(brush, top) {
     const shown = marksWithin(alike, brush.from, brush.to);
     for (const row of shown) fillBox(brush, row.type.session, [brush.x(row.time) - 1, top + 4, 2, TALL - 10]);
-    labelMarks(brush, shown, top + TALL / 2 - 1, (row) => ({ text: row.fields, colour: "faint" }));
-    for (const [left, right] of [[whole.from, listed.from], [listed.to, whole.to]].map((ends) => ends.map((time) => clampedX(brush, time)))) {
+    if (shown.length <= MOST_LABELLED)
+      labelMarks(brush, shown, top + TALL / 2 - 1, (row) => ({ text: row.fields, colour: "faint" }));
+    for (const [left, right] of [
+      [whole.from, listed.from],
+      [listed.to, whole.to],
+    ].map((ends) => ends.map((time) => clampedX(brush, time)))) {
       if (right > left) hatch(brush, "line", [left, top, right - left, TALL - 2]);
-      writeText(brush, "counted, but not listed", { x: left + 6, y: top + TALL / 2 - 1, room: right - left > 150 ? 150 : 0, colour: "faint" });
+      writeText(brush, "counted, but not listed", {
+        x: left + 6,
+        y: top + TALL / 2 - 1,
+        room: right - left > 150 ? 150 : 0,
+        colour: "faint",
+      });
     }
   },
   probe(brush, x) {

@@ -1,6 +1,7 @@
 """The kernel session on Debian's kernel in a guest: the whole machine, disks, namespaces, and trace-cmd's own files."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -34,7 +35,7 @@ top_level() { (cd /run/tracing; cat tracing_on buffer_size_kb trace_clock trace_
 for name in alpha beta elder; do cp /usr/local/bin/workload /tmp/$name; done
 PLACE=/tmp/agents
 
-mkfifo elder.in
+mkfifo elder.in go gone
 ./elder < elder.in > /dev/null &
 elder=$!
 exec 4> elder.in
@@ -49,16 +50,17 @@ finish
 mkdir /run/tracing && mount -t tracefs tracefs /run/tracing
 top_level > /out/top.before
 PLACE=/disk
-start feedback -s kernel.events=sched -s kernel.events=disk -s 'kernel.events=raw_syscalls:*' \\
-    -e 'on("mark"):snapshot()'
+start feedback -s kernel.events=sched -s kernel.events=disk -s 'kernel.events=raw_syscalls:*' -s kernel.scope=machine \\
+    -e 'on("mark"):snapshot()' -- sh -c 'read word < go; ./alpha "calls 1"; echo > gone; read word < go'
 pidof flightrec > /out/feedback.pids
+echo > go && read word < gone
 write_direct seen 12k 3
 flightrec snapshot > /dev/null
 top_level > /out/top.during
 finish
+echo > go
 
 PLACE=/tmp/agents
-mkfifo go gone
 start target -s kernel.events=disk -s kernel.events=CALL -s user.probe=/tmp/beta:shop:order -- sh -c '
     read word < go
     dd if=/dev/zero of=/disk/own bs=20k count=10 oflag=direct
@@ -123,7 +125,8 @@ def test_no_mount_appears_and_the_top_level_is_left_alone(out):
 def test_agent_does_not_record_itself(out):
     events = dump(out / "feedback" / "kernel.dat")
     own = set(map(int, (out / "feedback.pids").read_text().split()))
-    assert len(own) >= 2, "the agent and its worker"
+    assert len(own) >= 2, "the agent and its helpers"
+    assert any(event.get("process") == "alpha" for event in events), "COMMAND is no helper"
     assert {"raw_syscalls:sys_enter", "sched:sched_switch"} <= {event["event"] for event in events}
     # A switch to another thread, and a wake-up of one, are part of that thread's story.
     by_agent = [event for event in events if event["pid"] in own and not event["event"].startswith("block:")]
@@ -163,3 +166,12 @@ def test_file_recorded_by_trace_cmd(out):
     assert numbers_in(ours) == list(range(1, 21)) and calls_in(ours)[0]["process"] == "alpha"
     assert "sched:sched_switch" in {event["event"] for event in ours}
     flightrec("verify", out / "foreign.dat")
+
+
+def test_version_7_is_refused_with_a_command_that_works(out, scratch):
+    newer, converted = scratch / "newer.dat", scratch / "converted.dat"
+    log = out / "target" / "kernel.dat"
+    subprocess.run(["trace-cmd", "convert", "--file-version", "7", "-i", log, "-o", newer], check=True)
+    advice = flightrec("dump", newer, status=1).stderr.split("convert it with: ")[1].split()
+    subprocess.run([{"FILE": newer, "NEW.dat": converted}.get(word, word) for word in advice], check=True)
+    assert [event["fields"] for event in dump(converted)] == [event["fields"] for event in dump(log)]

@@ -87,7 +87,8 @@ bool page_builder_add_slowly(struct page_builder *builder, uint64_t time, const 
 /* Completes the page, returns how many of its bytes are in use, and starts the next one in the same memory. */
 uint32_t page_builder_finish(struct page_builder *builder);
 
-/* False when the page is full. `size` is a multiple of 4. A time before the last record's is moved up to it. */
+/* False when the page is full. `size` is a multiple of 4, and at least RECORD_MIN_SIZE.
+ * A time before the last record's is moved up to it. */
 static inline bool page_builder_add(struct page_builder *builder, uint64_t time, const uint8_t *record, uint32_t size)
 {
     uint64_t delta = time - builder->time;
@@ -95,7 +96,10 @@ static inline bool page_builder_add(struct page_builder *builder, uint64_t time,
         return page_builder_add_slowly(builder, time, record, size);
     uint8_t *at = builder->page + builder->used;
     store_u32(at, (uint32_t)delta << RECORD_CODE_BITS | size / 4);
-    memcpy(at + 4, record, size);
+    /* By words, since for a bounded memcpy GCC emits a string instruction that costs more than all the rest. */
+    for (uint32_t done = 0; done + 8 < size; done += 8)
+        store_u64(at + 4 + done, load_u64(record + done));
+    store_u64(at + 4 + size - 8, load_u64(record + size - 8));
     builder->used += 4 + size;
     builder->time = time;
     return true;

@@ -51,13 +51,21 @@ static struct device *device_for(struct disk_requests *disks, uint32_t number)
     return device;
 }
 
-static struct claim claim_new(const struct device *device, const struct request_event *event)
+static struct claim claim_by_wake(const struct device *device, uint64_t time)
 {
-    if (event->running != OWNER_OTHER || !event->is_kernel_sync)
-        return (struct claim){event->running, false};
     if (device->agent_in_flight > 0)
         return (struct claim){OWNER_AGENT, true};
-    return (struct claim){event->time < device->wake_ends ? device->last_owner : OWNER_OTHER, true};
+    return (struct claim){time < device->wake_ends ? device->last_owner : OWNER_OTHER, true};
+}
+
+static struct claim claim_new(struct device *device, const struct request_event *event)
+{
+    if (event->running == OWNER_OTHER && event->is_kernel_sync)
+        return claim_by_wake(device, event->time);
+    /* The next commit may be this request's, and must not be hidden as the agent's. */
+    if (event->running == OWNER_OTHER && device->last_owner == OWNER_AGENT)
+        device->wake_ends = 0;
+    return (struct claim){event->running, false};
 }
 
 /* Queued requests merge, so all that begin within this one's range leave the queue with it. The result is hidden as
@@ -125,6 +133,8 @@ enum request_owner disk_requests_attribute(struct disk_requests *disks, const st
     if (event->step == REQUEST_INSERT || event->step == REQUEST_ISSUE) {
         if (!take_queued(device, event, &claim))
             claim = claim_new(device, event);
+    } else if (event->sectors == 0 && event->sector != FLUSH_SECTOR) {
+        return claim_by_wake(device, event->time).owner; /* A write that needed a flush completes once more, empty. */
     } else if (!take_issued(device, event, &claim) && event->step == REQUEST_COMPLETE) {
         take_queued(device, event, &claim); /* It failed before it was issued. */
     }

@@ -8,10 +8,12 @@
 #include "format/tracedat/kallsyms.h"
 #include "format/tracedat/writer.h"
 #include "os/file.h"
+#include <fcntl.h>
 #include <stdlib.h>
 
 #define WRITE_BUDGET (4 * MEGABYTE) /* For all CPUs together. */
 #define MAX_WRITE_SIZE (256 * KILOBYTE)
+#define WRITE_BEHIND (4 * MEGABYTE)
 /* Copying a page as it is means padding the one before it, which is allowed once in so many pages. */
 #define PAGES_PER_PADDED 16
 #define MAX_FRAMES 256
@@ -39,6 +41,7 @@ struct log_writer {
     uint64_t *page_counts;
     uint8_t *chunk;
     struct file file; /* Closed during the first pass. */
+    uint64_t unsent;
     struct coverage coverage;
 };
 
@@ -128,7 +131,14 @@ static bool write_pending(struct log_writer *writer, struct cpu_output *output)
     size_t size = output->pending.size;
     output->pending.size = 0;
     output->offset += size;
-    return size == 0 || file_write_at(&writer->file, output->offset - size, output->pending.data, size, writer->err);
+    if (size > 0 && !file_write_at(&writer->file, output->offset - size, output->pending.data, size, writer->err))
+        return false;
+    /* The disk gets busy now rather than at the store's sync, which is what reports any failure. */
+    if ((writer->unsent += size) >= WRITE_BEHIND) {
+        sync_file_range(writer->file.descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+        writer->unsent = 0;
+    }
+    return true;
 }
 
 static bool emit_page(struct log_writer *writer, uint32_t cpu, const uint8_t *page, size_t extent)

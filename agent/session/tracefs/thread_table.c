@@ -10,6 +10,8 @@
 #define NEVER UINT64_MAX
 /* How long /proc's word is trusted for a thread whose end we would not see. */
 #define TRUST_TIME ((uint64_t)(2 * SECOND))
+/* In an overload, asking /proc after every gap would deepen it. */
+#define DOUBT_PAUSE ((uint64_t)(200 * MILLISECOND))
 /* A thread still has events after the one for its exit. */
 #define AFTERLIFE ((uint64_t)(3 * SECOND))
 
@@ -173,9 +175,12 @@ void thread_table_executed(const struct thread_table *table, struct thread *thre
 
 void thread_table_doubt(struct thread_table *table, uint64_t time)
 {
+    if (time <= table->doubted_from)
+        return;
+    table->doubted_from = GREATER(time, table->doubted_from + DOUBT_PAUSE);
     struct thread *thread;
     for (size_t position = 0; (thread = id_map_next(&table->threads, &position, NULL));)
-        thread->check_at = LESSER(thread->check_at, time);
+        thread->check_at = LESSER(thread->check_at, table->doubted_from);
 }
 
 static bool drop_if_gone(void *value, void *context)

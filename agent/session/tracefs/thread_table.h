@@ -25,6 +25,7 @@ struct thread_table {
     uint32_t command_pid; /* A child of the agent that is not its helper, or 0. */
     struct id_map threads;
     struct thread *recent;
+    uint64_t doubted_from;
     struct thread stand_in; /* For when the table is full. */
 };
 

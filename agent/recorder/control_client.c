@@ -1,6 +1,7 @@
 #include "recorder/control_client.h"
 #include "base/array.h"
 #include "base/timestamp.h"
+#include "base/units.h"
 #include "os/channel.h"
 #include "os/clock.h"
 #include "os/file.h"
@@ -8,6 +9,7 @@
 #include <stdlib.h>
 
 #define READ_SIZE ((size_t)64 * 1024)
+#define PATIENCE MINUTE
 
 struct control_client {
     uv_loop_t loop;
@@ -15,6 +17,7 @@ struct control_client {
     uv_timer_t timer;
     struct message_lines input;
     int read_status, write_status;
+    bool is_patient;
 };
 
 bool control_connect(const char *agent_dir, struct control_client **out, struct error *err)
@@ -70,6 +73,7 @@ bool control_send_bytes(struct control_client *client, const void *bytes, size_t
 bool control_send(struct control_client *client, json_t *request, struct error *err)
 {
     struct buffer line = {0};
+    client->is_patient = json_is_true(json_object_get(request, "patient"));
     control_encode(&line, request);
     json_decref(request);
     bool ok = line.failed ? error_no_memory(err) : control_send_bytes(client, line.data, line.size, err);
@@ -132,7 +136,8 @@ const char *control_receive_line(struct control_client *client, int64_t deadline
 json_t *control_receive(struct control_client *client, struct error *err)
 {
     size_t size;
-    const char *line = control_receive_line(client, TIME_NEVER, &size, err);
+    const char *line =
+        control_receive_line(client, client->is_patient ? TIME_NEVER : clock_now() + PATIENCE, &size, err);
     json_t *reply = line ? control_decode(line, size, err) : NULL;
     if (reply && !control_check_reply(reply, err)) {
         json_decref(reply);

@@ -11,7 +11,9 @@ bool control_connect(const char *agent_dir, struct control_client **out, struct 
 void control_disconnect(struct control_client *client); /* Accepts NULL. */
 /* Takes the request, which may be NULL after a failed json_pack. */
 bool control_send(struct control_client *client, json_t *request, struct error *err);
-/* The next reply, which the caller owns. A refusal becomes `err`; a closed connection is CAUSE_NO_AGENT. */
+/* The next reply, which the caller owns. A refusal becomes `err`; a closed connection is CAUSE_NO_AGENT.
+ * It gives up after a minute, so that a frozen agent does not hang a monitor, unless the request had "patient": true.
+ */
 json_t *control_receive(struct control_client *client, struct error *err);
 
 /* All of the above, for one request and its one reply. */

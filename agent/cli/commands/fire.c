@@ -2,8 +2,8 @@
 
 static int run(struct invocation *invocation)
 {
-    json_t *request =
-        json_pack("{ss so}", "command", "fire", "rule", json_repaired_string(invocation->operands.items[0]));
+    json_t *request = json_pack("{ss sb so}", "command", "fire", "patient", true, "rule",
+                                json_repaired_string(invocation->operands.items[0]));
     return asking_run(invocation, request, asking_present_snapshot);
 }
 

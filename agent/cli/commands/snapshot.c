@@ -3,7 +3,8 @@
 static int run(struct invocation *invocation)
 {
     const char *reason = invocation_option(invocation, "message");
-    json_t *request = json_pack("{ss so}", "command", "snapshot", "reason", json_repaired_string(reason ? reason : ""));
+    json_t *request = json_pack("{ss sb so}", "command", "snapshot", "patient", true, "reason",
+                                json_repaired_string(reason ? reason : ""));
     return asking_run(invocation, request, asking_present_snapshot);
 }
 

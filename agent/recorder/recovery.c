@@ -47,31 +47,55 @@ static void save_leftovers(struct incident *incident, const struct session_type 
     incident_commit(incident);
 }
 
-bool incidents_recover(struct incidents *incidents, struct error *err)
+/* The incident has its folder, or else its error. NULL when out of memory. */
+static struct incident *try_saving(struct incidents *incidents, const struct session_type *const *types, size_t count)
 {
-    const struct session_type *types[MAX_SESSIONS];
-    size_t count = 0;
-    if (!find_leftovers(&incidents->recorder->host.plan, types, &count, err))
-        return false;
-    if (!count)
-        return true;
     struct firing firing = {
         .time = clock_now(),
         .rule = "recovered",
         .reason = "the agent ended without stopping: it was killed, it crashed, or the machine went down",
     };
-    log_warning("the last agent here did not stop cleanly; saving the history that it left");
     struct incident *incident = incident_create(incidents, SNAPSHOT_RECOVERED, &firing);
+    if (incident && (incident->folder = store_begin(incidents->store, 0, &incident->error)))
+        save_leftovers(incident, types, count);
+    return incident;
+}
+
+/* A session that is not opened this time would otherwise be recovered again at every start. */
+static void discard_leftovers(const struct session_plan *plan, const struct session_type *const *types, size_t count)
+{
+    struct error err;
+    for (size_t i = 0; i < count; i++)
+        if (types[i]->discard && !types[i]->discard(types[i], plan, &err))
+            log_warning("%s", err.message);
+}
+
+bool incidents_recover(struct incidents *incidents, struct error *err)
+{
+    const struct session_plan *plan = &incidents->recorder->host.plan;
+    const struct session_type *types[MAX_SESSIONS];
+    size_t count = 0;
+    if (!find_leftovers(plan, types, &count, err))
+        return false;
+    if (!count)
+        return true;
+    log_warning("the last agent here did not stop cleanly; saving the history that it left");
+    struct incident *incident = try_saving(incidents, types, count);
+    /* The new sessions will replace that history, so a fault that may pass deserves a second try. */
+    if (incident && incident->error.cause == CAUSE_FAILED) {
+        log_warning("%s; trying once more", incident->error.message);
+        incident_free(incident);
+        incident = try_saving(incidents, types, count);
+    }
     if (!incident)
         return error_no_memory(err);
-    incident->folder = store_begin(incidents->store, 0, &incident->error);
-    if (incident->folder)
-        save_leftovers(incident, types, count);
     if (incident->error.cause == CAUSE_TOO_NEW) {
         *err = incident->error;
         incident_free(incident);
         return false;
     }
+    if (incident->folder)
+        discard_leftovers(plan, types, count);
     incident_conclude(incident);
     return true;
 }

@@ -108,6 +108,9 @@ static bool check_free_space(const struct store *store, uint64_t needed, uint64_
         return false;
     if (available + freed >= needed && available + freed - needed >= min_free)
         return true;
+    if (available + freed < needed)
+        return error_set(err, CAUSE_NO_SPACE, "the disk of %s has %s free, and a snapshot needs %s; free some space",
+                         store->folder, size_text(available).text, size_text(needed).text);
     error_set(err, CAUSE_NO_SPACE, "the disk of %s has %s free, and a snapshot would leave less than %s", store->folder,
               size_text(available).text, size_text(min_free).text);
     return error_advise(err, "free some space or lower snapshots.min_free");

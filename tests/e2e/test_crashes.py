@@ -62,6 +62,7 @@ def test_kills_at_random_moments_under_load(processes):
     require_tracefs()
     moments = random.Random(os.environ.get("FLIGHTREC_SEED", "1"))
     orders = start_orders(processes)
+    untraced = eventpipe_sessions(orders.pid)
     calls = processes.start(NUMBERED_CALLS, 10)
     orders.do("background ticks 2000000000 10000")
     options = ["--pid", orders.pid, "--pid", calls.pid, "--provider", "Acme-Orders"]
@@ -98,7 +99,7 @@ def test_kills_at_random_moments_under_load(processes):
     assert agent.stop() == 0
     calls.kill()
     assert not own_instances(agent.folder) and not list(agent.folder.glob("*.ring"))
-    wait_until(lambda: eventpipe_sessions(orders.pid) == 0, "the application's sessions to end")
+    wait_until(lambda: eventpipe_sessions(orders.pid) == untraced, "the application's sessions to end")
     orders.process.kill()
     for snapshot in agent.snapshots():
         check_history(snapshot)
@@ -193,7 +194,7 @@ def test_memory_mode_writes_no_ring_and_recovers_nothing(processes):
 RECORD = f"""
 numbered_calls 2 &
 flightrec run --dir /disk/agent --pid $! -s kernel.enabled=yes -s kernel.events={NUMBERED_EVENT} -s kernel.size=1MB \\
-    -s user.size=1MB -s snapshots.min_free=0 -s agent.sync=200ms &
+    -s user.size=1MB -s snapshots.min_free=0 -s agent.sync=200ms 2>/tmp/log &
 wait_for flightrec mark --dir /disk/agent started
 """
 
@@ -203,8 +204,8 @@ echo "finished: $(flightrec snapshot --dir /disk/agent)"
 flightrec mark --dir /disk/agent durable-$((6 * 7))
 wait_for sh -c 'dd if=/dev/vdb iflag=direct bs=1M | grep -q durable-42'
 sleep 2
-echo "cut the power"
-while true; do echo "finished: $(flightrec snapshot --dir /disk/agent)"; done
+for each in 1 2 3 4 5 6 7 8; do echo "finished: $(flightrec snapshot --dir /disk/agent)"; echo "round $each"; done
+sleep 1000
 """
 
 AFTER_THE_CUT = RECORD + """
@@ -216,7 +217,7 @@ cp -r /disk/agent/snapshots /out/
 @pytest.mark.slow
 def test_power_loss(scratch):
     with Guest(scratch, programs=[PROGRAM, NUMBERED_CALLS], disk="32M") as guest:
-        guest.start(BEFORE_THE_CUT).wait_console("cut the power\nfinished")
+        guest.start(BEFORE_THE_CUT).wait_console("round 1")
         guest.cut_power()
         lines = guest.console().split("\n")[:-1]
         finished = {Path(line.split()[1]).name for line in lines if line.startswith("finished: /")}

@@ -7,7 +7,9 @@ import subprocess
 import pytest
 
 from harness.agent import unique_name
+from harness.dotnet import renamed_app
 from harness.faults import assert_unbroken, bytes_in, emit_numbers, in_order, kill, numbers_in
+from harness.orders import Orders
 from harness.program import dump, flightrec, manifest, require_tool, wait_until
 
 MEGABYTE = 1 << 20
@@ -89,7 +91,7 @@ def test_only_the_worst_are_kept(processes):
         for count, value in enumerate(values, 1):
             agent.ask("emit", "Test/Slow", f"ms={value}")
             wait_until(lambda: agent.rule("inline")["fired"] == count, "the firing")
-            wait_until(lambda: not list((agent.folder / "snapshots").glob(".*")), "the snapshot to be decided")
+            wait_until(lambda: agent.status()["snapshots"]["pending"] == 0, "the snapshot to be decided")
         assert agent.status()["healthy"]
         assert agent.stop() == 0
     assert [manifest(each)["firings"][0]["score"] for each in in_order(agent.folder)] == [30, 40]
@@ -131,6 +133,22 @@ def test_max_holds_across_reloads_restarts_and_kills(processes):
     agent.ask("reload")
     assert_suppressed(agent)
     assert rules_of(agent.folder).count("inline") == 3
+
+
+def test_max_holds_when_the_target_restarts(processes, scratch):
+    name = unique_name("Shop")
+    application = renamed_app("Orders", name, scratch)
+    rule = 'on("Acme-Orders/Failed"):snapshot({ max = "2/day", cooldown = "0" })'
+    agent = processes.agent("--target", name, "-e", rule)
+    for run in range(1, 4):
+        orders = Orders(processes.start("dotnet", application, env=os.environ | {"TMPDIR": str(scratch)}))
+        agent.wait_attached(orders.pid)
+        orders.do("fail 503")
+        wait_until(lambda: agent.rule("inline")["seen"] == run, "the rule to see the failure")
+        agent.wait_snapshots(min(run, 2))
+        orders.process.kill()
+    wait_until(lambda: agent.rule("inline")["suppressed"] == 1, "the third firing to be suppressed")
+    assert len(agent.snapshots()) == 2
 
 
 @pytest.mark.build_independent  # The sanitizers' runtime and libfaketime cannot be loaded together.

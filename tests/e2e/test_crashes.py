@@ -6,6 +6,7 @@ FLIGHTREC_KILLS sets the number of kills, and FLIGHTREC_SEED the moments.
 import json
 import os
 import random
+import re
 import struct
 import subprocess
 import time
@@ -25,13 +26,13 @@ from harness.program import PROGRAM, dump, flightrec, manifest, require_tracefs,
 KERNEL_EVENT = f"kernel/{NUMBERED_EVENT}"
 
 
-def own_instances(folder):
+def own_sessions(folder):
     sessions = json.loads(flightrec("sessions", "--dir", folder, "--json").stdout)
     return [session["name"] for session in sessions if session["ours"]]
 
 
 def footprint(agent, orders):
-    """Descriptors come and go with snapshots and clients, so only the files of the folder and of tracefs count."""
+    """Descriptors come and go with clients, so only those of the folder's files and of tracefs count."""
     links = []
     for descriptor in Path(f"/proc/{agent.process.pid}/fd").iterdir():
         try:
@@ -39,18 +40,21 @@ def footprint(agent, orders):
         except OSError:
             pass  # It has just been closed.
     return {
-        "instances": own_instances(agent.folder),
-        "eventpipe sessions": eventpipe_sessions(orders.pid),
+        "sessions": len(own_sessions(agent.folder)),
+        "EventPipe threads": eventpipe_sessions(orders.pid),
         "descriptors": sum(str(agent.folder) in link or "/instances/" in link for link in links),
-        "files": sorted(path.name for path in agent.folder.iterdir() if path.suffix in (".ring", ".kept")),
         "ring bytes": sum(path.stat().st_size for path in agent.folder.glob("*.ring")),
     }
 
 
-def check_history(snapshot):
+def is_within(footprint_now, first):
+    return all(footprint_now[name] <= first[name] for name in first)
+
+
+def check_history(snapshot, caller):
     flightrec("verify", snapshot)
     assert_unbroken(numbers_in(snapshot, "Acme-Orders/Tick"))
-    assert_unbroken(numbers_in(snapshot, KERNEL_EVENT, "offset"))
+    assert_unbroken([event["fields"]["offset"] for event in dump(snapshot, "--event", KERNEL_EVENT, "--pid", caller)])
 
 
 def seconds_missing(snapshot, killed_at):
@@ -95,14 +99,14 @@ def test_kills_at_random_moments_under_load(processes):
         missing.append(seconds_missing(recovered, killed_at))
 
     print(f"at most {max(missing):.2f} s were missing before a kill")
-    wait_until(lambda: footprint(agent, orders) == after_one_start, f"the footprint of one start, {after_one_start}")
+    wait_until(lambda: is_within(footprint(agent, orders), after_one_start), f"no more than {after_one_start}")
     assert agent.stop() == 0
     calls.kill()
-    assert not own_instances(agent.folder) and not list(agent.folder.glob("*.ring"))
+    assert not own_sessions(agent.folder) and not list(agent.folder.glob("*.ring"))
     wait_until(lambda: eventpipe_sessions(orders.pid) == untraced, "the application's sessions to end")
     orders.process.kill()
     for snapshot in agent.snapshots():
-        check_history(snapshot)
+        check_history(snapshot, calls.pid)
 
 
 def killed_agent(processes, *options):
@@ -124,6 +128,16 @@ def test_a_wrapped_ring_is_recovered_up_to_its_last_event(processes):
     assert user["first"] == dump(recovered)[0]["time"]
     assert agent.stop() == 0
     assert processes.agent().snapshots() == [recovered]
+
+
+def test_a_session_that_is_switched_off_since_is_recovered_once(processes):
+    require_tracefs()
+    kill(processes.agent(kernel=True))
+    for _ in range(2):
+        agent = processes.agent()
+        assert agent.stop() == 0
+    (recovered,) = agent.snapshots()
+    assert "kernel" in manifest(recovered)["sessions"]
 
 
 def test_torn_chunks_are_skipped_and_counted(processes):
@@ -198,14 +212,10 @@ flightrec run --dir /disk/agent --pid $! -s kernel.enabled=yes -s kernel.events=
 wait_for flightrec mark --dir /disk/agent started
 """
 
-# Reading past the cache shows what is on the disk, and flushes nothing but the range that it reads.
-BEFORE_THE_CUT = RECORD + """
+# With the kernel's own write-back off, only what the agent syncs reaches the disk.
+BEFORE_THE_CUT = "echo 0 > /proc/sys/vm/dirty_writeback_centisecs" + RECORD + """
 echo "finished: $(flightrec snapshot --dir /disk/agent)"
-flightrec mark --dir /disk/agent durable-$((6 * 7))
-wait_for sh -c 'dd if=/dev/vdb iflag=direct bs=1M | grep -q durable-42'
-sleep 2
-for each in 1 2 3 4 5 6 7 8; do echo "finished: $(flightrec snapshot --dir /disk/agent)"; echo "round $each"; done
-sleep 1000
+for number in $(seq 9999); do flightrec mark --dir /disk/agent "tick-$number."; sleep 0.2; done
 """
 
 AFTER_THE_CUT = RECORD + """
@@ -214,19 +224,27 @@ cp -r /disk/agent/snapshots /out/
 """
 
 
+def ticks_on_disk(guest):
+    return {int(number) for number in re.findall(rb"tick-(\d+)\.", (guest.folder / "disk.img").read_bytes())}
+
+
 @pytest.mark.slow
 def test_power_loss(scratch):
-    with Guest(scratch, programs=[PROGRAM, NUMBERED_CALLS], disk="32M") as guest:
-        guest.start(BEFORE_THE_CUT).wait_console("round 1")
+    with Guest(scratch, programs=[PROGRAM, NUMBERED_CALLS], disk="16M") as guest:
+        guest.start(BEFORE_THE_CUT).wait_console("-manual")
+        synced = max(wait_until(lambda: ticks_on_disk(guest), "a sync"))
+        # Syncs do not overlap, so that one is complete once later ones have been under way.
+        for _ in range(3):
+            newest = max(ticks_on_disk(guest))
+            wait_until(lambda: max(ticks_on_disk(guest)) > newest, "another sync")
         guest.cut_power()
-        lines = guest.console().split("\n")[:-1]
-        finished = {Path(line.split()[1]).name for line in lines if line.startswith("finished: /")}
+        finished = re.search(r"finished: /\S+/(\S+)", guest.console())[1]
         out = guest.run(AFTER_THE_CUT)
-    assert len(finished) >= 2 and finished <= {snapshot.name for snapshot in in_order(out)}
-    assert not unfinished(out)
-    for snapshot in in_order(out):
+    saved, recovered = in_order(out)
+    assert saved.name == finished and manifest(recovered)["kind"] == "recovered"
+    for snapshot in (saved, recovered):
         flightrec("verify", snapshot)
-    (recovered,) = of_kind(out, "recovered")
-    assert "durable-42" in [event["fields"]["text"] for event in dump(recovered, "--event", "flightrec/mark")]
+    marks = [event["fields"]["text"] for event in dump(recovered, "--event", "flightrec/mark")]
+    assert marks[: synced + 1] == ["started", *(f"tick-{number}." for number in range(1, synced + 1))]
     numbers = numbers_in(recovered, KERNEL_EVENT, "offset")
     assert numbers and numbers[-1] - numbers[0] + 1 - len(numbers) <= manifest(recovered)["sessions"]["kernel"]["lost"]

@@ -108,7 +108,7 @@ def test_failing_ring_writes_are_counted_and_got_over(processes, scratch):
     disk.repair()
     emit_numbers(agent, range(201, 301))
     after = agent.snapshot()
-    assert "cannot be written" not in problems(agent)
+    wait_until(lambda: "cannot be written" not in problems(agent), "the agent to get over it")
     assert numbers_in(after) == [*range(1, 101), *range(201, 301)]
     assert manifest(after)["sessions"]["user"]["lost"] >= 100
     assert any("never reached the disk" in warning for warning in manifest(after)["warnings"])

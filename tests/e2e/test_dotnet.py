@@ -201,7 +201,7 @@ def test_a_reload_that_needs_a_new_provider_misses_and_doubles_nothing(processes
     script.write_text(ON_FAILURE)
     app, agent = attach(processes, script, "-s", "user.size=16MB", version=version)
     app.send("threads 3 30000 20000")
-    for extra in ("Acme-Other/Thing", "Acme-Another/Thing", "Acme-Billing/Charged"):
+    for extra in ("Acme-A/Thing", "Acme-B/Thing", "Acme-C/Thing", "Acme-D/Thing", "Acme-Billing/Charged"):
         script.write_text(f'{ON_FAILURE}\non("{extra}"):snapshot()')
         agent.ask("reload")
     app.wait_done()

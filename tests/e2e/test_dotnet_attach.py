@@ -12,13 +12,19 @@ import pytest
 from harness.agent import unique_name
 from harness.dotnet import renamed_app
 from harness.orders import Orders, eventpipe_sessions, numbers, only_log, orders_command, reference_read, start_orders
-from harness.program import dump, flightrec, require_tool, require_tracefs, wait_until
+from harness.program import PROGRAM, dump, flightrec, require_tool, require_tracefs, wait_until
 
 ORDERS = ["--provider", "Acme-Orders", "-s", "snapshots.timeout=60s"]
 
 
 def start_as(processes, program, **variables):
     return Orders(processes.start("dotnet", program, env=os.environ | {"TMPDIR": str(processes.scratch)} | variables))
+
+
+def as_nobody():
+    if os.geteuid() != 0:
+        pytest.skip("changing user needs root")
+    return [require_tool("setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 
 def attached(agent):
@@ -113,7 +119,7 @@ def test_sessions_of_a_killed_agent_are_removed_and_those_of_others_stay(process
         agent.process.wait()
     sessions = json.loads(agent.ask("sessions", "--json", status=None).stdout)
     assert sorted(each["ours"] for each in sessions if each.get("pid") == app.pid) == [False, True]
-    assert f"(pid {app.pid})" in agent.ask("cleanup").stdout
+    assert f"(pid {app.pid})" in agent.ask("cleanup", "-s", "snapshots.timeout=60s").stdout
     wait_sessions(1)
 
     app.do("ticks 3")
@@ -174,13 +180,27 @@ def test_the_keeper_holds_nothing_open_and_outlives_ctrl_c(processes):
 
 
 def test_a_descendant_that_changes_user_is_recorded_from_its_first_event(processes):
-    if os.geteuid() != 0:
-        pytest.skip("changing user needs root")
     processes.scratch.chmod(0o755)
     program = renamed_app("Orders", "Orders", processes.scratch)
-    nobody = [require_tool("setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups"]
     rule = 'on("Acme-Orders/Note", { text = "started" }):snapshot()'
-    agent = processes.agent("-e", rule, command=[*nobody, "dotnet", program, "exit"], ready=False, cwd="/")
+    agent = processes.agent("-e", rule, command=[*as_nobody(), "dotnet", program, "exit"], ready=False, cwd="/")
+    assert agent.wait() == 0 and len(agent.snapshots()) == 1
+
+
+def test_root_that_may_not_look_into_a_process_finds_it_in_tmp(processes):
+    processes.scratch.chmod(0o755)
+    program = renamed_app("Orders", "Orders", processes.scratch)
+    app = Orders(processes.start(*as_nobody(), "dotnet", program, cwd="/", env=os.environ | {"TMPDIR": "/tmp"}))
+    line = ["setpriv", "--bounding-set=-sys_ptrace,-sys_admin,-perfmon", PROGRAM, "ps", "--json"]
+    seen = json.loads(subprocess.run(line, capture_output=True, check=True).stdout)
+    app.process.stdin.close()
+    app.process.wait()
+    assert [(each["attachable"], each["runtime"]) for each in seen if each["pid"] == app.pid] == [(True, None)]
+
+
+def test_a_provider_typed_in_lower_case_is_found(processes):
+    rule = 'on("acme-orders/failed"):snapshot()'
+    agent = processes.agent("-e", rule, command=orders_command("fail 1", "exit"), ready=False)
     assert agent.wait() == 0 and len(agent.snapshots()) == 1
 
 

@@ -54,7 +54,8 @@ def test_a_frozen_process_is_named_and_waited_for_only_so_long(processes, is_att
     app, frozen = start_orders(processes), start_orders(processes)
     if not is_attached:
         frozen.process.send_signal(signal.SIGSTOP)
-    agent = processes.agent("--pid", app.pid, "--pid", frozen.pid, "-s", "snapshots.timeout=500ms", "-e", ON_FAILURE)
+    rule = ["-e", ON_FAILURE, "-s", "triggers.max_wait=500ms"]
+    agent = processes.agent("--pid", app.pid, "--pid", frozen.pid, "-s", "snapshots.timeout=500ms", *rule)
     agent.wait_attached(app.pid)
     if is_attached:
         agent.wait_attached(frozen.pid)
@@ -68,7 +69,7 @@ def test_a_frozen_process_is_named_and_waited_for_only_so_long(processes, is_att
 
     frozen.process.send_signal(signal.SIGCONT)
     frozen.do("ticks 1")
-    agent.ask("cleanup")
+    agent.ask("cleanup", "-s", "snapshots.timeout=60s")
     wait_until(lambda: eventpipe_sessions(frozen.pid) == 0, "its sessions to end")
     frozen.send("exit 4")
     assert frozen.process.wait(60) == 4

@@ -224,8 +224,9 @@ static void settle_bools(struct nettrace_type *type, const uint8_t *payload, uin
     buffer_append_u16(&padded, UINT16_MAX);
     bool is_wide = covers(type->schema, &padded, size), is_narrow = covers(type->alternative, &padded, size);
     buffer_free(&padded);
-    if (is_wide == is_narrow)
+    if (is_wide == is_narrow && ++type->undecided < UINT8_MAX)
         return;
+    is_wide = is_wide || !is_narrow;
     schema_release(is_wide ? type->alternative : type->schema);
     type->schema = is_wide ? type->schema : type->alternative;
     type->alternative = NULL;

@@ -12,7 +12,11 @@ struct nettrace_type {
     /* What the metadata leaves open, or NULL: one-byte bools, or fields that it does not describe. */
     struct schema *alternative;
     bool is_rundown, names_a_method, names_the_process;
-    uint32_t written_as; /* For a caller that writes the events out again. */
+    uint8_t undecided; /* Payloads that did not tell the two apart. */
+    /* For a caller that writes the events out again. */
+    uint32_t written_as;
+    bool is_refused;
+
     size_t footprint;
     size_t description_size;
     uint8_t description[]; /* The metadata, less its id. */

@@ -116,7 +116,6 @@ bool attachment_close(struct attachment *self)
     close_session(self, &self->current);
     close_session(self, &self->successor);
     close_session(self, &self->side);
-    overlap_free(&self->process->overlap);
     bool is_clean = !self->may_have_leaked;
     free(self);
     return is_clean;
@@ -171,6 +170,9 @@ static void explain_end(struct attachment *self, const struct error *broken, int
 
 static void promote_successor(struct attachment *self)
 {
+    self->successor.intake.inherited = self->current.intake.bequeathed;
+    self->current.intake.bequeathed = (struct overlap){0};
+    close_session(self, &self->current);
     self->current = self->successor;
     self->successor.link = NULL;
     self->must_restate_arguments = true;
@@ -183,20 +185,21 @@ static void advance_current(struct attachment *self, int64_t now)
     struct error broken;
     while (self->current.link &&
            (!take_in(self, &self->current, &broken) || has_timed_out(self, self->current.link, now))) {
-        bool must_be_repeated = self->current.link->must_be_repeated && !self->is_stopping;
+        bool must_be_repeated = self->current.link->must_be_repeated && !self->is_stopping && !self->successor.link;
         explain_end(self, &broken, now);
-        close_session(self, &self->current);
+        if (self->successor.link)
+            promote_successor(self);
+        else
+            close_session(self, &self->current);
         if (must_be_repeated)
             open_recording(self, &self->current, &self->trouble);
-        else if (self->successor.link)
-            promote_successor(self);
     }
 }
 
 static void abandon_renewal(struct attachment *self, int64_t now)
 {
     self->current.intake.is_being_replaced = false;
-    overlap_free(&self->process->overlap);
+    overlap_free(&self->current.intake.bequeathed);
     self->renewal_due = now + RENEWAL_RETRY;
 }
 

@@ -82,6 +82,14 @@ static bool open_socket_file(const struct process_info *process, struct buffer *
     return true;
 }
 
+/* Root in a container usually may not look into another user's process, but shares its /tmp. */
+static bool open_in_our_tmp(const struct process_info *process, struct endpoint *out)
+{
+    char path[SOCKET_PATH_SIZE];
+    name_socket(process, peek_inner_id(process->pid, process->pid, &out->has_own_pids), "", path);
+    return access(path, W_OK) == 0 && (out->place = open(path, O_PATH | O_CLOEXEC | O_NOFOLLOW)) >= 0;
+}
+
 bool endpoint_find(const struct process_info *process, struct endpoint *out, struct error *err)
 {
     *out = (struct endpoint){.place = -1, .pid = process->pid};
@@ -90,13 +98,13 @@ bool endpoint_find(const struct process_info *process, struct endpoint *out, str
     bool found = peek_read(process->pid, &environment, &failure, "environ") &&
                  open_socket_file(process, &environment, out, &failure);
     buffer_free(&environment);
-    if (found) {
+    if (found || (failure.cause == CAUSE_DENIED && open_in_our_tmp(process, out))) {
         out->clock_offset = clock_offset() - peek_clock_shift(process->pid, "monotonic");
         return true;
     }
     endpoint_close(out);
     if (failure.cause == CAUSE_DENIED)
-        error_advise(&failure, "run as root or as its user");
+        error_advise(&failure, "run as its user, or as root with CAP_SYS_PTRACE");
     return error_set(err, failure.cause, "%s", failure.message);
 }
 

@@ -69,7 +69,8 @@ static void review_flush(struct pipe_feed *feed)
     if (!feed->flush.done)
         return;
     for (struct candidate *each = feed->roster.attached; each; each = each->next_attached) {
-        if (attachment_state(each->attachment).is_flushing && clock_now() < feed->flush.deadline) {
+        struct attachment_state state = attachment_state(each->attachment);
+        if (state.is_flushing && !state.is_silent && clock_now() < feed->flush.deadline) {
             wake_by(feed, feed->flush.deadline);
             return;
         }
@@ -90,9 +91,11 @@ static void on_closed(uv_handle_t *timer)
 
 static void review_stop(struct pipe_feed *feed)
 {
-    if (feed->roster.attached && clock_now() < feed->stop.deadline) {
-        wake_by(feed, feed->stop.deadline);
-        return;
+    for (struct candidate *each = feed->roster.attached; each; each = each->next_attached) {
+        if (!attachment_state(each->attachment).is_silent && clock_now() < feed->stop.deadline) {
+            wake_by(feed, feed->stop.deadline);
+            return;
+        }
     }
     roster_free(&feed->roster);
     uv_close((uv_handle_t *)&feed->timer, on_closed);

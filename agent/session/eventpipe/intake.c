@@ -107,12 +107,9 @@ static void record_event(struct intake *intake, struct nettrace_type *type, cons
 
 static bool is_new(struct intake *intake, const struct nettrace_type *type, const struct nettrace_record *record)
 {
-    struct overlap *overlap = &intake->process->overlap;
-    if (intake->is_being_replaced) {
-        overlap_remember(overlap, type->schema, record);
-        return true;
-    }
-    return overlap->last_by_thread.count == 0 || !overlap_has_seen(overlap, type->schema, record);
+    if (intake->is_being_replaced)
+        overlap_remember(&intake->bequeathed, type->schema, record);
+    return intake->inherited.last_by_thread.count == 0 || !overlap_has_seen(&intake->inherited, type->schema, record);
 }
 
 static bool take_event(struct intake *intake, const struct nettrace_record *record, struct error *err)
@@ -236,5 +233,7 @@ bool intake_consume(struct intake *intake, struct buffer *input, struct error *e
 void intake_free(struct intake *intake)
 {
     nettrace_decoder_free(&intake->decoder);
+    overlap_free(&intake->inherited);
+    overlap_free(&intake->bequeathed);
     buffer_free(&intake->rundown);
 }

@@ -15,7 +15,6 @@ struct traced_process {
     struct endpoint endpoint;
     struct process_log *log;
     struct thread_ids threads;
-    struct overlap overlap;
     uint32_t session_count;
     uint64_t events, lost;
 };
@@ -25,6 +24,8 @@ struct intake {
     bool records; /* Else only its rundown is wanted. */
     bool has_stacks, has_rundown;
     bool is_being_replaced;
+    struct overlap inherited;  /* The end of the session that this one replaced. */
+    struct overlap bequeathed; /* Its own end. The two can be in use at once. */
 
     bool has_ended;      /* With the end mark. */
     int64_t proven;      /* All events up to this time have come. */

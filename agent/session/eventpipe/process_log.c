@@ -21,7 +21,7 @@ struct process_log {
     struct nettrace_trace trace;
     struct id_map type_ids; /* By the hash of a description. */
     size_t description_size;
-    uint64_t last_sequence, newest_ticks;
+    uint64_t last_sequence, newest_ticks, capture_thread;
     bool has_rundown;
 
     /* The chunk in the making. */
@@ -99,10 +99,11 @@ static uint32_t keep_new_type(struct process_log *log, const struct nettrace_typ
 
 uint32_t process_log_keep_type(struct process_log *log, struct nettrace_type *type)
 {
-    if (!type->written_as) {
+    if (!type->written_as && !type->is_refused) {
         uint64_t hash = XXH3_64bits(type->description, type->description_size);
         const uint32_t *known = id_map_get(&log->type_ids, hash);
         type->written_as = known ? *known : keep_new_type(log, type, hash);
+        type->is_refused = !type->written_as;
     }
     return type->written_as;
 }
@@ -161,9 +162,10 @@ static uint32_t add_stack(struct process_log *log, struct nettrace_stack *stack)
 
 void process_log_add(struct process_log *log, struct nettrace_record *record, struct nettrace_stack *stack)
 {
-    /* Microsoft's reader notices a change of thread only at a sorted event or a new block. */
-    bool hides_change = !record->is_sorted && record->capture_thread != log->events.previous.capture_thread;
-    if (hides_change || log->events.body.size + log->stacks.size + record->payload_size > MAX_BLOCKS_SIZE)
+    /* Microsoft's reader notices a change of thread only at a sorted event, and that one may have been left out. */
+    record->is_sorted |= record->capture_thread != log->capture_thread;
+    log->capture_thread = record->capture_thread;
+    if (log->events.body.size + log->stacks.size + record->payload_size > MAX_BLOCKS_SIZE)
         process_log_flush(log);
     record->stack = stack ? add_stack(log, stack) : 0;
     nettrace_block_add(&log->events, record);

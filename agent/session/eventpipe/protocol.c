@@ -1,7 +1,10 @@
 #include "session/eventpipe/protocol.h"
 #include "base/cursor.h"
+#include "base/text.h"
 #include "base/unicode.h"
 #include "format/clr/layouts.h"
+#include <ctype.h>
+#include <stdlib.h>
 
 #define MAGIC "DOTNET_IPC_V1"
 #define SIZE_AT 14
@@ -32,12 +35,45 @@ static void append_string(struct buffer *out, const char *text)
         store_u32(out->data + count_at, (uint32_t)((out->size - count_at - sizeof(uint32_t)) / 2));
 }
 
-/* EventPipe knows providers by name alone. */
-static const char *name_for_runtime(const char *name_or_guid)
+static void append_provider(struct buffer *out, const struct provider_need *provider, const char *name)
+{
+    buffer_append_u64(out, provider->keywords);
+    buffer_append_u32(out, provider->level);
+    append_string(out, name);
+    append_string(out, provider->arguments);
+}
+
+/* "Acme-Orders" for "acme-orders" or "ACME-ORDERS". NULL for a name in mixed case, which is surely meant as it is. */
+static char *capitalise(const char *name)
+{
+    bool has_lower = false, has_upper = false;
+    char *usual = text_copy(name);
+    for (size_t i = 0; usual && name[i]; i++) {
+        unsigned char letter = (unsigned char)name[i];
+        has_lower |= islower(letter) != 0;
+        has_upper |= isupper(letter) != 0;
+        usual[i] = (char)(i == 0 || ispunct((unsigned char)name[i - 1]) ? toupper(letter) : tolower(letter));
+    }
+    if (usual && has_lower != has_upper && strcmp(usual, name) != 0)
+        return usual;
+    free(usual);
+    return NULL;
+}
+
+/* EventPipe knows a provider only by its name, in its own case. Returns how many spellings were asked for. */
+static uint32_t append_spellings(struct buffer *out, const struct provider_need *provider)
 {
     struct guid guid;
-    const char *known = guid_parse(name_or_guid, &guid) ? clr_provider_name(&guid) : NULL;
-    return known ? known : name_or_guid;
+    const char *known = guid_parse(provider->name, &guid) ? clr_provider_name(&guid) : NULL;
+    if (text_same(provider->name, CLR_PROVIDER))
+        known = CLR_PROVIDER;
+    append_provider(out, provider, known ? known : provider->name);
+    char *usual = known ? NULL : capitalise(provider->name);
+    if (!usual)
+        return 1;
+    append_provider(out, provider, usual);
+    free(usual);
+    return 2;
 }
 
 bool protocol_write_start(struct buffer *out, enum protocol_command command, const struct session_request *request,
@@ -52,17 +88,16 @@ bool protocol_write_start(struct buffer *out, enum protocol_command command, con
         buffer_append_u64(out, request->rundown ? RUNDOWN_KEYWORDS : 0);
         buffer_append_u8(out, request->stacks);
     }
-    buffer_append_u32(out, (uint32_t)request->provider_count);
-    for (size_t i = 0; i < request->provider_count; i++) {
-        buffer_append_u64(out, request->providers[i].keywords);
-        buffer_append_u32(out, request->providers[i].level);
-        append_string(out, name_for_runtime(request->providers[i].name));
-        append_string(out, request->providers[i].arguments);
-    }
+    size_t count_at = out->size;
+    uint32_t count = 0;
+    buffer_append_u32(out, 0);
+    for (size_t i = 0; i < request->provider_count; i++)
+        count += append_spellings(out, &request->providers[i]);
     if (out->failed)
         return error_no_memory(err);
     if (out->size > UINT16_MAX)
         return error_set(err, CAUSE_USAGE, "the providers and their arguments pass .NET's limit of 64KB; name fewer");
+    store_u32(out->data + count_at, count);
     protocol_store_header(out->data, out->size, command);
     return true;
 }

@@ -144,7 +144,7 @@ static BOOL WINAPI format_message(EVT_HANDLE publisher, EVT_HANDLE handle, DWORD
     return TRUE;
 }
 
-static void tell(void *context, const struct event *event)
+static void describe_event(void *context, const struct event *event)
 {
     (void)context;
     buffer_printf(&bench.told, "%s/%s ", event->schema->provider, event->schema->name);
@@ -168,7 +168,7 @@ static int install_stand_ins(void **state)
     *monitoring_api() = (struct monitoring_api){open_query,  add_counter,    collect_query,  format_counter,
                                                 close_query, subscribe,      next,           create_context,
                                                 render,      open_publisher, format_message, close_handle};
-    bench.publisher.host.publish = tell;
+    bench.publisher.host.publish = describe_event;
     return 0;
 }
 

@@ -256,6 +256,8 @@ def test_kills_and_restarts_leak_no_instance(processes):
         agent.process.kill()
         agent.process.wait()
     assert counts == {1}
+    processes.agent(kernel=False)
+    assert not any(session["ours"] for session in sessions_of(agent.folder).values())
 
 
 def test_cleanup_removes_only_its_own(processes):

@@ -1,5 +1,6 @@
 /* USDT probes in the user session. Each place of a probe becomes a uprobe event. Those are global, so they live in a
  * group named after the agent's folder, where a later run finds what a dead one left. */
+#include "base/log.h"
 #include "base/text.h"
 #include "session/tracefs/inspectors.h"
 #include "session/tracefs/instance.h"
@@ -116,12 +117,23 @@ static bool clean_up(const struct session_plan *plan, struct string_list *remove
     return recording_clean_up(&recording, plan, removed, err);
 }
 
+/* A feed that opens removes what a dead agent left of it. This does so for those that stay closed in this run. */
+static void sweep_unused_feeds(const struct session_plan *plan)
+{
+    struct error err;
+    if (plan->settings->kernel.enabled == CHOICE_NO && !tracefs_inspector.clean_up(plan, NULL, &err))
+        log_warning("%s", err.message);
+    if (plan->settings->user.probes.count == 0 && !clean_up(plan, NULL, &err))
+        log_warning("%s", err.message);
+}
+
 static bool open_feed(struct session_host *host, struct ring *ring, struct tracer **out, struct error *err)
 {
     struct recording_plan plan = plan_recording(&host->plan);
     *out = NULL;
+    sweep_unused_feeds(&host->plan);
     if (host->plan.settings->user.probes.count == 0)
-        return clean_up(&host->plan, NULL, err);
+        return true;
     return recording_open(&plan, host, ring, out, err) || error_wrap(err, "recording USDT probes");
 }
 

@@ -95,11 +95,11 @@ const char *const sample_fields[] = {"name", "value", "interval", NULL};
 #define OF_HOST(source, ...) SAMPLED(source, host_samples, __VA_ARGS__)
 
 const struct builtin metric_builtins[] = {
-    {OF_PROCESS("process.cpu", .noun = "samples of process CPU (% of its quota)")},
+    {OF_PROCESS("process.cpu", .noun = "samples of CPU use in % of the quota")},
     {OF_PROCESS("process.memory", .noun = "samples of process memory", .is_bytes = true)},
     {OF_PROCESS("process.threads", .noun = "samples of a process's threads")},
     {OF_PROCESS("process.handles", .noun = "samples of a process's handles")},
-    {OF_HOST("host.cpu", .noun = "samples of host CPU (%)")},
+    {OF_HOST("host.cpu", .noun = "samples of host CPU use in %")},
     {OF_HOST("host.memory", .noun = "samples of host memory in use", .is_bytes = true)},
     {OF_HOST("host.disk_free", .noun = "samples of free disk space", .is_bytes = true)},
     {OF_HOST("host.disk_free/", .is_bytes = true)},

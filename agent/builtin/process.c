@@ -133,5 +133,13 @@ const struct builtin process_builtins[] = {
         .entry_size = sizeof(struct news),
         .add_needs = add_process_needs,
     },
+    {
+        /* For rules that only retire their state: the exits that are seen with nothing turned on. */
+        .kind = SOURCE_ON,
+        .name = "process.gone",
+        .info = {.is_per_process = true, .noun = "process exits", .fields = exit_fields},
+        .inputs = exit_inputs,
+        .entry_size = sizeof(struct news),
+    },
     {0},
 };

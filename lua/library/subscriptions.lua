@@ -38,8 +38,8 @@ end
 ---@param rule Rule
 ---@param retire fun(pid: integer, time: integer)
 function subscriptions.on_exit(rule, retire)
-  local info = assert(host.describe("on", "process.exit"))
-  local id = subscriptions.add({ kind = "on", name = "process.exit", line = rule.line, info = info })
+  local info = assert(host.describe("on", "process.gone"))
+  local id = subscriptions.add({ kind = "on", name = "process.gone", line = rule.line, info = info })
   local known = exits or Keyed.new()
   exits = known
   host.listen(id, rule.index, false, function(event, time)

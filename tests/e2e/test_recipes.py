@@ -42,7 +42,8 @@ def test_every_recipe_is_listed_with_its_parameters_and_is_in_the_manual():
 @pytest.mark.parametrize("name", NAMES)
 def test_a_recipe_prints_as_it_is_and_loads(name):
     assert flightrec("new", name).stdout == (ROOT / "triggers" / f"{name}.lua").read_text()
-    assert name in flightrec("check", name).stdout
+    checked = flightrec("check", name).stdout
+    assert name in checked and "system call" not in checked
 
 
 def test_a_misspelt_recipe_gets_a_suggestion():
@@ -142,4 +143,4 @@ def test_event_log_is_inactive_here_and_replays(tmp_path):
     (tmp_path / "log.jsonl").write_text("\n".join(json.dumps(header | {"fields": each}) for each in fields))
     firing = json.loads(flightrec("replay", "--json", "event-log", "--from", tmp_path / "log.jsonl").stdout)
     assert firing["reason"] == "WAS 5002: the pool died"
-    assert "inactive" in flightrec("check", "event-log").stdout
+    assert "Inactive" in flightrec("check", "event-log").stdout

@@ -16,7 +16,8 @@ def trace(tmp_path_factory):
 
 
 def fired(trace, recipe, *arguments):
-    return [each["reason"] for each in json_lines(flightrec("replay", "--json", recipe, "--from", trace, *arguments).stdout)]
+    result = flightrec("replay", "--json", recipe, "--from", trace, *arguments)
+    return [firing["reason"] for firing in json_lines(result.stdout)]
 
 
 def test_processes(trace):

@@ -1,5 +1,5 @@
 # The whole agent, with the model of ETW in place of Windows' own. It is for tests only and is never installed.
-if(WIN32 AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/model/CMakeLists.txt)
+if(WIN32)
   add_subdirectory(model)
   add_executable(flightrec-model ${PROJECT_SOURCE_DIR}/agent/cli/main.c)
   target_link_libraries(flightrec-model PRIVATE -Wl,--undefined=etw_api etw_model flightrec_core)

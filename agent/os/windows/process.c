@@ -55,6 +55,13 @@ static uint64_t ticks_of(FILETIME time)
     return (uint64_t)time.dwHighDateTime << 32 | time.dwLowDateTime;
 }
 
+int64_t process_cpu_time(HANDLE process)
+{
+    FILETIME created, exited, kernel, user;
+    bool is_known = GetProcessTimes(process, &created, &exited, &kernel, &user);
+    return is_known ? (int64_t)(ticks_of(kernel) + ticks_of(user)) * FILETIME_TICK : 0;
+}
+
 /* Those after the program, each NUL-ended. */
 static void append_arguments(HANDLE process, struct buffer *out)
 {
@@ -150,19 +157,11 @@ bool process_measure(uint32_t pid, struct process_usage *out)
     HANDLE process = open_process(pid);
     if (!process)
         return false;
-    FILETIME created, exited, kernel, user;
     PROCESS_MEMORY_COUNTERS memory = {0};
     DWORD handles = 0;
-    bool measured = GetProcessTimes(process, &created, &exited, &kernel, &user);
-    GetProcessMemoryInfo(process, &memory, sizeof memory);
+    bool measured = GetProcessMemoryInfo(process, &memory, sizeof memory);
     GetProcessHandleCount(process, &handles);
+    *out = (struct process_usage){process_cpu_time(process), memory.WorkingSetSize, thread_count(pid), handles};
     CloseHandle(process);
-    if (measured)
-        *out = (struct process_usage){
-            .cpu = (int64_t)(ticks_of(kernel) + ticks_of(user)) * FILETIME_TICK,
-            .memory = memory.WorkingSetSize,
-            .threads = thread_count(pid),
-            .handles = handles,
-        };
     return measured;
 }

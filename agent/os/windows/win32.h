@@ -17,6 +17,9 @@ bool error_from_win32(struct error *err, DWORD code, const char *format, ...) PR
 /* Accepts NULL and INVALID_HANDLE_VALUE. */
 void handle_close(HANDLE handle);
 
+/* User and system time in nanoseconds; 0 when it cannot be read. */
+int64_t process_cpu_time(HANDLE process);
+
 /* A function that some versions of Windows lack, from a library in the system folder; NULL when it is missing. */
 typedef void win32_function(void);
 win32_function *win32_find_function(const wchar_t *library, const char *name);

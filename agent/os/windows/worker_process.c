@@ -78,7 +78,7 @@ void worker_process_release(struct worker_process *process)
 
 static struct {
     HANDLE computing; /* An event that is reset while the worker waits, so that an idle worker never wakes. */
-    DWORD period;
+    int64_t period;
     void (*tick)(void);
 } watchdog;
 
@@ -103,19 +103,23 @@ bool worker_pipe_write(const void *data, size_t size)
     return true;
 }
 
+/* It counts CPU time, so that a busy machine cannot make a script time out. */
 static DWORD WINAPI run_watchdog(void *unused)
 {
     (void)unused;
+    int64_t ticked_at = process_cpu_time(GetCurrentProcess());
     while (WaitForSingleObject(watchdog.computing, INFINITE) == WAIT_OBJECT_0) {
-        Sleep(watchdog.period);
-        watchdog.tick();
+        Sleep((DWORD)GREATER(watchdog.period / MILLISECOND, 1));
+        for (int64_t now = process_cpu_time(GetCurrentProcess()); now - ticked_at >= watchdog.period;
+             ticked_at += watchdog.period)
+            watchdog.tick();
     }
     return 0;
 }
 
 bool worker_watchdog_start(int64_t period, void (*tick)(void), struct error *err)
 {
-    watchdog.period = (DWORD)GREATER(period / MILLISECOND, 1);
+    watchdog.period = period;
     watchdog.tick = tick;
     watchdog.computing = CreateEventW(NULL, TRUE, TRUE, NULL);
     HANDLE thread = watchdog.computing ? CreateThread(NULL, 0, run_watchdog, NULL, 0, NULL) : NULL;

@@ -239,6 +239,7 @@ void controller_reconfigure(struct controller *controller, struct etw_profile *p
     struct etw_profile *before = controller->profile;
     struct recording *kernel = &controller->recordings[SESSION_KERNEL];
     const struct logger_spec *tap = &profile->loggers[ROLE_TAP];
+    controller_poll(controller); /* The handle of a session that has stopped may be someone else's by now. */
     controller->profile = profile;
     if (kernel->spec.flags != profile->loggers[ROLE_KERNEL].flags) {
         kernel->spec.flags = profile->loggers[ROLE_KERNEL].flags;

@@ -66,7 +66,8 @@ static void send_request(struct errand *errand, struct request request)
     GUID guid = guid_to_windows(&provider->identity.guid);
     ULONG result = etw_api()->enable_trace(request.session, &guid, request.code, request.level, request.keywords, 0,
                                            enabling_timeout(errand->deadline), &parameters);
-    if (result != ERROR_SUCCESS && (errand->result == ERROR_SUCCESS || errand->result == ERROR_TIMEOUT))
+    bool has_no_host = request.code == EVENT_CONTROL_CODE_CAPTURE_STATE && result == ERROR_WMI_GUID_NOT_FOUND;
+    if (result != ERROR_SUCCESS && !has_no_host && (errand->result == ERROR_SUCCESS || errand->result == ERROR_TIMEOUT))
         errand->result = result;
 }
 

@@ -16,13 +16,18 @@ struct held_record {
     struct etl_record record;
 };
 
+static inline struct held_record *held_record_at(const struct buffer *row, uint64_t offset)
+{
+    return (struct held_record *)(void *)(row->data + offset);
+}
+
 struct inbox_news {
     int64_t proven; /* Every record up to this time has been taken, or counted as lost. */
     uint64_t events_lost;
     bool has_uncounted_loss;
 };
 
-/* `wake` is sent when a barrier arrives or much has gathered. May block. */
+/* `wake`, unless it is NULL, is sent when a barrier arrives or much has gathered. May block. */
 bool inbox_create(const char *tap_name, uv_async_t *wake, struct inbox **out, struct error *err);
 /* `wake` is never sent again. A consumer that has not ended keeps the memory. Accepts NULL. May block. */
 void inbox_close(struct inbox *inbox);

@@ -93,17 +93,12 @@ static void deliver(struct live *live, const struct etl_record *record)
         id_map_remove(&live->relatives, pid);
 }
 
-static struct held_record *held_at(const struct buffer *row, uint64_t offset)
-{
-    return (struct held_record *)(void *)(row->data + offset);
-}
-
 static void deliver_until(struct live *live, int64_t horizon)
 {
     buffer_clear(&live->spare);
     uint64_t dropped = 0;
-    for (size_t at = 0; at < live->held.size; at += held_at(&live->held, at)->size) {
-        struct held_record *held = held_at(&live->held, at);
+    for (size_t at = 0; at < live->held.size; at += held_record_at(&live->held, at)->size) {
+        struct held_record *held = held_record_at(&live->held, at);
         if (held->time <= horizon) {
             dropped += !time_queue_push(&live->order, (struct timed_entry){held->time, at, at});
         } else {
@@ -112,7 +107,7 @@ static void deliver_until(struct live *live, int64_t horizon)
         }
     }
     while (live->order.count)
-        deliver(live, held_record_open(held_at(&live->held, time_queue_pop(&live->order).payload)));
+        deliver(live, held_record_open(held_record_at(&live->held, time_queue_pop(&live->order).payload)));
     struct buffer emptied = live->held;
     live->held = live->spare;
     live->held.failed = false;
@@ -135,8 +130,8 @@ static void collect(struct live *live)
     struct inbox_news news = inbox_take(live->inbox, &live->held);
     if (news.events_lost || news.has_uncounted_loss)
         live_report_loss(live, news.events_lost, live->progress.proven, clock_now());
-    for (size_t at = old_size; at < live->held.size; at += held_at(&live->held, at)->size) {
-        live->newest = GREATER(live->newest, held_at(&live->held, at)->time);
+    for (size_t at = old_size; at < live->held.size; at += held_record_at(&live->held, at)->size) {
+        live->newest = GREATER(live->newest, held_record_at(&live->held, at)->time);
         live->received_at = clock_now();
     }
     int64_t proven = GREATER(news.proven, live->progress.proven), likely = likely_time(live, proven);

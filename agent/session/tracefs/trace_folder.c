@@ -32,8 +32,9 @@ static int mount_detached(void)
 
 static int find_or_mount(void)
 {
-    const char *path = NULL;
-    if (tracefs_tracing_dir_is_mounted(false, &path) == 1 && path)
+    /* libtracefs gives a new string at each call, whose owner it does not state. So it is asked once. */
+    static const char *path;
+    if (path || (tracefs_tracing_dir_is_mounted(false, &path) == 1 && path))
         return open(path, FOLDER_FLAGS);
     int descriptor = mount_detached();
     if (descriptor >= 0 || errno != ENOSYS)

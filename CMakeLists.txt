@@ -53,6 +53,7 @@ flightrec_embed(flightrec_core recipe_files triggers/*.lua)
 flightrec_embed(flightrec_core lua_library_files lua/library/*.lua)
 flightrec_embed(flightrec_core report_page_files agent/report/page/*)
 flightrec_embed(flightrec_core config_files config/*.ini config/*.service)
+flightrec_embed(flightrec_core completion_files agent/cli/completion.bash)
 
 add_executable(flightrec agent/cli/main.c)
 target_link_libraries(flightrec PRIVATE flightrec_core)

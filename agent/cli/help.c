@@ -5,7 +5,7 @@
 #define LINE_WIDTH 100
 #define OPTION_COLUMN 28
 
-void help_print_overview(void)
+const char *help_section_title(enum help_section section)
 {
     static const char *const titles[] = {
         [HELP_RECORD] = "Record",
@@ -14,10 +14,15 @@ void help_print_overview(void)
         [HELP_READ] = "Read a snapshot",
         [HELP_OPERATE] = "Set up and look after",
     };
+    return titles[section];
+}
+
+void help_print_overview(void)
+{
     puts("flightrec keeps the last minutes of kernel and application events, and saves them when a rule fires.\n\n"
          "Usage: flightrec COMMAND [OPTIONS]");
     for (enum help_section section = HELP_RECORD; section <= HELP_OPERATE; section++) {
-        printf("\n%s:\n", titles[section]);
+        printf("\n%s:\n", help_section_title(section));
         for (const struct subcommand *const *each = subcommands; *each; each++)
             if ((*each)->section == section)
                 printf("  %-10s %s\n", (*each)->name, (*each)->summary);

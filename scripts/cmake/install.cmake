@@ -1,0 +1,59 @@
+# `cmake --install`, and the packages that `cpack` makes: a .deb on Linux and a zip on Windows.
+if(WIN32)
+  set(program_folder .)
+  set(data_folder .)
+  set(doc_folder .)
+else()
+  include(GNUInstallDirs)
+  set(program_folder ${CMAKE_INSTALL_BINDIR})
+  set(data_folder ${CMAKE_INSTALL_DATADIR}/flightrec)
+  set(doc_folder ${CMAKE_INSTALL_DOCDIR})
+endif()
+
+file(GLOB_RECURSE lua_definitions CONFIGURE_DEPENDS lua/*.lua)
+list(FILTER lua_definitions EXCLUDE REGEX "/lua/library/[^/]*$")
+install(TARGETS flightrec RUNTIME DESTINATION ${program_folder})
+install(FILES config/flightrec.ini DESTINATION ${data_folder})
+install(FILES ${lua_definitions} DESTINATION ${data_folder}/lua)
+install(FILES README.md LICENSE DESTINATION ${doc_folder} OPTIONAL)
+install(DIRECTORY docs DESTINATION ${doc_folder})
+
+# Installs what one of the program's own commands prints, so that it cannot differ from the program.
+function(flightrec_install_output command name folder)
+  set(output ${PROJECT_BINARY_DIR}/generated/${name})
+  install(CODE "execute_process(COMMAND \"$<TARGET_FILE:flightrec>\" ${command} OUTPUT_FILE \"${output}\"
+                COMMAND_ERROR_IS_FATAL ANY)")
+  install(FILES ${output} DESTINATION ${folder})
+endfunction()
+
+if(NOT WIN32 AND NOT CMAKE_CROSSCOMPILING)
+  flightrec_install_output(manual flightrec.1 ${CMAKE_INSTALL_MANDIR}/man1)
+  flightrec_install_output(completion flightrec ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+endif()
+
+if(WIN32)
+  # The libraries are inside the program, so their licences go with it.
+  file(GLOB notices ${lua_headers}/../share/*/copyright)
+  foreach(notice IN LISTS notices)
+    cmake_path(GET notice PARENT_PATH library)
+    cmake_path(GET library FILENAME library)
+    install(FILES ${notice} DESTINATION licences RENAME ${library}.txt)
+  endforeach()
+  set(CPACK_GENERATOR ZIP)
+  set(CPACK_PACKAGE_FILE_NAME flightrec-${PROJECT_VERSION}-windows-x64)
+else()
+  install(FILES LICENSE DESTINATION ${doc_folder} RENAME copyright)
+  set(CPACK_GENERATOR DEB)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION admin)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+endif()
+
+set(CPACK_PACKAGE_CONTACT "The flightrec authors")
+set(CPACK_PACKAGE_DESCRIPTION
+  "Keeps the last minutes of kernel and application events in bounded circular\nfiles, and saves them when a Lua rule fires.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_VERBATIM_VARIABLES ON)
+set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
+  OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+include(CPack)

@@ -65,6 +65,15 @@ def test_activity_ids_and_stacks(scratch):
     assert (event["stack"], sampled["stack"]) == (["app.exe+0x10", "0x9000"], ["disk.sys+0x8", "app.exe+0x20"])
 
 
+def test_a_cached_stack_is_what_its_key_meant_at_the_time(scratch):
+    records = []
+    for time, opcode, frame in (10, 35, 0xA), (20, 36, 0xB):
+        records.append(kernel(etl.PROFILE, 46, 2, bytes(16), time=time))
+        records.append(kernel(etl.STACK, 37, 2, struct.pack("<qIIQ", time, 7, 9, 5), time=time + 1))
+        records.append(kernel(etl.STACK, opcode, 2, struct.pack("<QQ", 5, frame), time=time + 2))
+    assert [event["stack"] for event in read_back(scratch, records) if "stack" in event] == [["0xa"], ["0xb"]]
+
+
 @pytest.mark.parametrize(
     "header, ticks_a_second",
     [
@@ -138,7 +147,7 @@ def test_a_hopeless_file_does_not_spoil_its_folder(scratch):
 
 def test_ids_are_named_by_who_had_them_at_the_time(scratch):
     def switch():
-        return kernel(etl.THREAD, 36, 2, struct.pack("<IIbb4BBII", 9, 3, 8, -1, 0, 0, 6, 1, 5, 0, 20, 0)[:24])
+        return kernel(etl.THREAD, 36, 2, struct.pack("<IIbb6BII", 9, 3, 8, -1, 0, 0, 6, 1, 5, 0, 20, 0))
 
     def life(opcode, pid, image, command_line=""):
         return [etl.process_record(opcode, pid, image, command_line), etl.thread_record(opcode, pid, 9)]

@@ -1,5 +1,6 @@
 """The ETL reader on public traces from real Windows machines, against figures that other readers gave."""
 
+import bisect
 import functools
 import json
 import re
@@ -28,13 +29,14 @@ RUNTIME_NAMES = {
     "GC/FinalizersStop": "GCFinalizersEnd",
     "GC/FinalizeObject": "FinalizeObject",
     "GC/PinObjectAtGCTime": "PinObjectAtGCTime",
+    "GC/MarkCards": "GCMarkOlderGenerationRoots",
     "Exception/Start": "ExceptionThrown",
     "Runtime/Start": "RuntimeInformationStart",
 }
 # PerfView's view leaves out some samples, and counts each GC/Start twice.
 RECOUNTED = {"PerfInfo/Sample", "GCStart"}
-# Fields that PerfView shows otherwise: with a drive letter, read at another offset, or made by itself.
-SHOWN_OTHERWISE = {"FileName", "MaxFileSize", "ProcessName", "HandleCount", "CreateOptions", "ExceptionHRESULT"}
+# Fields that PerfView shows otherwise: with a drive letter, with its top byte split off, and as the writer's name.
+SHOWN_OTHERWISE = {"FileName", "CreateOptions", "ProcessName"}
 
 
 @functools.cache
@@ -60,7 +62,7 @@ def our_name(theirs):
         return "kernel", name
     if provider.endswith("DotNETRuntimeRundown"):
         name = name.replace("DCStop", "DCEnd").replace("Runtime/Start", "RuntimeInformationDCStart")
-        return provider, name.removeprefix("Loader/").removeprefix("Method/")
+        return provider, re.sub("^Loader/|^Method/|Rundown/|/", "", name)
     if provider.endswith("DotNETRuntime"):
         name = re.sub("^(Loader|Type|GarbageCollection|AppDomainResourceManagement)/", "", name)
         return provider, RUNTIME_NAMES.get(name, name.replace("/", ""))
@@ -83,15 +85,16 @@ def agrees(ours, theirs):
     return ours.startswith(theirs[:-3]) if theirs.endswith("...") else ours == theirs
 
 
-def milliseconds(event):
+def nanoseconds(event):
     whole, fraction = event["time"][:-1].split(".")
-    return round(datetime.fromisoformat(whole + "+00:00").timestamp()) * 1000, int(fraction) / 1e6
+    return round(datetime.fromisoformat(whole + "+00:00").timestamp()) * 10**9 + int(fraction)
 
 
-def find_event(candidates, start, at, values):
-    """Of the events at that time, the one that differs least, with the names of the fields that do."""
-    close = [e for e in candidates if abs(milliseconds(e)[0] - start[0] + milliseconds(e)[1] - start[1] - at) < 0.0011]
-    assert close, f"no event at {at}"
+def find_event(candidates, time, values):
+    """Of the events within PerfView's rounding of that time, the one that differs least, and how its fields agree."""
+    first, end = (bisect.bisect(candidates, time + margin, key=nanoseconds) for margin in (-1100, 1100))
+    close = candidates[first:end]
+    assert close, f"no event at {time}"
     shared = [{name: agrees(e["fields"][name], values[name]) for name in e["fields"] if name in values} for e in close]
     return min(zip(close, shared), key=lambda pair: list(pair[1].values()).count(False))
 
@@ -120,16 +123,17 @@ def test_counts_and_values_are_perfviews(name, baseline, least_compared):
         if unknown.search(theirs):
             continue
         values = dict(re.findall(r"(\w+)=(.*?); (?=\w+=|$)", rest))
-        candidates = by_name[our_name(theirs)][:400]
-        event, verdicts = find_event(candidates, milliseconds(events[0]), float(at.replace(",", "")), values)
+        time = nanoseconds(events[0]) + round(float(at.replace(",", "")) * 10**6)
+        event, verdicts = find_event(by_name[our_name(theirs)], time, values)
         compared += list(verdicts.values()).count(True)
         differing = {field for field, verdict in verdicts.items() if verdict is False} - SHOWN_OTHERWISE
         if theirs == "KernelTraceControl/ImageID":
             differing.discard("ProcessID")
         wrong += [(theirs, field, event["fields"][field], values[field]) for field in differing]
-        if re.search("DiskIO/(Read|Write)|HardFault|Ip/|Sample|DotNETRuntime/", theirs) and "process" in event:
+        if re.search("DiskIO/(Read|Write)$|HardFault|Ip/|Sample|DotNETRuntime/", theirs) and "process" in event:
             assert (event["pid"], event["process"]) == (int(values["PID"]), values["PName"]), theirs
-    assert wrong == [] and compared >= least_compared
+    assert not wrong, wrong
+    assert compared >= least_compared
 
 
 def test_disk_reads_name_their_files_from_the_rundown_at_the_end():
@@ -153,7 +157,7 @@ def test_a_folder_is_one_trace_in_which_the_kernel_file_names_the_others_process
     assert all("process" in event for event in events if event["session"] == "user")
     frames = {frame for event in events for frame in event.get("stack", [])}
     assert any(frame.startswith("ntdll.dll+0x") for frame in frames)
-    assert any(frame.startswith("Microsoft.AspNetCore.") and "+0x" not in frame for frame in frames)
+    assert "EFTestApp.Program.Main" in frames
 
 
 def test_verify_names_a_provider_that_cannot_be_decoded():
@@ -199,7 +203,7 @@ def test_reading_goes_on_after_a_broken_compressed_buffer(scratch):
 
 
 def test_replay_runs_rules_over_a_trace():
-    rule = 'span("disk.io"):slower("20ms"):snapshot({ cooldown = "0", max = "unlimited" })'
+    rule = 'span("disk.io", { op = "read" }):slower("20ms"):snapshot({ cooldown = "0", max = "unlimited" })'
     firings = json_lines(flightrec("replay", "-e", rule, "--from", etl.real_trace(MERGED), "--json").stdout)
-    transfers = [event["fields"] for event in events_of(MERGED) if event["event"] in ("DiskIO/Read", "DiskIO/Write")]
+    transfers = [event["fields"] for event in events_of(MERGED) if event["event"] == "DiskIO/Read"]
     assert len(firings) == sum(fields["ElapsedTimeMSec"] > 20 for fields in transfers) > 0

@@ -95,6 +95,12 @@ static const struct field gc_global_history[] = {
     U64("FinalYoungestDesired"), {.name = "NumHeaps", .type = FIELD_INT, .size = 4}, U32("CondemnedGeneration"),
     U32("Gen0ReductionCount"), CHOICE("Reason", 4, gc_reasons), U32("GlobalMechanisms"), INSTANCE, U32("PauseMode"),
     U32("MemoryPressure"), U32("CondemnReasons0"), U32("CondemnReasons1"), U32("Count"), U32_LIST("Values", 11)};
+static const struct field gc_large_compaction[] = {INSTANCE, U16("Count")};
+static const struct field gc_buckets[] = {INSTANCE, U16("BucketKind"), U64("TotalSize"), U16("Count")};
+static const struct field gc_settings[] = {
+    U64("HardLimit"), U64("LOHThreshold"), U64("PhysicalMemoryConfig"), U64("Gen0MinBudgetConfig"),
+    U64("Gen0MaxBudgetConfig"), U32("HighMemPercentConfig"), U32("BitSettings"), INSTANCE};
+static const struct field tiering_settings[] = {INSTANCE, U32("Flags")};
 
 static const struct field worker_counts[] = {U32("ActiveWorkerThreadCount"), U32("RetiredWorkerThreadCount"), INSTANCE};
 static const struct field pool_sample[] = {REAL("Throughput"), INSTANCE};
@@ -195,6 +201,10 @@ static const struct layout runtime_layouts[] = {
     {21, 0, "GCBulkSurvivingObjectRanges", WHOLE(gc_surviving)},
     {22, 0, "GCBulkMovedObjectRanges", WHOLE(gc_moved)},
     {23, 0, "GCGenerationRange", WHOLE(gc_generation_range)},
+    {25, 0, "GCMarkStackRoots", gc_mark, {2}},
+    {26, 0, "GCMarkFinalizeQueueRoots", gc_mark, {2}},
+    {27, 0, "GCMarkHandles", gc_mark, {2}},
+    {28, 0, "GCMarkOlderGenerationRoots", gc_mark, {2}},
     {29, 0, "FinalizeObject", WHOLE(finalize_object)},
     {33, 0, "PinObjectAtGCTime", WHOLE(pin_object)},
     {35, 0, "GCTriggered", WHOLE(gc_triggered)},
@@ -244,6 +254,8 @@ static const struct layout runtime_layouts[] = {
     {203, 2, "GCJoin", WHOLE(gc_join)},
     {204, 3, "GCPerHeapHistory", WHOLE(gc_heap_history)},
     {205, 2, "GCGlobalHeapHistory", gc_global_history, {9, 11, 13}},
+    {208, 0, "GCLOHCompact", WHOLE(gc_large_compaction)},
+    {209, 0, "GCFitBucketInfo", WHOLE(gc_buckets)},
     {250, 0, "ExceptionCatchStart", WHOLE(handler)},
     {251, 0, "ExceptionCatchStop", NULL, {0}},
     {252, 0, "ExceptionFinallyStart", WHOLE(handler)},
@@ -257,6 +269,7 @@ static const struct layout runtime_layouts[] = {
 };
 
 static const struct layout rundown_layouts[] = {
+    {10, 0, "GCSettingsRundown", WHOLE(gc_settings)},
     {141, 0, "MethodDCStart", method, {6, 7, 8}},
     {142, 0, "MethodDCEnd", method, {6, 7, 8}},
     {143, 0, "MethodDCStartVerbose", method_verbose, {9, 10, 11}},
@@ -279,6 +292,7 @@ static const struct layout rundown_layouts[] = {
     {158, 0, "AppDomainDCEnd", domain, {3, 5}},
     {159, 0, "ThreadDC", WHOLE(thread_created)},
     {187, 0, "RuntimeInformationDCStart", WHOLE(runtime_information)},
+    {280, 0, "TieredCompilationSettingsDCStart", WHOLE(tiering_settings)},
     {300, 0, "ExecutionCheckpointDCEnd", WHOLE(checkpoint)},
     {0},
 };

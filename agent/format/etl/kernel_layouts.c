@@ -1,6 +1,6 @@
 #include "format/etl/kernel_layouts.h"
 #include "base/array.h"
-#include "base/cursor.h"
+#include <string.h>
 
 /* clang-format off */
 #define UNSIGNED(label, bytes) {.name = (label), .type = FIELD_UINT, .size = (bytes)}
@@ -458,17 +458,7 @@ bool etl_is_header_class(const struct etl_record *record)
     return is_of_group(record, GROUP_HEADER);
 }
 
-bool etl_is_stack_walk(const struct etl_record *record)
+bool etl_is_stack_class(const struct etl_record *record)
 {
-    return record->opcode == stack_events[0].opcode && is_of_group(record, GROUP_STACK);
-}
-
-struct etl_bytes etl_stack_walk_of(const struct etl_record *record, const struct etl_record *owner)
-{
-    const size_t frames_at = 16;
-    const struct etl_bytes *payload = &record->payload;
-    if (!etl_is_stack_walk(record) || payload->size < frames_at ||
-        (int64_t)load_u64(payload->data) != owner->raw_time || is_of_group(owner, GROUP_STACK))
-        return (struct etl_bytes){0};
-    return (struct etl_bytes){payload->data + frames_at, payload->size - frames_at};
+    return is_of_group(record, GROUP_STACK);
 }

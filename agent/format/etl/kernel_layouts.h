@@ -44,6 +44,4 @@ const struct etl_kernel_layout *etl_find_kernel_layout(const struct etl_kernel_c
 
 /* Whether the record is a file's own bookkeeping, which every session writes. */
 bool etl_is_header_class(const struct etl_record *record);
-bool etl_is_stack_walk(const struct etl_record *record);
-/* The frames of a StackWalk/Stack record that belongs to `owner`; none for any other record. */
-struct etl_bytes etl_stack_walk_of(const struct etl_record *record, const struct etl_record *owner);
+bool etl_is_stack_class(const struct etl_record *record);

@@ -4,6 +4,7 @@
 #include "format/etl/kernel_layouts.h"
 #include "format/etl/log.h"
 #include "format/etl/record_layout.h"
+#include "format/etl/stack_walks.h"
 #include <inttypes.h>
 #include <stdlib.h>
 

@@ -1,6 +1,5 @@
 #include "format/etl/trace.h"
 #include "base/array.h"
-#include "format/etl/kernel_layouts.h"
 #include <stdlib.h>
 
 #define STACK_LOOKAHEAD 4
@@ -82,7 +81,8 @@ static bool preview(struct etl_trace *trace, struct error *err)
     enum read_result result = merge ? READ_EVENT : READ_FAILED;
     const struct etl_log *log;
     while (result == READ_EVENT && (result = etl_merge_next(merge, &trace->record, &log, err)) == READ_EVENT)
-        if (!etl_decoder_preview(trace->decoder, &trace->record, err))
+        if (!etl_decoder_preview(trace->decoder, &trace->record, err) ||
+ !(etl_stacks_learn(&trace->stacks, &trace->record) || error_no_memory(err)))
             result = READ_FAILED;
     if (result == READ_END && etl_merge_lost_order(merge))
         reader_note_damage(trace->notes, log->source, 0,
@@ -117,7 +117,7 @@ static void attach_stack(struct etl_trace *trace)
     struct etl_record next;
     size_t count = 0;
     for (size_t ahead = 0; ahead < STACK_LOOKAHEAD && etl_merge_peek(trace->merge, ahead, &next); ahead++)
-        count += etl_copy_frames(etl_stack_walk_of(&next, &trace->record), next.pointer_size, trace->frames + count,
+        count += etl_copy_frames(etl_stacks_find(&trace->stacks, &next, &trace->record), next.pointer_size, trace->frames + count,
                                  ETL_MAX_WALKED_FRAMES - count);
     trace->event.frames = count ? trace->frames : NULL;
     trace->event.frame_count = (uint16_t)count;
@@ -146,6 +146,7 @@ enum read_result etl_trace_next(struct etl_trace *trace, const struct event **ev
 void etl_trace_close(struct etl_trace *trace)
 {
     etl_merge_free(trace->merge);
+    etl_stacks_free(&trace->stacks);
     etl_decoder_free(trace->decoder);
     for (size_t i = 0; i < trace->log_count; i++)
         etl_log_close(&trace->logs[i]);

@@ -1,6 +1,7 @@
 /* trace.h: a set of .etl files read as one trace. */
 #pragma once
 #include "format/etl/merge.h"
+#include "format/etl/stack_walks.h"
 
 #define ETL_MAX_LOGS 1024
 #define ETL_MAX_WALKED_FRAMES 512
@@ -11,6 +12,7 @@ struct etl_trace {
     size_t log_count;
     struct etl_decoder *decoder;
     struct etl_merge *merge;
+    struct etl_keyed_stacks stacks;
 
     struct etl_record record; /* That of the event given last. */
     struct event event;

@@ -1,0 +1,21 @@
+/* stack_walks.h: the stacks of kernel events, which follow them as records of their own. A session that caches
+ * stacks writes only a key there, and the key's frames later, when it leaves the cache. A zeroed set is empty. */
+#pragma once
+#include "base/id_map.h"
+#include "format/etl/record.h"
+
+#define ETL_KEYED_STACK_BYTES (64u << 20) /* Keys beyond this give no frames. */
+
+struct etl_keyed_stacks {
+    struct id_map keys;
+    size_t bytes;
+};
+
+/* Whether the record is a stack or a key that belongs to another. */
+bool etl_is_stack_walk(const struct etl_record *record);
+/* Takes any record, in time order, and keeps those that give a key's frames. False when out of memory. */
+bool etl_stacks_learn(struct etl_keyed_stacks *stacks, const struct etl_record *record);
+/* The frames that `walk` adds to the stack of `owner`: none unless it is one of that record's walks. */
+struct etl_bytes etl_stacks_find(const struct etl_keyed_stacks *stacks, const struct etl_record *walk,
+                                 const struct etl_record *owner);
+void etl_stacks_free(struct etl_keyed_stacks *stacks);

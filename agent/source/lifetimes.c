@@ -218,7 +218,8 @@ static bool settle(void *value, void *context)
         refresh_name(life);
         publish_start(lifetimes, life);
     }
-    bool has_all_news = lifetimes->kernel_time >= life->died || now - life->died > KERNEL_WAIT;
+    bool has_all_news =
+        !lifetimes->publishes_all || lifetimes->kernel_time >= life->died || now - life->died > KERNEL_WAIT;
     if (life->died && !life->exit_is_published && has_all_news && (life->told.is_known || !life->is_command))
         publish_exit(lifetimes, life);
     life->is_due = !life->exit_is_published && (start_waits || life->dying || life->died);

@@ -33,7 +33,7 @@ def test_each_way_to_end_is_told_once_and_only_crashes_are_saved(scratch):
     echo +memory > /sys/fs/cgroup/cgroup.subtree_control
     mkdir /sys/fs/cgroup/small
     echo 30M > /sys/fs/cgroup/small/memory.max
-    record crash --target victim -s snapshots.cooldown=0 -e '
+    record crash --target victim -s kernel.scope=machine -s snapshots.cooldown=0 -e '
         on("process.start"):each(function(e) print("started " .. e.pid) end)
         on("process.exit"):each(function(e) print("ended " .. e.pid .. " " .. e.cause .. " " ..
             tostring(e.code or e.signal)) end)'
@@ -71,7 +71,7 @@ def test_cpu_is_measured_against_the_quota_of_either_cgroup_version(scratch):
         victim spin &
         spinner=$!
         echo $spinner > $1/cgroup.procs
-        record high-cpu --set hold=1s --pid $spinner -s kernel.enabled=no
+        record high-cpu --set hold=1s -s snapshots.cooldown=0 --pid $spinner -s kernel.enabled=no
         wait_for saved high-cpu
         keep $2
         kill $spinner
@@ -108,7 +108,7 @@ def test_slow_disk_fires_on_a_throttled_write_and_on_nothing_else(scratch, choic
     flightrec snapshot
     sleep 2
     flightrec status --json > /out/healthy.json
-    dd if=/dev/zero of=/disk/big bs=512k count=3 oflag=direct
+    dd if=/dev/zero of=/disk/big bs=1M count=2 oflag=direct
     wait_for saved slow-disk
     flightrec stop
     cp -r $FLIGHTREC_DIR/snapshots /out

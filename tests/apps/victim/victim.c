@@ -14,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define MEGABYTE (1 << 20)
@@ -65,7 +66,7 @@ int main(int argc, char **argv)
         kill(getpid(), strcmp(way, "killed") ? SIGTERM : SIGKILL);
     if (!strcmp(way, "outlived")) {
         start(exit_later);
-        pthread_exit(NULL);
+        syscall(SYS_exit, 0); /* pthread_exit would load a library that the guest lacks. */
     }
     while (!strcmp(way, "hog"))
         (void)mmap(NULL, MEGABYTE, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);

@@ -1,0 +1,66 @@
+/* Takes any bytes as a live stream from a traced process, in pieces, through to the tap and the ring. */
+#include "base/array.h"
+#include "event/value.h"
+#include "os/clock.h"
+#include "ring/owner.h"
+#include "session/eventpipe/intake.h"
+#include <stdlib.h>
+
+#define PIECE_SIZE 97
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static struct tap_route *route_everything(struct tap *tap, struct schema *schema)
+{
+    static struct tap_route route = {.wanted = true};
+    (void)tap;
+    return schema->route = &route;
+}
+
+static void read_fields(struct tap *tap, const struct event *event, bool is_target)
+{
+    (void)tap;
+    (void)is_target;
+    struct buffer text = {0};
+    value_append_text(&text, &(struct value){.kind = VALUE_MAP, .items = event_fields(event)});
+    buffer_free(&text);
+}
+
+static void check_loss(struct session_host *host, const struct loss *loss)
+{
+    (void)host;
+    if (loss->from > loss->to)
+        abort();
+}
+
+static void stream(struct traced_process *process, const uint8_t *data, size_t size)
+{
+    struct intake intake;
+    struct buffer input = {0};
+    struct error err;
+    intake_init(&intake, process, &(struct session_request){.megabytes = 1, .stacks = true, .rundown = true}, true);
+    intake.is_being_replaced = true;
+    bool is_sound = true;
+    for (size_t at = 0; is_sound && at < size; at += PIECE_SIZE) {
+        buffer_append(&input, data + at, LESSER(size - at, PIECE_SIZE));
+        is_sound = intake_consume(&intake, &input, &err);
+    }
+    intake_free(&intake);
+    buffer_free(&input);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static struct shelf shelf;
+    if (!shelf.ring && !ring_open(&(struct ring_options){.size = MEGABYTE, .in_memory = true}, &shelf.ring, NULL))
+        abort();
+    (void)protocol_read_reply(data, size);
+
+    struct tap tap = {route_everything, read_fields};
+    struct session_host host = {.tap = &tap, .lost = check_loss};
+    struct traced_process process = {
+        .host = &host, .endpoint.clock_offset = clock_now(), .log = process_log_open(&shelf)};
+    stream(&process, data, size);
+    process_log_close(process.log);
+    return 0;
+}

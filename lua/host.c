@@ -1,4 +1,4 @@
-/* The functions that the Lua library is built on. definitions/host.lua describes each. Scripts cannot reach them. */
+/* The functions that the Lua library is built on. library/meta/host.lua describes each. Scripts cannot reach them. */
 #include "base/array.h"
 #include "base/embedded.h"
 #include "base/text.h"

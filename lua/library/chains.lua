@@ -6,6 +6,7 @@ local chains = {}
 ---@class Shape
 ---@field sources Source[]
 ---@field is_span boolean? They are spans, and no step so far needs them to have finished.
+---@field is_overdue boolean? They are spans from :slower, whose `ms` is only its limit.
 ---@field is_filtered boolean?
 ---@field needs_stop boolean? A step so far may not be given a span that is still open.
 ---@field stop_field string? A field, tested so far, that only a finished span has.
@@ -26,6 +27,7 @@ local chains = {}
 ---@field reads any[]? The fields that it reads.
 ---@field name string?
 ---@field is_action boolean?
+---@field is_quiet boolean? It lets nearly everything through, and is not worth words.
 ---@field options table?
 
 ---@class Link
@@ -51,7 +53,8 @@ local chains = {}
 ---@field stages Stage[]
 ---@field is_counted boolean Its source's items are what the rule has "seen".
 ---@field needs_end boolean Some step must learn when an item's interval ends.
----@field close (fun(span: any, time: integer): boolean)? Set by a step that takes open spans: told of each stop, it says whether that settles the span.
+---Set by a step that takes open spans: told of each stop, it says whether that settles the span.
+---@field close (fun(span: any, time: integer): boolean)?
 ---@field nested table<Stage, Stage[]>
 
 ---@class Rule
@@ -148,7 +151,7 @@ function chains.describe(last, is_long)
     local step = link.step
     if position == 1 then
       text = is_long and step.title or step.phrase
-    elseif not step.is_action then
+    elseif not step.is_action and not step.is_quiet then
       text = text .. (position == 2 and step.name == "where" and " " or ", ") .. step.phrase
     end
   end

@@ -34,7 +34,9 @@ local function look_up(source, catalog)
     end
   end
   if #types > 0 then return types, nil end
-  if next(events) then return types, provider .. " has never written the event " .. event .. closest(events, event) end
+  if next(events) then
+    return types, provider .. " has never written an event named " .. event .. closest(events, event)
+  end
   return types, "the provider " .. provider .. " has never been seen" .. closest(providers, provider)
 end
 
@@ -91,7 +93,9 @@ function explain.rule(rule, facts)
     local step, in_agent = stage.step, stage.subscription and facts.subscriptions[stage.subscription + 1]
     local count = step.name == "source" and in_agent and in_agent.seen or stage.count
     local miss = stage.nearest and stage.nearest() or stage.in_agent and in_agent and in_agent.miss or nil
-    if step.name == "source" and count == 0 then hints[#hints + 1] = why_unseen(stage.shape.sources[1], facts.catalog) end
+    if step.name == "source" and count == 0 then
+      hints[#hints + 1] = why_unseen(stage.shape.sources[1], facts.catalog)
+    end
     if stage.depth == 0 then nearest = miss or nearest end
     steps[#steps + 1] = { step = step.title or step.phrase, count = count, depth = stage.depth, nearest_miss = miss }
   end

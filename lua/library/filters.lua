@@ -68,9 +68,10 @@ end
 function filters.where(shape, entries)
   shape.is_filtered = true
   if type(entries) == "function" then return where_function(shape, entries) end
-  local conditions, reads = match.parse(entries), {}
+  local conditions, reads, is_quiet = match.parse(entries), {}, true
   for position, condition in ipairs(conditions) do
     reads[position] = condition.name
+    is_quiet = is_quiet and condition.any[1] == "*"
     if shape.is_span and filters.is_stop_field(shape, condition.name) then shape.stop_field = condition.name end
   end
 
@@ -93,7 +94,7 @@ function filters.where(shape, entries)
     end
   end
   local phrase = #conditions > 0 and "with " .. match.describe(conditions) or "of any kind"
-  return { phrase = phrase, reads = reads, connect = connect }
+  return { phrase = phrase, reads = reads, is_quiet = is_quiet, connect = connect }
 end
 
 ---@param field any A field's name, or a function of the item.

@@ -83,7 +83,9 @@ end
 local function default_reason(rule, shape, item)
   local details, is_told = {}, { pid = true, process = true, value = true, name = shape.value ~= nil }
   local value = shape.value and shape.value(item)
-  if value then details[1] = words.amount(value, shape.unit) end
+  if value and not (shape.is_overdue and shape.value_name == "ms") then
+    details[1] = words.amount(value, shape.unit)
+  end
   for _, names in ipairs({ shape.key_fields or {}, shape.sources[1] and shape.sources[1].info.fields or {} }) do
     for _, name in ipairs(names) do
       if #details < MOST_DETAILS and not is_told[name] and item[name] ~= nil then

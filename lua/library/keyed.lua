@@ -30,6 +30,7 @@ local all = setmetatable({}, { __mode = "k" })
 ---@param rule integer? Whose evictions these are; by default the running rule's.
 ---@return Keyed
 function Keyed.new(rule)
+  ---@type any[]
   local ends = { false, math.mininteger, false, false, false, false }
   ends[OLDER], ends[NEWER] = ends, ends
   local keyed = { size = 0, entries = {}, ends = ends, finger = ends, owned = {}, rule = rule }

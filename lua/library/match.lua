@@ -47,7 +47,7 @@ function parse_into(conditions, entries, is_payload, depth)
   for _, name in ipairs(words.sorted_keys(entries)) do
     local value = entries[name]
     if type(name) ~= "string" then
-      arguments.fail("each entry of a match needs a field's name, as in { code = 503 }; %s has none", words.quoted(value))
+      arguments.fail("%s in a match needs a field's name, as in { code = 503 }", words.quoted(value))
     elseif name == "fields" and not is_payload and type(value) == "table" then
       parse_into(conditions, value, true, depth + 1)
     else

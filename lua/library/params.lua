@@ -34,7 +34,7 @@ local function convert(name, text, default)
     return math.type(default) == "float" and number + 0.0 or number
   elseif type(default) == "boolean" then
     local word = text:lower()
-    if not TRUTH[word] and not FALSEHOOD[word] then arguments.fail("--set %s=%s: it must be true or false", name, text) end
+    if not (TRUTH[word] or FALSEHOOD[word]) then arguments.fail("--set %s=%s: it must be true or false", name, text) end
     return TRUTH[word] or false
   elseif type(default) == "table" then
     local list = {}

@@ -119,7 +119,8 @@ local function connect_missing(settings, wiring, stage, downstream)
   local function run(time)
     local key = heard:oldest()
     local last, since = heard:remove(key)
-    local silence = items.view({ [BASE] = last ~= NOTHING_YET and last or nil, [FROM] = since, [TO] = OPEN, time = time })
+    if last == NOTHING_YET then last = nil end
+    local silence = items.view({ [BASE] = last, [FROM] = since, [TO] = OPEN, time = time })
     if wiring.needs_end then silent:put(key, time, silence, settings.is_owned and silence.pid or nil) end
     stage.count = stage.count + 1
     downstream(silence, time)

@@ -56,8 +56,8 @@ function sources.named(kind, name, every)
   end
 
   local phrase = kind == "tail" and "a line in " .. name or name
-  local title = info.noun and info.noun .. " (" .. name .. ")" or name .. " events"
-  if every then title = title .. " sampled every " .. host.duration_text(every) end
+  local title = info.noun and info.noun .. " [" .. name .. "]" or name .. " events"
+  if every then title = title .. ", one every " .. host.duration_text(every) end
   local function connect(...) return listen(source, ...) end
   return { name = "source", phrase = phrase, title = title, connect = connect }, shape
 end
@@ -94,7 +94,7 @@ function sources.paired(start, stop, key)
     wiring.nested[stage] = table.move(stop_stages, 1, #stop_stages, #stages + 1, stages)
   end
   local phrase = string.format("%s until %s", chains.describe(start), chains.describe(stop))
-  local title = string.format("spans from %s, paired by %s", phrase, field == "activity" and "activity id" or field)
+  local title = string.format("spans from %s (paired by %s)", phrase, field == "activity" and "activity id" or field)
   return { phrase = phrase, title = title, reads = { field }, connect = connect }, shape
 end
 

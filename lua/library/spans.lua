@@ -164,7 +164,7 @@ function spans.slower(shape, duration)
     )
   end
   chains.settle(shape)
-  shape.lag = limit
+  shape.lag, shape.is_overdue = limit, true
   return {
     phrase = "still running after " .. host.duration_text(limit),
     connect = function(...) return connect_slower(limit, ...) end,

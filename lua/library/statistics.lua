@@ -195,7 +195,7 @@ function statistics.percentile(shape, percent, duration, given)
   filters.read_value(shape, "value")
   shape.unit, shape.is_per_process = unit, false
 
-  local phrase = string.format("as percentile %s of each %s", percent, host.duration_text(period))
+  local phrase = string.format("as percentile %.10g of each %s", percent, host.duration_text(period))
   return {
     phrase = phrase .. (settings.fewest > 1 and " that has at least " .. settings.fewest or ""),
     connect = function(...) return connect_percentile(settings, ...) end,

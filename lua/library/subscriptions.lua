@@ -22,11 +22,12 @@ local shared = {}
 ---@type Keyed?
 local exits
 
+---Rules share a derived source, and so its state. Otherwise each has its own, so that they run in their order.
 ---@param source Source
----@param match table[]? Conditions for the agent to test. Without any, rules share the subscription.
+---@param match table[]? Conditions for the agent to test.
 ---@return integer id
 function subscriptions.add(source, match)
-  local identity = not match and string.format("%s %d %s", source.kind, source.every or 0, source.name)
+  local identity = source.info.is_derived and string.format("%s %d %s", source.kind, source.every or 0, source.name)
   if shared[identity] then return shared[identity] end
   local id = host.subscribe(source.kind, source.name, source.every)
   subscriptions.all[id + 1] =

@@ -4,6 +4,7 @@ local host = require("host")
 local words = {}
 
 local LONGEST_VALUE = 80
+local MOST_LISTED = 20
 local KIND_ORDER = { number = 1, string = 2, boolean = 3 }
 
 ---@param a any
@@ -84,7 +85,8 @@ end
 function words.suggestion(name, names)
   local closest = host.suggest(tostring(name), names)
   if closest then return "; did you mean " .. closest .. "?" end
-  return #names > 0 and #names <= 20 and "; there " .. (#names > 1 and "are " or "is ") .. words.list(names, "and") or ""
+  if #names == 0 or #names > MOST_LISTED then return "" end
+  return "; there " .. (#names > 1 and "are " or "is ") .. words.list(names, "and")
 end
 
 return words

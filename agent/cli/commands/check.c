@@ -68,8 +68,10 @@ static json_t *describe(const struct offline_scripts *scripts, const struct need
         json_array_append_new(described, script);
     }
     json_t *reads = describe_reads(needs, rules);
+    bool has_kernel = scripts->host.settings->kernel.enabled != CHOICE_NO;
     return json_pack("{so so s{so so sb so} so so so}", "scripts", described, "rules", rules, "records", "providers",
-                     describe_providers(needs), "kernel_events", json_from_list(&needs->kernel_events), "user_stacks",
+                     describe_providers(needs), "kernel_events",
+                     has_kernel ? json_from_list(&needs->kernel_events) : json_array(), "user_stacks",
                      needs->user_stacks, "notes", json_from_list(&cost->notes), "reads", reads, "cautions",
                      json_from_list(&needs->cautions), "worst_case", describe_cost(scripts, cost));
 }
@@ -112,6 +114,18 @@ static void print_script(const json_t *script)
         print_rule(each);
     print_each("  Prints: ", json_object_get(script, "notes"));
     print_each("  Advice: ", json_object_get(script, "advice"));
+}
+
+static void print_records(const json_t *records)
+{
+    size_t index;
+    const json_t *provider;
+    print_heading("Records");
+    print_each("  Kernel events: ", json_object_get(records, "kernel_events"));
+    json_array_foreach (json_object_get(records, "providers"), index, provider)
+        output_line("  The provider %s, keywords %s, level %lld", json_text_of(provider, "name"),
+                    json_text_of(provider, "keywords"), json_count_of(provider, "level"));
+    print_each("  ", json_object_get(records, "notes"));
 }
 
 static void print_reads(const json_t *reads)
@@ -157,8 +171,7 @@ static void print_report(const json_t *report)
         output_line("No script: snapshots are saved only on `flightrec snapshot`.");
     json_array_foreach (scripts, index, script)
         print_script(script);
-    print_heading("Records");
-    print_each("  ", json_object_get(json_object_get(report, "records"), "notes"));
+    print_records(json_object_get(report, "records"));
     print_reads(json_object_get(report, "reads"));
     if (json_array_size(json_object_get(report, "cautions")))
         print_heading("Cautions");

@@ -1,0 +1,111 @@
+---@meta host
+-- The functions of host.c, on which the library is built. Times are nanoseconds; rules and subscriptions count from 0.
+
+---@class SourceInfo
+---@field is_derived boolean
+---@field is_per_process boolean
+---@field is_bytes boolean
+---@field noun string?
+---@field fields string[]?
+---@field stop_fields string[]?
+
+---@class Host
+---@field memory integer triggers.memory
+---@field max_rules integer
+---@field max_conditions integer
+---@field max_tests integer
+---@field chunk string The name to compile the script under.
+local host = {}
+
+---@param text string
+---@return integer? nanoseconds
+---@return string? why
+function host.duration(text) end
+
+---@param text string
+---@return integer? bytes
+---@return string? why
+function host.size(text) end
+
+---@param text string
+---@return integer? count
+---@return string? why
+function host.rate(text) end
+
+---@param duration integer
+---@return string
+function host.duration_text(duration) end
+
+---@param bytes integer
+---@return string
+function host.size_text(bytes) end
+
+---The name that `wanted` is most likely a slip for.
+---@param wanted string
+---@param names string[]
+---@return string?
+function host.suggest(wanted, names) end
+
+---One test of a match.
+---@param test string|number|boolean
+---@param value any
+---@return boolean
+function host.test(test, value) end
+
+---The script's line that is running, or 0.
+---@return integer
+function host.line() end
+
+---@param kind string
+---@param name string
+---@param every integer?
+---@return SourceInfo?
+---@return string? why
+function host.describe(kind, name, every) end
+
+---@param kind string
+---@param name string
+---@param every integer?
+---@return integer subscription
+function host.subscribe(kind, name, every) end
+
+---The listener gets an event and its time; for a span also its key and, at its stop, when it began.
+---@param subscription integer
+---@param rule integer
+---@param is_counted boolean Whether the rule has "seen" what it gets.
+---@param listener function
+function host.listen(subscription, rule, is_counted, listener) end
+
+---The latest event time that has been run; math.mininteger before any.
+---@return integer
+function host.now() end
+
+---There may be a deadline as early as this.
+---@param time integer
+function host.wake(time) end
+
+---@param rule integer
+function host.count_seen(rule) end
+
+---@param rule integer? By default the one that is running.
+---@param count integer
+function host.count_evicted(rule, count) end
+
+---False, and counted as suppressed, when the rule fires faster than the agent should have to hear of.
+---@param rule integer
+---@return boolean
+function host.may_fire(rule) end
+
+---@param rule integer
+---@param time integer
+---@param earliest integer
+---@param score number?
+---@param reason string
+---@param options table?
+---@param evidence any[]
+function host.fire(rule, time, earliest, score, reason, options, evidence) end
+
+---@param text string
+function host.note(text) end
+
+return host

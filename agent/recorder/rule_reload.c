@@ -5,6 +5,7 @@
 #include "os/clock.h"
 #include "recorder/rule_slots.h"
 #include "source/sources.h"
+#include <stdlib.h>
 
 #define SETTLE_MILLISECONDS 10
 
@@ -61,7 +62,7 @@ static void swap_scripts(struct rule_set *rules)
         slot->incoming = NULL;
         rules->replaced++;
         rules->outstanding++;
-        script_begin(slot->current, now);
+        script_take_over(slot->current, now);
         script_finish(slot->outgoing, now, on_finished, rules);
     }
 }
@@ -76,6 +77,18 @@ static void drop_incoming(struct rule_set *rules, bool even_loaded)
     }
 }
 
+static bool check_together(const struct rule_set *rules, struct error *err)
+{
+    struct script **scripts = calloc(rules->count + 1, sizeof *scripts);
+    if (!scripts)
+        return error_no_memory(err);
+    for (size_t i = 0; i < rules->count; i++)
+        scripts[i] = rules->slots[i].incoming ? rules->slots[i].incoming : rules->slots[i].current;
+    bool ok = scripts_check_together(scripts, rules->count, NULL, err);
+    free(scripts);
+    return ok;
+}
+
 static void apply(uv_timer_t *timer)
 {
     struct rule_set *rules = CONTAINER_OF(timer, struct rule_set, timer);
@@ -83,7 +96,7 @@ static void apply(uv_timer_t *timer)
     struct needs needs = {0};
     struct error err;
     drop_incoming(rules, false);
-    if (rule_slots_gather_needs(rules, &needs, &err)) {
+    if (check_together(rules, &err) && rule_slots_gather_needs(rules, &needs, &err)) {
         struct needs replaced = recorder->needs;
         recorder->needs = needs;
         needs = replaced;

@@ -148,22 +148,29 @@ static bool try_memory_ring(struct bench *bench, struct error *err)
     return true;
 }
 
+static bool switch_to(struct bench *bench, size_t file, struct error *err)
+{
+    return logger_update(bench->spec.name, bench->spec.flags, bench->files[file], err);
+}
+
+/* Starting and stopping write rundowns of their own, so only the two files between are looked at. */
 static bool try_kernel_rundown(struct bench *bench, struct error *err)
 {
-    struct haul fresh;
-    if (!start_roomy(bench, ROLE_KERNEL, err) ||
-        !logger_update(bench->spec.name, bench->spec.flags, bench->files[1], err) ||
-        !logger_query(bench->spec.name, &bench->state, err))
+    struct haul unasked, asked;
+    if (!start_roomy(bench, ROLE_KERNEL, err) || !switch_to(bench, 1, err) ||
+        !logger_query(bench->spec.name, &bench->state, err) || !switch_to(bench, 2, err))
         return false;
     ULONG wanted = bench->spec.flags & ~(ULONG)EVENT_TRACE_FLAG_NO_SYSCONFIG;
     bench_assume(bench, "kernel flags", (bench->state.granted.flags & wanted) == wanted,
                  "a system logger keeps its events through a switch", "they are turned on again");
-    /* Stopping would add a rundown of its own, so the file is left by another switch. */
     bool was_accepted = kernel_rundown_request(bench->state.handle, BENCH_TIMEOUT_MILLISECONDS, NULL);
-    if (!logger_update(bench->spec.name, bench->spec.flags, bench->files[2], err) || !bench_stop(bench, err) ||
-        !bench_read(bench, 1, 1, &fresh, err))
+    if (!switch_to(bench, 3, err) || !bench_stop(bench, err) || !bench_read(bench, 1, 1, &unasked, err) ||
+        !bench_read(bench, 2, 1, &asked, err))
         return false;
-    bench_assume(bench, "kernel rundown", was_accepted && fresh.rundown_processes > 0,
+    bench_assume(bench, "switch rundown", unasked.rundown_processes == 0, "a switch adds no rundown of its own",
+                 "that only takes room");
+    /* Processes come and go between the two, but not by half. */
+    bench_assume(bench, "kernel rundown", was_accepted && 2 * asked.rundown_processes > 3 * unasked.rundown_processes,
                  "a running system logger lists the processes when asked", "a short session of its own does it");
     return true;
 }
@@ -263,11 +270,14 @@ static void run_experiment(struct selftest *test, const struct etw_profile *prof
     const struct experiment *experiment = &experiments[index];
     struct bench bench = {.test = test, .profile = profile};
     struct error err;
-    for (size_t i = 0; i < BENCH_FILES; i++)
+    bool has_files = true;
+    for (size_t i = 0; i < BENCH_FILES; i++) {
         bench.files[i] = text_format("%s\\experiment-%zu-%zu.etl", test->folder, index, i);
+        has_files &= bench.files[i] != NULL;
+    }
     if (experiment->needs_kernel && profile->kernel == CHOICE_NO) {
         selftest_report(test, experiment->name, VERDICT_SKIP, "it needs an elevated prompt");
-    } else if (!bench.files[0] || !bench.files[1] || !bench.files[2]) {
+    } else if (!has_files) {
         selftest_report(test, experiment->name, VERDICT_FAIL, "out of memory");
     } else {
         if (!experiment->run(&bench, &err))

@@ -79,13 +79,16 @@ static void count_event(struct haul *haul, const struct event *event)
 bool bench_read(const struct bench *bench, size_t first, size_t count, struct haul *out, struct error *err)
 {
     struct log_file logs[BENCH_FILES] = {0};
-    struct byte_source *sources[BENCH_FILES] = {&logs[0].source, &logs[1].source, &logs[2].source};
+    struct byte_source *sources[BENCH_FILES];
     struct reader *reader = NULL;
     *out = (struct haul){0};
     bool ok = true;
-    for (size_t i = 0; ok && i < count; i++)
+    for (size_t i = 0; ok && i < count; i++) {
+        sources[i] = &logs[i].source;
         ok = log_file_open(bench->files[first + i], &logs[i], err);
-    ok = ok && etl_summarise_log(sources[0], &out->first_file, err) && etl_open(sources, count, NULL, 0, &reader, err);
+    }
+    ok = ok && etl_summarise_log(&logs[0].source, &out->first_file, err) &&
+         etl_open(sources, count, NULL, 0, &reader, err);
     const struct event *event;
     enum read_result result = READ_FAILED;
     while (ok && (result = reader->ops->next(reader, &event, err)) == READ_EVENT)

@@ -4,7 +4,7 @@
 #include "format/etl/survey.h"
 #include "session/etw/profile.h"
 
-#define BENCH_FILES 3
+#define BENCH_FILES 4
 #define BENCH_TIMEOUT_MILLISECONDS 10000
 
 struct bench {

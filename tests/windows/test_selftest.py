@@ -1,0 +1,43 @@
+"""`selftest` on the model: it must tell each side of an open question from the other, and fail when ETW does."""
+
+import json
+
+import pytest
+
+from harness.wine import ON_MODEL
+from windows.model import Etw, Unconfirmed
+
+pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
+
+
+def selftest(wine, etw, scratch, status=0):
+    result = wine.run(ON_MODEL, "selftest", "--json", "--in", scratch, environment=etw.environment, status=status)
+    assert not etw.sessions and not etw.violations and not list(scratch.iterdir())
+    return {check["check"]: check for check in json.loads(result.stdout)["checks"]}
+
+
+def those_not_passed(checks):
+    return {name for name, check in checks.items() if check["result"] != "pass"}
+
+
+def test_all_passes_when_each_assumption_holds(wine, scratch):
+    with Etw(wine.prefix) as etw:
+        checks = selftest(wine, etw, scratch)
+    assert {"user wrap", "user rule", "user decode", "re-emission", "tap barrier", "kernel rundown"} <= set(checks)
+    assert not those_not_passed(checks), checks
+
+
+def test_names_each_assumption_that_is_wrong_and_still_works(wine, scratch):
+    with Etw(wine.prefix, unconfirmed=Unconfirmed.harsh()) as etw:
+        checks = selftest(wine, etw, scratch)
+    wrong = {"old header", "switch loss", "absent provider", "bare request", "switch rundown", "kernel rundown"}
+    assert those_not_passed(checks) == wrong, checks
+    assert all(checks[name]["handled"] for name in wrong)
+
+
+def test_fails_when_sessions_do_not_start(wine, scratch):
+    with Etw(wine.prefix) as etw:
+        etw.fail("start_trace", 1450)
+        checks = selftest(wine, etw, scratch, status=1)
+    assert those_not_passed(checks) == set(checks)
+    assert "no free session" in checks["user start"]["finding"]

@@ -1,0 +1,62 @@
+"""The agent as a Windows program: its service, its console and its control pipe."""
+
+import json
+import signal
+
+import pytest
+
+from harness.program import manifest, wait_until
+from harness.wine import ON_MODEL, SMALL, Wine, unix_path
+from windows.model import Etw
+
+pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
+
+SYSTEM_ENVIRONMENT = r"HKLM\System\CurrentControlSet\Control\Session Manager\Environment"
+
+
+def test_a_service_is_installed_records_and_is_removed(scratch):
+    folder = scratch / "Flugschreiber für Aufträge"
+    settings = [word for text in SMALL for word in ("-s", text)]
+    with Wine(scratch / "prefix") as wine, Etw(wine.prefix) as etw:
+        # The service manager reads the environment once, when it starts.
+        for name, value in etw.environment.items():
+            wine.run("reg", "add", SYSTEM_ENVIRONMENT, "/v", name, "/d", value)
+        wine.shut_down()
+        wine.boot()
+
+        def flightrec(command, *arguments, **options):
+            return wine.run(ON_MODEL, command, "--dir", folder, *arguments, environment=etw.environment, **options)
+
+        assert "started the service" in flightrec("install", *settings, "-e", 'on("mark"):snapshot()').stdout
+        assert "RUNNING" in wine.run("sc", "query", "flightrec").stdout and len(etw.sessions) == 3
+        assert [rule["name"] for rule in json.loads(flightrec("status", "--json").stdout)["rules"]] == ["inline"]
+        assert manifest(unix_path(flightrec("snapshot").stdout))["kind"] == "manual"
+
+        assert "removed the service" in flightrec("uninstall").stdout
+        assert not etw.sessions
+        flightrec("status", status=3)
+
+
+def test_ctrl_c_stops_the_sessions(wine, scratch):
+    with Etw(wine.prefix) as etw:
+        agent = wine.agent(scratch / "agent", environment=etw.environment)
+        agent.process.send_signal(signal.SIGINT)
+        assert agent.wait() == 0 and not etw.sessions
+
+
+def test_the_control_pipe_belongs_to_one_live_agent(wine, scratch):
+    folder = scratch.joinpath(*["lange Pfade é " + "x" * 50] * 5)
+    with Etw(wine.prefix) as etw:
+        agent = wine.agent(folder, "-e", 'on("Shop/Sale"):snapshot({ reason = "{what}" })', environment=etw.environment)
+        assert folder.stat().st_mode & 0o077 == 0
+        second = wine.agent(folder, environment=etw.environment, ready=False)
+        assert second.wait() == 1 and "already" in second.log() and len(etw.sessions) == 3
+
+        agent.ask("emit", "Shop/Sale", "what=crème brûlée")
+        snapshot = agent.wait_snapshots()[0]
+        assert manifest(snapshot)["firings"][0]["reason"] == "crème brûlée"
+        agent.ask("verify", snapshot)
+
+        agent.kill()
+        wait_until(lambda: agent.ask("status", status=None).returncode == 3, "the pipe to go")
+        wait_until(lambda: ON_MODEL not in wine.run("tasklist").stdout, "the worker to die with the agent")

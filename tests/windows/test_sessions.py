@@ -1,0 +1,263 @@
+"""The agent on the model of ETW: what it asks of Windows, and what it does when Windows refuses."""
+
+import json
+import uuid
+
+import pytest
+
+from harness import etl_files
+from harness.program import json_lines, manifest, wait_until
+from harness.wine import ON_MODEL
+from windows.model import Etw, providers, win32
+
+pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
+
+EVENTS = {"Tick": {"n": int, "text": str}, "WorkStart": {"id": int}, "WorkStop": {"id": int}}
+ORDERS = etl_files.provider_guid("Acme-Orders")
+PUBLISHERS = r"HKLM\Software\Microsoft\Windows\CurrentVersion\Winevt\Publishers"
+
+
+class Machine:
+    """The model, with one application on it."""
+
+    def __init__(self, wine, etw, folder):
+        self.wine, self.etw, self.folder = wine, etw, folder
+        self.app = etw.start_process("Orders.exe")
+        self.source = self.app.event_source("Acme-Orders", EVENTS)
+
+    def start(self, *arguments, **options):
+        arguments = ("--provider", "Acme-Orders", *arguments)
+        return self.wine.agent(self.folder, *arguments, environment=self.etw.environment, **options)
+
+    def refusal(self, *arguments, status=1):
+        agent = self.start(*arguments, ready=False)
+        assert agent.wait() == status, agent.log()
+        return agent.log()
+
+    def run(self, *arguments, **options):
+        return self.wine.run(ON_MODEL, *arguments, environment=self.etw.environment, **options)
+
+    def session(self, role):
+        with self.etw.changed:
+            return next((one for name, one in self.etw.sessions.items() if name.endswith(f"-{role}")), None)
+
+    def tick(self, numbers, size=10):
+        for number in numbers:
+            self.source.write("Tick", n=number, text="x" * size)
+
+    def dump(self, snapshot, event):
+        return json_lines(self.run("dump", snapshot, "--json", "--event", event).stdout)
+
+    def ticks_in(self, snapshot):
+        return [event["fields"]["n"] for event in self.dump(snapshot, "Acme-Orders/Tick")]
+
+
+@pytest.fixture
+def machine(wine, scratch):
+    with Etw(wine.prefix) as etw:
+        yield Machine(wine, etw, scratch / "agent")
+        wine.end_agents()
+        assert not etw.violations
+
+
+def warnings_of(snapshot):
+    return " ".join(manifest(snapshot)["warnings"])
+
+
+def test_sessions_follow_the_settings_and_go_at_a_stop(machine):
+    settings = ["user.per_cpu=no", "user.paged=yes", "user.buffer_size=32KB", "kernel.stacks=yes"]
+    settings += ["kernel.events=registry", "kernel.events=samples", "kernel.events=memory", "kernel.events=file"]
+    provider = 'Acme-Orders:0x6:4:Interval=5;Specs="a=b;c"'
+    agent = machine.start(*(word for text in settings for word in ("-s", text)), "--provider", provider)
+    kernel, user, tap = map(machine.session, ("kernel", "user", "tap"))
+    assert len(machine.etw.sessions) == 3
+    assert all(one.mode & win32.INDEPENDENT and one.clock == 1 for one in (kernel, user, tap))
+    kinds = win32.CIRCULAR | win32.REAL_TIME | win32.SYSTEM_LOGGER | win32.PAGED | win32.ONE_BUFFER
+    assert kernel.mode & kinds == win32.CIRCULAR | win32.SYSTEM_LOGGER
+    assert user.mode & kinds == win32.CIRCULAR | win32.PAGED | win32.ONE_BUFFER
+    assert tap.mode & kinds == win32.REAL_TIME | win32.SYSTEM_LOGGER
+    assert (kernel.buffer_size, user.buffer_size) == (64 << 10, 32 << 10)
+    assert kernel.enable_flags == 0x17022307 and tap.enable_flags == 0x10000003
+    assert 46 in {opcode for _, opcode in kernel.stack_walks}
+    assert user.enabled[ORDERS].arguments == b"Interval\x005\0Specs\0a=b;c\0"
+    assert tap.enabled[ORDERS].ids == (True, (0xFFFE,)) and providers.RUNTIME not in tap.enabled
+
+    key = [f"{PUBLISHERS}\\{{{ORDERS}}}", "/reg:32"]
+    assert f"ControllerData_Session_{user.handle}" in machine.wine.run("reg", "query", *key).stdout
+    assert agent.stop() == 0
+    assert not machine.etw.sessions and not list(machine.folder.glob("flightrec-*"))
+    machine.wine.run("reg", "query", *key, status=1)
+
+
+def test_says_what_windows_granted_and_lists_every_session(machine):
+    machine.etw.cpus = 512
+    machine.etw.start_foreign("Another tool")
+    agent = machine.start("-s", "kernel.enabled=no")
+    assert machine.session("kernel") is None and not machine.session("tap").mode & win32.SYSTEM_LOGGER
+    assert any("-user 1024 to 1024 buffers" in note for note in agent.status()["notes"])
+    listed = json.loads(agent.ask("sessions", "--json").stdout)
+    assert {(one["mode"], one["ours"]) for one in listed} == {("real-time", False), ("circular", True), ("real-time", True)}
+    assert ".open.etl" in agent.ask("sessions").stdout
+
+
+def test_each_refusal_says_what_to_do_and_leaves_nothing(machine):
+    etw = machine.etw
+    etw.rights = None
+    assert "Run as administrator" in machine.refusal()
+    etw.rights, etw.free_disk = "administrator", 100 << 20
+    assert "200MB more on the system drive" in machine.refusal()
+    etw.free_disk = 1 << 40
+    for call, advice in (("start_trace", "no free session"), ("open_trace", "reading the ETW session")):
+        etw.fail(call, 1450, session="tap" if call == "start_trace" else "")
+        assert advice in machine.refusal()
+        etw.heal()
+    etw.fail("enable", 1450, session="user")
+    assert "a provider serves 8 sessions" in machine.refusal()
+    etw.heal()
+    etw.register("Old-Driver", uuid.uuid4(), classic=True)
+    assert "classic provider" in machine.refusal("-e", 'on("Old-Driver/*"):snapshot()', status=2)
+    assert not etw.sessions and not list(machine.folder.glob("snapshots/*"))
+
+
+def test_goes_on_without_the_kernel_unless_told_not_to(machine):
+    machine.etw.rights = "log user"
+    assert "Run as administrator" in machine.refusal("-s", "kernel.enabled=yes")
+    agent = machine.start("-e", 'on("Acme-Orders/Tick"):snapshot()')
+    assert any("Kernel events are not being recorded" in problem for problem in agent.status()["problems"])
+    machine.tick([1])
+    assert machine.ticks_in(agent.wait_snapshots()[0]) == [1]
+
+
+def test_a_session_that_is_stopped_comes_back_and_the_gap_is_told(machine):
+    agent = machine.start("-e", 'on("Acme-Orders/Tick", { n = 2 }):snapshot()')
+    machine.tick([1])
+    for role in ("kernel", "user", "tap"):
+        machine.etw.stop(machine.session(role).name)
+    wait_until(lambda: sum("started again" in note for note in agent.status()["notes"]) == 3, "three restarts")
+    machine.tick([2])
+    snapshot = agent.wait_snapshots()[0]
+    assert machine.ticks_in(snapshot) == [1, 2]
+    assert "The user session was not running" in warnings_of(snapshot)
+    assert {event["fields"]["where"] for event in machine.dump(snapshot, "flightrec/loss")} == {"kernel", "tap"}
+
+
+def test_a_switch_that_fails_still_saves_the_incident(machine):
+    agent = machine.start()
+    machine.tick([1])
+    machine.etw.fail("update", 87)
+    assert machine.ticks_in(agent.snapshot()) == [1]
+    machine.etw.heal()
+    machine.tick([2])
+    machine.etw.free_disk = 0
+    snapshot = agent.snapshot()
+    assert machine.ticks_in(snapshot) == [1, 2] and "could not be closed" in warnings_of(snapshot)
+    assert len(machine.etw.sessions) == 3
+
+
+def test_loss_is_counted_apart_for_the_recording_and_the_tap(machine):
+    agent = machine.start("-e", 'on("Acme-Orders/Tick"):snapshot()')
+    with machine.etw.changed:
+        machine.session("user").lose(7)
+        machine.session("tap").lose(5)
+
+    def losses():
+        found = [event["fields"] for event in machine.dump(snapshots[-1], "flightrec/loss")]
+        return {place: sum(one["count"] for one in found if one["where"] == place) for place in ("kernel", "tap")}
+
+    snapshots = []
+    wait_until(lambda: snapshots.append(agent.snapshot()) or losses() == {"kernel": 7, "tap": 5}, "both losses")
+    assert manifest(snapshots[0])["sessions"]["user"]["lost"] == 7
+    assert agent.status()["sessions"]["user"]["lost"] == 7
+
+
+def test_a_late_stop_is_no_hang_and_a_real_hang_fires(machine):
+    machine.etw.latency = 1
+    rule = 'span({ start = "Acme-Orders/WorkStart", stop = "Acme-Orders/WorkStop", key = "id" }):slower("200ms")'
+    agent = machine.start("-e", rule + ':snapshot({ reason = "{id}" })', "-s", "triggers.max_wait=1m")
+    for number in range(50):
+        with machine.etw.changed:
+            machine.source.write("WorkStart", id=number)
+            machine.source.write("WorkStop", id=number)
+    machine.source.write("WorkStart", id=99)
+    firings = manifest(agent.wait_snapshots()[0])["firings"]
+    assert [(firing["reason"], firing["uncertain"]) for firing in firings] == [("99", False)]
+
+
+@pytest.mark.parametrize("mode", ["circular", "memory"])
+def test_snapshots_in_a_row_share_history_with_no_repeats_and_disk_stays_bounded(machine, mode):
+    agent = machine.start("-s", f"agent.mode={mode}", "-s", "user.size=2MB")
+    assert mode == "circular" or not list(machine.folder.glob("flightrec-*/*.etl"))
+    machine.tick(range(100))
+    assert machine.ticks_in(agent.snapshot()) == list(range(100))
+    machine.tick(range(100, 200))
+    second = agent.snapshot()
+    assert machine.ticks_in(second) == list(range(200))
+    assert not manifest(second)["sessions"]["user"]["wrapped"] and not manifest(second)["warnings"]
+
+    machine.tick(range(200, 1200), size=2000)
+    third = agent.snapshot()
+    assert manifest(third)["sessions"]["user"]["wrapped"]
+    first = manifest(third)["sessions"]["user"]["first"]
+    ticks = machine.dump(third, "Acme-Orders/Tick")
+    complete = [event["fields"]["n"] for event in ticks if event["time"] >= first]
+    assert complete == list(range(complete[0], 1200)) and ticks[0]["fields"]["n"] > 200 and len(complete) > 300
+    wait_until(lambda: len(list(machine.folder.glob("flightrec-*/user-*.etl"))) <= 3, "old files to go")
+    machine.run("verify", third, "--strict")
+
+
+@pytest.mark.parametrize("ending", ["kill", "kill in memory", "cleanup in memory", "power loss"])
+def test_a_dead_agent_s_history_is_recovered(machine, ending):
+    mode = ["-s", "agent.mode=memory"] if "memory" in ending else []
+    agent = machine.start(*mode)
+    machine.tick(range(600), size=2000)
+    wait_until(lambda: list(machine.folder.glob("flightrec-*/*.manifest.xml")), "the manifest to be cached")
+    agent.kill()
+    machine.tick(range(600, 610))
+    if ending == "power loss":
+        with machine.etw.changed:
+            for session in machine.etw.sessions.values():
+                session.flush()
+                if session.log:
+                    session.log.close(finalise=False)
+            machine.etw.sessions.clear()
+        machine.app.exit()
+    elif "cleanup" in ending:
+        agent.ask("cleanup")
+        assert not machine.etw.sessions
+    (snapshot,) = machine.start(*mode).snapshots()
+    assert manifest(snapshot)["kind"] == "recovered" and len(machine.etw.sessions) == 3
+    ticks = machine.dump(snapshot, "Acme-Orders/Tick")
+    assert [event["fields"]["n"] for event in ticks][-100:] == list(range(510, 610))
+    assert {event["process"] for event in ticks} == {"Orders"}
+
+
+def test_rings_of_a_newer_release_are_kept(machine):
+    machine.start().kill()
+    (marker,) = machine.folder.glob("flightrec-*/format")
+    marker.write_text("2\n")
+    assert "newer flightrec" in machine.refusal()
+    assert machine.session("user").path.exists()
+
+
+def test_reload_changes_what_is_recorded_and_read(machine, scratch):
+    script = scratch / "rules.lua"
+    script.write_text('on("Acme-Other/*"):snapshot()')
+    agent = machine.start(script, "--target", "Orders")
+    other = etl_files.provider_guid("Acme-Other")
+    assert other in machine.session("user").enabled
+    machine.tick([1])
+    script.write_text('span("disk.io"):slower("50ms"):snapshot({ reason = "{file}" })')
+    agent.ask("reload")
+    assert other not in machine.session("user").enabled
+    machine.etw.start_process("Stranger.exe").disk_read("\\theirs.db", milliseconds=60)
+    machine.app.disk_read("\\ours.db", milliseconds=60)
+    snapshot = agent.wait_snapshots()[0]
+    assert [firing["reason"] for firing in manifest(snapshot)["firings"]] == ["\\ours.db"]
+    assert machine.ticks_in(snapshot) == [1]
+
+
+def test_a_command_has_the_agent_s_streams_and_gives_its_status(machine):
+    agent = machine.start("--", "cmd", "/c", "set /p word=& echo said& exit 7")
+    assert agent.process.communicate("go\n")[0].strip() == "said"
+    assert agent.wait() == 7 and not machine.etw.sessions
+    assert "no-such-program" in machine.refusal("--", "no-such-program", status=127)

@@ -6,14 +6,15 @@
 #include "builtin/deriver.h"
 
 #include "base/text.h"
+#include "base/timestamp.h"
 #include "base/units.h"
-#include "os/platform.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
 #define SECTOR_SIZE 512
 #define MINOR_BITS 20
+#define COMPLETION_LOST_AFTER HOUR
 #define FLUSH_SECTOR UINT64_MAX /* A flush has no place on the disk. */
 
 struct extent_on_disk {
@@ -96,6 +97,8 @@ static bool is_sent_for_another(struct deriver *deriver, const struct event *eve
 static void start_request(struct deriver *deriver, const struct event *event)
 {
     struct extent_on_disk extent;
+    while (deriver->open.oldest && time_add(deriver->open.oldest->started, COMPLETION_LOST_AFTER) < event->time)
+        open_spans_end(&deriver->open, deriver->open.oldest);
     if (!read_extent(deriver, event, &extent) || is_sent_for_another(deriver, event) || is_open(deriver, &extent))
         return;
     uint64_t place[] = {extent.sector, (uint8_t)extent.operation[0]};
@@ -163,8 +166,7 @@ static void complete_windows_flush(struct deriver *deriver, const struct event *
 static bool add_disk_needs(const struct source_spec *spec, struct needs *needs, struct error *err)
 {
     (void)spec;
-    return needs_add_kernel(needs, "disk", true, err) &&
-           (this_platform != PLATFORM_LINUX || needs_add_kernel(needs, "block:block_rq_insert", true, err));
+    return needs_add_kernel(needs, "disk", true, err);
 }
 
 static const struct input disk_inputs[] = {

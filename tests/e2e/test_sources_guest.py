@@ -97,18 +97,22 @@ def test_cpu_is_measured_against_the_quota_of_either_cgroup_version(scratch):
         assert statistics.median(high) < 125
 
 
-@pytest.mark.parametrize("choice", ["--target dd", ""], ids=["target", "machine"])
+@pytest.mark.parametrize("choice", ["--pid $worker", ""], ids=["target", "machine"])
 def test_slow_disk_fires_on_a_throttled_write_and_on_nothing_else(scratch, choice):
     script = f"""
     export FLIGHTREC_DIR=/disk/agent
+    mkfifo jobs
+    sh < jobs &
+    worker=$!
+    exec 7> jobs
     record slow-disk --set limit=1500ms {choice} -s agent.ring_dir=/tmp/rings -s snapshots.cooldown=0
-    dd if=/dev/vdb of=/dev/null bs=4k count=50 iflag=direct
-    head -c 600000 /dev/urandom | od -x | sed 's|.*|{{"provider":"a","event":"b","fields":{{"c":"&"}}}}|' |
-        head -n 8000 | flightrec emit -
+    echo '/bin/dd if=/dev/vdb of=/dev/null bs=4k count=50 iflag=direct; touch read' >&7
+    wait_for ls read
+    yes '{{"provider": "Filler", "event": "Line", "fields": {{"text": "{"x" * 1000}"}}}}' | head -n 900 | flightrec emit -
     flightrec snapshot
     sleep 2
     flightrec status --json > /out/healthy.json
-    dd if=/dev/zero of=/disk/big bs=1M count=2 oflag=direct
+    echo '/bin/dd if=/dev/zero of=/disk/big bs=1M count=2 oflag=direct' >&7
     wait_for saved slow-disk
     flightrec stop
     cp -r $FLIGHTREC_DIR/snapshots /out

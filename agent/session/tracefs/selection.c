@@ -18,7 +18,8 @@ static const struct group {
     {"process",
      {BOOKKEEPING, "sched:sched_process_fork", "signal:signal_generate", "signal:signal_deliver", "oom:mark_victim"}},
     {"sched", {"sched:sched_switch", "sched:sched_waking", "sched:sched_wakeup_new", "sched:sched_migrate_task"}},
-    {"disk", {"block:block_rq_insert", "block:block_rq_issue", "block:block_rq_requeue", "block:block_rq_complete"}},
+    /* They are turned on one by one: completions first, or a request made in between would look hung. */
+    {"disk", {"block:block_rq_complete", "block:block_rq_requeue", "block:block_rq_issue", "block:block_rq_insert"}},
     {"file",
      {BOTH_ENDS("open"), BOTH_ENDS("openat*"), BOTH_ENDS("close"), BOTH_ENDS("read"), BOTH_ENDS("write"),
       BOTH_ENDS("pread64"), BOTH_ENDS("pwrite64"), BOTH_ENDS("f*sync"), BOTH_ENDS("unlink*"), BOTH_ENDS("rename*")}},

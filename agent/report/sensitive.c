@@ -33,7 +33,7 @@ enum data_kind {
 
 #define GLOBS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-/* A value is of the first kind that its field's name or its own text matches. */
+/* A value is of the first kind that its field's name matches, and of an earlier one that its text matches. */
 static const struct {
     const char *title;
     const char *const *names, *const *values;
@@ -81,7 +81,7 @@ static void note(struct survey *survey, enum data_kind kind, const char *where, 
     }
     text_extend(place, sizeof survey->found->where, where);
     snprintf(part, sizeof part, "%.*s", (int)LESSER(size, sizeof part - 1), example);
-    text_extend(survey->found[kind].example, EXAMPLE_CAPACITY, kind == DATA_SECRETS ? WITHHELD : part);
+    text_extend(survey->found[kind].example, EXAMPLE_CAPACITY, part);
 }
 
 static bool matches_any(const char *const *globs, const char *text, size_t size)
@@ -120,14 +120,21 @@ static void survey_text(struct survey *survey, const char *name, const char *tex
     if (kind == DATA_PATHS && text_same(name, "path") && survey->event->session == SESSION_USER && *text == '/' &&
         !text_same(survey->event->schema->provider, OWN_PROVIDER))
         kind = DATA_URLS;
-    enum data_kind by_value = has_punctuation(text, size) ? 0 : DATA_OTHER_TEXT;
+    bool may_match = has_punctuation(text, size);
+    enum data_kind by_value = may_match ? DATA_SECRETS + 1 : DATA_OTHER_TEXT;
     while (by_value < DATA_OTHER_TEXT && !matches_any(kinds[by_value].values, text, size))
         by_value++;
-    bool is_secret = kind == DATA_SECRETS || by_value == DATA_SECRETS;
-    if (by_value != kind && by_value != DATA_OTHER_TEXT && (by_value < kind || kind == DATA_OTHER_TEXT))
-        note(survey, by_value, name, is_secret ? WITHHELD : text, is_secret ? strlen(WITHHELD) : size);
-    if (kind != DATA_OTHER_TEXT || (by_value == DATA_OTHER_TEXT && survey->event->session == SESSION_USER))
-        note(survey, kind, name, is_secret ? WITHHELD : text, is_secret ? strlen(WITHHELD) : size);
+    if (kind == DATA_SECRETS || (may_match && matches_any(kinds[DATA_SECRETS].values, text, size))) {
+        text = WITHHELD;
+        size = strlen(WITHHELD);
+        note(survey, DATA_SECRETS, name, text, size);
+    }
+    if (by_value < kind)
+        note(survey, by_value, name, text, size);
+    bool is_telling =
+        kind != DATA_OTHER_TEXT || (by_value == DATA_OTHER_TEXT && survey->event->session == SESSION_USER);
+    if (kind != DATA_SECRETS && is_telling)
+        note(survey, kind, name, text, size);
 }
 
 /* .NET hands on dictionaries as lists of {Key, Value}; such a value goes by its key. */

@@ -1,5 +1,6 @@
 #include "snapshot/input.h"
 #include "base/array.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "format/formats.h"
 #include "format/time_queue.h"
@@ -54,11 +55,28 @@ static enum log_format format_of(const struct bundle_file *file, const uint8_t *
         return LOG_NETTRACE;
     if (etl_recognise(head, size))
         return LOG_ETL;
-    /* Other JSON lies in folders too, exports among it; so there a name has a say. */
-    bool may_be_lines = is_named || !glob_match("*.json", file->name);
+    /* Other JSON lies in folders too, exports among it. */
+    bool may_be_lines =
+        is_named || glob_match_part("*\"event\"*", (const char *)head, strcspn((const char *)head, "\n"));
     if (may_be_lines && jsonl_recognise(head, size))
         return LOG_JSONL;
     return glob_match("*.jsonl", file->name) ? LOG_JSONL : LOG_NONE;
+}
+
+static bool is_listed(const struct input *input, const struct bundle_file *file)
+{
+    size_t index;
+    const json_t *entry;
+    json_array_foreach (json_object_get(input->manifest, "files"), index, entry)
+        if (strcmp(json_text_of(entry, "name"), file->name) == 0)
+            return true;
+    return false;
+}
+
+/* Such as a dump saved into the snapshot's folder, which would double every event. */
+static bool is_stray(const struct input *input, const struct bundle_file *file)
+{
+    return json_array_size(json_object_get(input->manifest, "files")) > 0 && !is_listed(input, file);
 }
 
 static bool identify(struct input *input, size_t index, struct error *fault)
@@ -69,8 +87,14 @@ static bool identify(struct input *input, size_t index, struct error *fault)
     if (!is_named && (input->formats[index] != LOG_NONE || strchr(file->name, '/') || file->name[0] == '.'))
         return true;
 
-    uint8_t head[READER_HEAD_SIZE];
-    size_t size = (size_t)LESSER(file->source.size, sizeof head);
+    if (is_stray(input, file))
+        return !bundle_name_is_log(file->name) ||
+               string_list_addf(&input->warnings, "%s is not read, since the snapshot does not list it",
+                                file->source.name) ||
+               error_no_memory(fault);
+
+    uint8_t head[READER_HEAD_SIZE + 1] = {0};
+    size_t size = (size_t)LESSER(file->source.size, READER_HEAD_SIZE);
     bool must_be_log = is_named || bundle_name_is_log(file->name);
     if (!file->source.read_at(&file->source, 0, head, size, fault))
         return !must_be_log;
@@ -309,13 +333,8 @@ void input_watch(struct input *input, void (*tell)(void *context, double done), 
 
 bool input_owns(const struct input *input, const struct bundle_file *file)
 {
-    size_t index;
-    const json_t *entry;
-    json_array_foreach (json_object_get(input->manifest, "files"), index, entry) {
-        const char *name = json_string_value(json_object_get(entry, "name"));
-        if (name && strcmp(name, file->name) == 0)
-            return true;
-    }
+    if (is_listed(input, file))
+        return true;
     for (size_t i = 0; i < input->bundle->count; i++)
         if (input->bundle->files[i] == file)
             return input->formats[i] != LOG_NONE || strcmp(file->name, SNAPSHOT_MANIFEST) == 0;

@@ -22,7 +22,7 @@ FLAGS = [
 
 
 class Browser:
-    """One tab. `errors` and `requests` hold what the page has reported and asked for since it was opened."""
+    """One tab, for use in `with`. `errors` and `requests` are the page's since it was opened."""
 
     def __init__(self, profile):
         flags = [*FLAGS, f"--user-data-dir={profile}", *["--no-sandbox"] * (os.geteuid() == 0)]
@@ -36,7 +36,10 @@ class Browser:
         for domain in ("Page", "Runtime", "Log", "Network"):
             self.call(f"{domain}.enable")
 
-    def close(self):
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
         self.process.stdin.close()
         try:
             self.process.wait(PATIENCE)
@@ -91,7 +94,7 @@ class Browser:
         return self.on(selector, "textContent")
 
     def press(self, key):
-        self.call("Input.dispatchKeyEvent", type="keyDown", key=key)
+        self.call("Input.dispatchKeyEvent", type="keyDown", key=key, text=key if len(key) == 1 else "")
         self.call("Input.dispatchKeyEvent", type="keyUp", key=key)
 
     def type(self, selector, text):

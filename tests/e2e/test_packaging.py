@@ -1,0 +1,130 @@
+"""The man page, completion, and the program as it is installed."""
+
+import re
+import shutil
+import subprocess
+import tempfile
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from harness import wine
+from harness.orders import orders_command
+from harness.program import PROGRAM, ROOT, flightrec, require_tool
+from harness.snapshots import event, write_snapshot
+
+INSTALLED = [
+    "bin/flightrec",
+    "share/man/man1/flightrec.1",
+    "share/bash-completion/completions/flightrec",
+    "share/flightrec/flightrec.ini",
+    "share/flightrec/lua/flightrec.lua",
+    "share/doc/flightrec/docs/reading.md",
+]
+
+
+def succeeds(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
+    return result
+
+
+def command_names():
+    return re.findall(r"^  ([a-z]+) +[A-Z]", flightrec("--help").stdout, re.MULTILINE)
+
+
+def options_of(command):
+    return re.findall(r"^  (?:-\w,|   ) (--[a-z-]+)", flightrec(command, "--help").stdout, re.MULTILINE)
+
+
+def test_the_man_page_has_every_command_and_option():
+    result = succeeds(require_tool("groff"), "-man", "-ww", "-Tascii", "-P-cbou", input=flightrec("manual").stdout)
+    assert not result.stderr and "snapshots.max_total = 2GB" in result.stdout and len(command_names()) > 20
+    for command in command_names():
+        assert re.search(rf"^       {command}\b", result.stdout, re.MULTILINE), command
+        assert not [option for option in options_of(command) if option != "--help" and option not in result.stdout]
+
+
+def complete(*words, **options):
+    script = 'source <("$1" completion); COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _flightrec; echo "${COMPREPLY[@]}"'
+    result = succeeds("bash", "-c", script, "bash", PROGRAM, *words, **options)
+    assert not result.stderr
+    return result.stdout.split()
+
+
+def test_completion(scratch):
+    assert sorted(complete("")) == sorted(command_names())
+    assert sorted(complete("run", "--")) == sorted(options_of("run"))
+    assert complete("new", "slow-r") == ["slow-request"] and complete("run", "-s", "user.si") == ["user.size="]
+    assert complete("run", "--", "--") == complete("report", "-o", "la") == []
+    snapshot = write_snapshot(scratch / "snapshots" / "20260102T030405Z-slow", [event(1, "A/B")], 1)
+    assert complete("show", "--dir", scratch, "", cwd=scratch) == ["latest", snapshot.name, "snapshots"]
+
+
+def copy_sources(destination):
+    if (ROOT / ".git").exists():
+        succeeds(require_tool("git"), "-c", "safe.directory=*", "clone", "--quiet", ROOT, destination)
+    else:
+        shutil.copytree(ROOT, destination, ignore=shutil.ignore_patterns("build", "build-asan"))
+
+
+@pytest.fixture(scope="module")
+def products():
+    """What a fresh clone installs and packages. The clone is gone before any of it runs."""
+    with tempfile.TemporaryDirectory(prefix="fr-") as name:
+        folder = Path(name)
+        build = folder / "clone" / "build"
+        copy_sources(build.parent)
+        # Unoptimised, which builds in half the time.
+        succeeds("cmake", "-S", build.parent, "-B", build, "-DCMAKE_BUILD_TYPE=None")
+        succeeds("cmake", "--build", build, "--parallel", "2")
+        succeeds("cmake", "--install", build, "--prefix", folder / "prefix")
+        succeeds("cpack", "-B", folder / "packages", cwd=build)
+        shutil.rmtree(build.parent)
+        yield folder
+
+
+def does_its_main_job(prefix, scratch):
+    assert not [name for name in INSTALLED if not (prefix / name).is_file() or not (prefix / name).stat().st_size]
+    program, place = prefix / "bin" / "flightrec", ["--dir", scratch / "agent"]
+    settings = ["kernel.enabled=no", "user.size=4MB", "snapshots.min_free=0", "snapshots.after=0"]
+    options = ["-c", prefix / "share/flightrec/flightrec.ini", *(word for text in settings for word in ("-s", text))]
+    rule = 'on("Acme-Orders/Failed", { code = 503 }):snapshot()'
+    succeeds(program, "run", *place, *options, "-e", rule, "crash", "--", *orders_command(), input="fail 503\n", cwd="/")
+    assert "code=503" in succeeds(program, "show", "latest", *place, cwd="/").stdout
+    assert "<canvas" in succeeds(program, "report", "latest", *place, "-o", "-", cwd="/").stdout
+
+
+@pytest.mark.slow
+@pytest.mark.build_independent
+def test_installed_from_a_fresh_clone(products, scratch):
+    does_its_main_job(products / "prefix", scratch)
+
+
+@pytest.mark.slow
+@pytest.mark.build_independent
+def test_unpacked_from_the_deb(products, scratch):
+    (package,) = (products / "packages").glob("flightrec_*.deb")
+    needed = succeeds(require_tool("dpkg-deb"), "--field", package, "Depends").stdout
+    assert "liblua5.4" in needed and "libzip" in needed
+    succeeds("dpkg-deb", "--extract", package, scratch / "root")
+    does_its_main_job(scratch / "root" / "usr", scratch)
+
+
+@pytest.mark.slow
+@pytest.mark.build_independent
+def test_the_windows_zip(scratch):
+    wine.build("flightrec")
+    succeeds("flock", ".lock", "cpack", "-B", scratch, cwd=wine.WINDOWS_BUILD)
+    (package,) = scratch.glob("flightrec-*-windows-x64.zip")
+    with zipfile.ZipFile(package) as archive:
+        archive.extractall(scratch)
+    folder = package.with_suffix("")
+    assert (folder / "flightrec.ini").is_file() and (folder / "lua" / "flightrec.lua").is_file()
+
+    snapshot = write_snapshot(scratch / "s", [event(1, "Acme/Failed", {"code": 503})], 1)
+    with wine.Wine(scratch / "wine") as windows:
+        windows.run(folder / "flightrec.exe", "pack", snapshot, "-o", scratch / "a.zip")
+        shown = windows.run(folder / "flightrec.exe", "show", scratch / "a.zip").stdout
+    assert shown == flightrec("show", snapshot).stdout == flightrec("show", scratch / "a.zip").stdout

@@ -31,6 +31,8 @@ bool process_each(void (*visit)(void *context, uint32_t pid), void *context, str
 /* These return false when the process is gone or cannot be read. */
 bool process_describe(uint32_t pid, struct process_info *out);
 bool process_measure(uint32_t pid, struct process_usage *out);
+/* The same, but sure to fill in only `cpu` and `memory`: counting the others is slow for a large process. */
+bool process_measure_quickly(uint32_t pid, struct process_usage *out);
 
 /* The name that a command line gives: the entry assembly after `dotnet` or `dotnet exec`, else the program.
  * `program` is the executable's path; `arguments` are those after it, each NUL-ended, in `size` bytes. */

@@ -77,14 +77,15 @@ static double share_of_quota(struct sampled *sampled, int64_t cpu)
 static double measure(const char *name, struct sampled *sampled)
 {
     struct process_usage usage;
-    if (!process_measure(sampled->process.pid, &usage))
+    bool is_cpu = text_same(name, "process.cpu"), is_memory = text_same(name, "process.memory");
+    if (!(is_cpu || is_memory ? process_measure_quickly : process_measure)(sampled->process.pid, &usage))
         return NAN;
-    if (text_same(name, "process.cpu"))
+    if (is_cpu)
         return share_of_quota(sampled, usage.cpu);
     if (text_same(name, "process.threads"))
         return usage.threads;
     /* Zero means that the process has ended, or that the agent may not look. */
-    double value = text_same(name, "process.memory") ? (double)usage.memory : usage.handles;
+    double value = is_memory ? (double)usage.memory : usage.handles;
     return value > 0 ? value : NAN;
 }
 

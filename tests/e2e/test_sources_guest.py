@@ -99,6 +99,8 @@ def test_cpu_is_measured_against_the_quota_of_either_cgroup_version(scratch):
 
 @pytest.mark.parametrize("choice", ["--pid $worker", ""], ids=["target", "machine"])
 def test_slow_disk_fires_on_a_throttled_write_and_on_nothing_else(scratch, choice):
+    """The filler makes the agent's own snapshot take seconds on this disk."""
+    filler = json.dumps({"provider": "Filler", "event": "Line", "fields": {"text": "x" * 1000}})
     script = f"""
     export FLIGHTREC_DIR=/disk/agent
     mkfifo jobs
@@ -108,7 +110,7 @@ def test_slow_disk_fires_on_a_throttled_write_and_on_nothing_else(scratch, choic
     record slow-disk --set limit=1500ms {choice} -s agent.ring_dir=/tmp/rings -s snapshots.cooldown=0
     echo '/bin/dd if=/dev/vdb of=/dev/null bs=4k count=50 iflag=direct; touch read' >&7
     wait_for ls read
-    yes '{{"provider": "Filler", "event": "Line", "fields": {{"text": "{"x" * 1000}"}}}}' | head -n 900 | flightrec emit -
+    yes '{filler}' | head -n 900 | flightrec emit -
     flightrec snapshot
     sleep 2
     flightrec status --json > /out/healthy.json

@@ -141,7 +141,7 @@ static uint32_t count_descriptors(uint32_t pid)
     return count;
 }
 
-bool process_measure(uint32_t pid, struct process_usage *out)
+bool process_measure_quickly(uint32_t pid, struct process_usage *out)
 {
     struct process_stat stat;
     if (!read_stat(pid, &stat))
@@ -155,7 +155,14 @@ bool process_measure(uint32_t pid, struct process_usage *out)
         .cpu = is_exact ? used.tv_sec * SECOND + used.tv_nsec : ticks * (SECOND / sysconf(_SC_CLK_TCK)),
         .memory = stat.fields[STAT_RESIDENT] * (uint64_t)sysconf(_SC_PAGESIZE),
         .threads = (uint32_t)stat.fields[STAT_THREADS],
-        .handles = count_descriptors(pid),
     };
+    return true;
+}
+
+bool process_measure(uint32_t pid, struct process_usage *out)
+{
+    if (!process_measure_quickly(pid, out))
+        return false;
+    out->handles = count_descriptors(pid);
     return true;
 }

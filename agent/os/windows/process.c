@@ -152,7 +152,7 @@ static uint32_t thread_count(uint32_t pid)
     return count;
 }
 
-bool process_measure(uint32_t pid, struct process_usage *out)
+bool process_measure_quickly(uint32_t pid, struct process_usage *out)
 {
     HANDLE process = open_process(pid);
     if (!process)
@@ -161,7 +161,15 @@ bool process_measure(uint32_t pid, struct process_usage *out)
     DWORD handles = 0;
     bool measured = GetProcessMemoryInfo(process, &memory, sizeof memory);
     GetProcessHandleCount(process, &handles);
-    *out = (struct process_usage){process_cpu_time(process), memory.WorkingSetSize, thread_count(pid), handles};
+    *out = (struct process_usage){process_cpu_time(process), memory.WorkingSetSize, 0, handles};
     CloseHandle(process);
     return measured;
+}
+
+bool process_measure(uint32_t pid, struct process_usage *out)
+{
+    if (!process_measure_quickly(pid, out))
+        return false;
+    out->threads = thread_count(pid);
+    return true;
 }

@@ -55,7 +55,7 @@ size_t frame_length(uint32_t data_size)
 void frame_encode(const struct frame *frame, uint8_t out[FRAME_HEADER_SIZE])
 {
     store_u64(out, 0);
-    store_u64(out + 8, frame->position);
+    store_u64(out + FRAME_POSITION_AT, frame->position);
     store_u64(out + 16, frame->chunk.sequence);
     store_u64(out + 24, frame->events_before);
     store_u64(out + 32, (uint64_t)frame->evicted_until);
@@ -71,7 +71,7 @@ void frame_encode(const struct frame *frame, uint8_t out[FRAME_HEADER_SIZE])
 struct frame frame_decode(const uint8_t bytes[FRAME_HEADER_SIZE])
 {
     return (struct frame){
-        .position = load_u64(bytes + 8),
+        .position = load_u64(bytes + FRAME_POSITION_AT),
         .chunk.sequence = load_u64(bytes + 16),
         .events_before = load_u64(bytes + 24),
         .evicted_until = (int64_t)load_u64(bytes + 32),

@@ -11,6 +11,7 @@
 #define RING_HEADER_SIZE 48
 #define RING_SEGMENTS 1024 /* History is evicted a segment at a time. */
 #define FRAME_HEADER_SIZE 72
+#define FRAME_POSITION_AT 8
 #define FRAME_ALIGNMENT 8
 
 struct ring_header {

@@ -37,7 +37,7 @@ static uint64_t find_head(struct ring_view *view)
                         frame.position % capacity == offset && view_confirm(view, offset, &frame);
         if (is_chunk)
             head = GREATER(head, frame.position + frame_length(frame.chunk.size));
-        offset += is_chunk ? frame_length(frame.chunk.size) : FRAME_ALIGNMENT;
+        offset = is_chunk ? offset + frame_length(frame.chunk.size) : view_step(view, offset);
     }
     return head;
 }

@@ -1,5 +1,6 @@
 #include "ring/view.h"
 #include "base/array.h"
+#include "base/cursor.h"
 #include "ring/state.h"
 #include <stdlib.h>
 
@@ -84,6 +85,16 @@ bool view_peek(struct ring_view *view, uint64_t position, struct frame *out)
     return header != NULL;
 }
 
+uint64_t view_step(struct ring_view *view, uint64_t position)
+{
+    view->current.chunk.size = 0; /* A search reads ahead. */
+    const uint8_t *header;
+    do
+        position += FRAME_ALIGNMENT;
+    while ((header = in_window(view, position, FRAME_HEADER_SIZE)) && load_u64(header + FRAME_POSITION_AT) == 0);
+    return position;
+}
+
 static bool fits(const struct ring_view *view, uint64_t position, const struct frame *frame)
 {
     size_t length = frame_length(frame->chunk.size);
@@ -102,14 +113,13 @@ bool view_confirm(struct ring_view *view, uint64_t position, const struct frame 
 bool ring_view_next(struct ring_view *view, uint64_t *position, struct ring_chunk *out)
 {
     struct frame frame;
-    for (uint64_t at = view->start + *position; view_peek(view, at, &frame); at += FRAME_ALIGNMENT) {
+    for (uint64_t at = view->start + *position; view_peek(view, at, &frame); at = view_step(view, at)) {
         if (frame.position == at && (view->is_verified ? fits(view, at, &frame) : view_confirm(view, at, &frame))) {
             view->current = frame;
             *position = at + frame_length(frame.chunk.size) - view->start;
             *out = frame.chunk;
             return true;
         }
-        view->current.chunk.size = 0;
     }
     return false;
 }

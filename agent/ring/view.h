@@ -35,6 +35,8 @@ struct view_survey {
 struct ring_view *view_create(void); /* NULL when out of memory. */
 /* The header at a position, whatever it holds. False when it cannot be read. */
 bool view_peek(struct ring_view *view, uint64_t position, struct frame *out);
+/* After a peek that found no chunk: the next position that might hold one. It passes quickly over unwritten space. */
+uint64_t view_step(struct ring_view *view, uint64_t position);
 /* Whether a frame that was peeked there is whole, within the view, and has the right checksum. */
 bool view_confirm(struct ring_view *view, uint64_t position, const struct frame *frame);
 /* Checks every chunk, and fills in the extent's `last`, `events` and `bytes`. */

@@ -10,12 +10,40 @@ _Static_assert(RING_MAX_PINS >= SESSION_MAX_CAPTURES, "each capture needs a pin"
 /* The logs' own headers and padding. */
 #define LOG_OVERHEAD (256 * KILOBYTE)
 
+static uint64_t events_of_kind(struct ring_view *view, enum feed_kind kind)
+{
+    uint64_t events = 0;
+    struct ring_chunk chunk;
+    for (uint64_t position = 0; ring_view_next(view, &position, &chunk);)
+        events += chunk.kind == kind ? chunk.events : 0;
+    return events;
+}
+
+/* One feed's damage costs its own events, and neither the other feeds' nor the snapshot. */
+static bool write_or_count_as_lost(const struct feed_type *feed, struct ring_view *view, struct feed_output *output,
+                                   struct error *err)
+{
+    struct error failure = {0};
+    bool written = feed->write_logs(view, output, &failure);
+    if (!written && failure.cause != CAUSE_DAMAGED)
+        return error_set(err, failure.cause, "%s", failure.message);
+    if (written && (!output->is_recovered || output->coverage.events || coverage_lost(&output->coverage)))
+        return true;
+    uint64_t lost = events_of_kind(view, feed->kind);
+    output->coverage = (struct coverage){.lost[LOSS_DISK] = lost};
+    if (written && !lost)
+        return true;
+    return string_list_addf(output->warnings, "%s %s event(s) could not be saved: %s.", count_text(lost).text,
+                            feed->name, written ? "what describes them was not on the disk" : failure.message) ||
+           error_no_memory(err);
+}
+
 static bool write_feed_logs(const struct feed_type *feed, struct ring_view *view, struct capture *capture,
                             bool is_recovered, struct coverage *total, struct error *err)
 {
     struct feed_output output = {
         .folder = capture->folder, .is_recovered = is_recovered, .warnings = &capture->warnings};
-    if (!feed->write_logs(view, &output, err) || !ring_view_check(view, err))
+    if (!write_or_count_as_lost(feed, view, &output, err) || !ring_view_check(view, err))
         return false;
     total->events += output.coverage.events;
     total->last = GREATER(total->last, output.coverage.last);
@@ -100,7 +128,6 @@ static void write_pinned(uv_work_t *work)
     struct ring_pin *pin = capture->state;
     struct ring_view *view = NULL;
     struct error err = {0};
-    /* Feeds may leave an error behind that they got over, so the capture's own is set only on failure. */
     if (pin && !(ring_pin_view(pin, &view, &err) && write_logs(session->type, view, capture, false, &err)))
         error_set(&capture->error, err.cause ? err.cause : CAUSE_FAILED, "%s", err.message);
     ring_view_close(view);

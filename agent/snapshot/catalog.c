@@ -67,19 +67,27 @@ bool catalog_add(struct catalog *catalog, const char *id, const json_t *manifest
     return true;
 }
 
-/* Anything without a manifest is someone else's, and is left out. */
-static bool add_from_disk(struct catalog *catalog, const char *folder, const char *id)
+/* 0 for anything without a manifest, which is someone else's. */
+static uint64_t stamp_of(const char *path)
 {
-    char *path = path_join(folder, id);
-    char *manifest_path = path ? path_join(path, SNAPSHOT_MANIFEST) : NULL;
-    bool added = manifest_path != NULL;
-    if (added && path_exists(manifest_path)) {
-        json_t *manifest = snapshot_read_manifest(path, NULL);
-        added = catalog_add(catalog, id, manifest, contents_size(path));
-        json_decref(manifest);
-    }
+    char *manifest_path = path_join(path, SNAPSHOT_MANIFEST);
+    struct file_info folder, manifest;
+    bool is_there =
+        manifest_path && path_describe(path, &folder, NULL) && path_describe(manifest_path, &manifest, NULL);
     free(manifest_path);
-    free(path);
+    if (!is_there)
+        return 0;
+    int64_t facts[] = {folder.modified, manifest.modified, (int64_t)manifest.size};
+    return XXH3_64bits(facts, sizeof facts) | 1;
+}
+
+static bool add_from_disk(struct catalog *catalog, const char *path, uint64_t stamp)
+{
+    json_t *manifest = snapshot_read_manifest(path, NULL);
+    bool added = catalog_add(catalog, path_name(path), manifest, contents_size(path));
+    json_decref(manifest);
+    if (added)
+        catalog->entries[catalog->count - 1].stamp = stamp;
     return added;
 }
 
@@ -102,22 +110,30 @@ static void sort_entries(struct catalog *catalog, int (*compare)(const void *, c
         qsort(catalog->entries, catalog->count, sizeof *catalog->entries, compare);
 }
 
+static bool carry_over(struct catalog *catalog, struct catalog_entry *old)
+{
+    struct catalog_entry entry = *old;
+    if (!ARRAY_RESERVE(catalog->entries, catalog->capacity, catalog->count + 1) || !(entry.id = text_copy(old->id)))
+        return false;
+    entry.gives_way = false;
+    old->claims = NULL;
+    catalog->entries[catalog->count++] = entry;
+    return true;
+}
+
 /* `known` is sorted by id. */
 static bool carry_over_or_read(struct catalog *catalog, struct catalog *known, const char *folder, char *id)
 {
-    struct catalog_entry wanted = {.id = id};
+    char *path = path_join(folder, id);
+    if (!path)
+        return false;
+    struct catalog_entry wanted = {.id = id, .stamp = stamp_of(path)};
     struct catalog_entry *old =
         known->count ? bsearch(&wanted, known->entries, known->count, sizeof wanted, compare_ids) : NULL;
-    if (!old || old->is_unreadable)
-        return add_from_disk(catalog, folder, id);
-    if (!ARRAY_RESERVE(catalog->entries, catalog->capacity, catalog->count + 1) || !(wanted.id = text_copy(id)))
-        return false;
-    struct catalog_entry *entry = &catalog->entries[catalog->count++];
-    *entry = *old;
-    entry->id = wanted.id;
-    entry->gives_way = false;
-    old->claims = NULL;
-    return true;
+    bool is_known = old && old->stamp == wanted.stamp && !old->is_unreadable;
+    bool ok = !wanted.stamp || (is_known ? carry_over(catalog, old) : add_from_disk(catalog, path, wanted.stamp));
+    free(path);
+    return ok;
 }
 
 bool catalog_refresh(struct catalog *catalog, const char *folder, struct error *err)

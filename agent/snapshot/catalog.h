@@ -12,6 +12,7 @@ struct claim {
 struct catalog_entry {
     char *id;
     uint64_t sequence, bytes;
+    uint64_t stamp; /* Changes when its folder or manifest does. */
     enum snapshot_kind kind;
     bool is_unreadable; /* Damaged, or from a newer release. It takes up room and is never removed. */
     struct claim *claims;
@@ -24,7 +25,7 @@ struct catalog {
     size_t count, capacity;
 };
 
-/* Brings it in line with the folder of snapshots, which people and hooks change too. Only new manifests are read. */
+/* Brings it in line with the folder of snapshots, which people and hooks change too. Only what changed is read. */
 bool catalog_refresh(struct catalog *catalog, const char *folder, struct error *err);
 /* Adds an entry at the end. `manifest` is NULL for one that cannot be read. False when out of memory. */
 bool catalog_add(struct catalog *catalog, const char *id, const json_t *manifest, uint64_t bytes);

@@ -7,6 +7,7 @@ import json
 import os
 import random
 import re
+import shutil
 import struct
 import subprocess
 import time
@@ -57,6 +58,10 @@ def check_history(snapshot, caller):
     assert_unbroken([event["fields"]["offset"] for event in dump(snapshot, "--event", KERNEL_EVENT, "--pid", caller)])
 
 
+def await_events_in(ring):
+    wait_until(lambda: any(ring.read_bytes()[20000:21000]), f"events in {ring}")
+
+
 def seconds_missing(snapshot, killed_at):
     sessions = manifest(snapshot)["sessions"].values()
     return max(killed_at - datetime.fromisoformat(each["last"][:26] + "+00:00").timestamp() for each in sessions)
@@ -76,7 +81,7 @@ def test_kills_at_random_moments_under_load(processes):
         agent = processes.agent(*options, kernel=True)
         agent.wait_attached(orders.pid)
         for ring in ("kernel.ring", "user.ring"):
-            wait_until(lambda: any((agent.folder / ring).read_bytes()[20000:21000]), f"events in {ring}")
+            await_events_in(agent.folder / ring)
         return agent
 
     agent = start()
@@ -152,6 +157,20 @@ def test_torn_chunks_are_skipped_and_counted(processes):
     assert (numbers[0], numbers[-1]) == (1, 20000)
     assert manifest(recovered)["sessions"]["user"]["lost"] == 20000 - len(numbers) > 0
     assert any("torn" in warning for warning in manifest(recovered)["warnings"])
+
+
+def test_events_whose_formats_are_gone_are_counted_as_lost(processes):
+    require_tracefs()
+    calls = processes.start(NUMBERED_CALLS, 1)
+    agent = processes.agent("--pid", calls.pid, "-s", f"kernel.events={NUMBERED_EVENT}", kernel=True)
+    await_events_in(agent.folder / "kernel.ring")
+    mark_and_await_ring(agent, "last words")
+    kill(agent)
+    shutil.rmtree(agent.folder / "kernel.kept")
+    (recovered,) = processes.agent("--pid", calls.pid, kernel=True).snapshots()
+    kernel = manifest(recovered)["sessions"]["kernel"]
+    assert kernel["events"] == 0 and kernel["lost"] > 0
+    assert dump(recovered, "--event", "flightrec/mark")
 
 
 def test_a_ring_with_a_damaged_header_is_reported_and_replaced(processes):

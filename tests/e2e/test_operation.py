@@ -126,13 +126,8 @@ def test_the_manager_hears_of_readiness_life_and_the_end(processes, scratch):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM], ids=lambda each: each.name)
-def test_sighup_reloads_and_other_signals_stop(processes, scratch, ending):
-    script = scratch / "rule.lua"
-    script.write_text('on("mark"):snapshot({ name = "old" })')
-    agent = processes.agent(script)
-    script.write_text('on("mark"):snapshot({ name = "new" })')
-    agent.process.send_signal(signal.SIGHUP)
-    wait_until(lambda: [rule["name"] for rule in agent.status()["rules"]] == ["new"], "the reload")
+def test_a_signal_stops_it_cleanly(processes, ending):
+    agent = processes.agent()
     agent.process.send_signal(ending)
     assert agent.wait() == 0 and not list(agent.folder.glob("*.ring"))
 

@@ -221,13 +221,14 @@ static void a_newer_snapshot_is_never_removed(void **state)
 {
     struct fixture *fixture = *state;
     fixture->settings.snapshots.max_total = ROOM_FOR(2);
-    save(fixture, "a");
+    save(fixture, "aa");
     char *path = path_join(fixture->folder, "snapshots/20260102T120001Z-a/snapshot.json");
     assert_ok(file_write_whole(path, "{\"format\": 2}", 13, &err), err);
     free(path);
+    save(fixture, "a");
     restart(fixture);
-    save(fixture, "aaa");
-    assert_held(fixture, "a01 a04");
+    save(fixture, "aa");
+    assert_held(fixture, "a01 a05");
 }
 
 static void below_the_floor_nothing_is_begun(void **state)

@@ -145,6 +145,14 @@ def manifest_xml(name, body, guid=None):
     return f'<instrumentationManifest xmlns="{namespace}">{document}</instrumentationManifest>'.encode()
 
 
+def event_info(provider, guid, number, name):
+    """The TRACE_EVENT_INFO of an event whose one field, n, is a UInt32."""
+    field_at = 112 + 24
+    name_at, provider_at = field_at + len(wide("n")), field_at + len(wide("n") + wide(name))
+    header = struct.pack("<16s16xH14x4xI36xI4xII4x", guid.bytes_le, number, provider_at, name_at, 1, 1)
+    return header + struct.pack("<IIHHIHHI", 0, field_at, 8, 0, 0, 1, 4, 0) + wide("n") + wide(name) + wide(provider)
+
+
 @dataclass
 class LogHeader:
     buffer_size: int = 65536

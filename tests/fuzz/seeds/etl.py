@@ -19,11 +19,9 @@ MANIFEST = etl.manifest_xml(
 
 
 def embedded_description():
-    names = struct.pack("<13I", 0, 136, 0, 0, 0, 136, 136, 0, 0, 0, 0, 0, 0)
-    field = struct.pack("<IIHHIHHI", 0, 136, 8, 0, 0, 1, 4, 0)
-    info = GUID.bytes_le + bytes(16) + struct.pack("<H14x", 2) + names + struct.pack("<III", 1, 1, 0) + field
+    info = etl.event_info("Acme", GUID, 2, "Tock")
     metadata = uuid.UUID("bbccf6c1-6cd1-48c4-80ff-839482e37671")
-    return [Record("classic", info + wide("a"), provider=metadata, opcode=32), Record(provider=GUID, id=2)]
+    return [Record("classic", info, provider=metadata, opcode=32), Record(provider=GUID, id=2)]
 
 
 def kernel_records():

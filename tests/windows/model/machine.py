@@ -9,7 +9,7 @@ from windows.model import win32
 from windows.model.providers import EventSource, Runtime, described_source
 from windows.model.session import raw_now
 
-FIRST_SIMULATED_ID = 1_000_000  # Above any that Wine gives out.
+FIRST_SIMULATED_ID, FIRST_REPLAYED_ID = 1_000_000, 2_000_000  # Above any that Wine gives out.
 IMAGE_BASE, IMAGE_SIZE = 0x7FF600000000, 0x100000
 
 
@@ -139,6 +139,7 @@ class Machine:
                 is_rundown = record.opcode in (etl.DC_START, etl.DC_STOP) or record.group == etl.HEADER
                 rest += [] if is_rundown or record.group not in win32.KERNEL_GROUPS else [record]
                 continue
+            record = replace(record, pid=FIRST_REPLAYED_ID + record.pid % FIRST_REPLAYED_ID)
             if record.pid not in self.processes:
                 self.start_process(f"traced{record.pid}.exe", pid=record.pid)
             if record.id == etl.MANIFEST_ID:

@@ -25,6 +25,11 @@ static struct run *run_of_host(struct session_host *host)
     return CONTAINER_OF(host, struct run, recorder.host);
 }
 
+static void record_losses(struct session_host *host)
+{
+    losses_flush(run_of_host(host)->recorder.losses);
+}
+
 static void on_lost(struct session_host *host, const struct loss *loss)
 {
     losses_report(run_of_host(host)->recorder.losses, loss, NULL);
@@ -139,6 +144,7 @@ static bool prepare(struct run *run, struct error *err)
         .loop = &recorder->loop,
         .plan = session_plan_make(recorder->settings, &recorder->needs, has_targets),
         .lost = on_lost,
+        .record_losses = record_losses,
         .progressed = on_progressed,
     };
     if (!rule_set_open(recorder, &recorder->rules, err) ||

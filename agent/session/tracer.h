@@ -30,6 +30,8 @@ struct session_host {
     struct command *command; /* NULL without a COMMAND. It is held until every session is open. */
     /* Reports a loss as soon as it is known. The recorder logs it and records it as an event. */
     void (*lost)(struct session_host *host, const struct loss *loss);
+    /* Records at once the losses that are being held back to be joined. */
+    void (*record_losses)(struct session_host *host);
     /* Call after offering a batch to the tap, or when progress has moved for another reason. */
     void (*progressed)(struct session_host *host);
 };

@@ -145,10 +145,11 @@ def test_a_system_call_lies_between_two_events_of_its_thread(processes):
 def test_a_killed_application_still_decodes_with_its_method_names(processes):
     app, other = start_orders(processes), start_orders(processes)
     app.do("fail 1")
-    agent = processes.agent("--pid", app.pid, "--pid", other.pid, *PATIENT, *ORDERS, "-s", "user.stacks=yes")
-    wait_until(lambda: list(agent.folder.rglob("*rundown*"))[1:], "both early rundowns")
+    rule = ["-e", 'on("Acme-Orders/Failed"):each(function() end)']
+    agent = processes.agent("--pid", app.pid, "--pid", other.pid, *PATIENT, *rule, "-s", "user.stacks=yes")
+    wait_until(lambda: all(list(agent.folder.glob(f"*/dotnet-{n}-rundown*")) for n in (1, 2)), "the early rundowns")
     app.do("ticks 1000", "fail 503")
-    wait_until(lambda: named(dump(agent.snapshot()), "Failed"), "the last event")
+    wait_until(lambda: agent.rule("inline")["seen"], "the last event")
     app.process.kill()
     wait_until(lambda: len(agent.status()["processes"]) == 1, "the end of the stream")
 

@@ -57,6 +57,24 @@ def test_a_target_covers_present_and_future_processes_up_to_the_limit(processes)
         assert len(numbers(dump(snapshot / f"user-{name}-{app.pid}.nettrace"))) == count
 
 
+def test_with_no_target_every_dotnet_process_is_attached(processes):
+    """A pid namespace stands in for the machine."""
+    if os.geteuid() != 0:
+        pytest.skip("a pid namespace needs root")
+    folder = processes.scratch / "agent"
+    settings = "-s kernel.enabled=no -s user.size=1MB -s snapshots.min_free=0 -s snapshots.timeout=60s"
+    script = f'"{PROGRAM}" run --dir "{folder}" {settings} --provider Acme-Orders </dev/null & "$@"'
+    line = [require_tool("unshare"), "--fork", "--kill-child", "--pid", "--mount-proc", "sh", "-c", script, "sh"]
+    app = Orders(processes.start(*line, *orders_command(), env=os.environ | {"TMPDIR": str(processes.scratch)}))
+
+    def ask(name, *arguments):
+        return flightrec(name, "--dir", folder, *arguments, status=None).stdout
+
+    wait_until(lambda: json.loads(ask("status", "--json") or "{}").get("processes"), "the attachment")
+    app.do("ticks 3")
+    assert numbers(dump(ask("snapshot").strip(), "--pid", app.pid)) == [1, 2, 3]
+
+
 def test_ps_and_status_say_why_a_process_cannot_be_attached(processes):
     program = renamed_app("Orders", unique_name("orders"), processes.scratch)
     willing = start_as(processes, program)
@@ -138,6 +156,24 @@ def test_a_killed_agents_events_are_recovered(processes):
     recovered = processes.agent().wait_snapshots(2)
     events, lost = reference_read(only_log(next(each for each in recovered if "recovered" in each.name)))
     assert (numbers(events), lost) == (list(range(1, 501)), 0)
+
+
+def test_an_ended_process_is_forgotten_once_its_events_have_left_the_ring(processes):
+    app, ended = start_orders(processes), start_orders(processes)
+    settings = ["-s", "user.size=1MB", "-s", "user.stacks=yes"]
+    agent = processes.agent("--pid", app.pid, "--pid", ended.pid, *ORDERS, *settings)
+
+    def kept():
+        return {path.name.split(".")[0] for path in agent.folder.glob("*.kept/dotnet-*")}
+
+    ended.do("fail 1")
+    ended.send("exit")
+    wait_until(lambda: attached(agent) == {app.pid}, "its end")
+    failed = dump(agent.snapshot(), "--event", "*/Failed")
+    assert "Orders.Program.Fail" in failed[0]["stack"] and len(kept()) == 4
+    app.do("padded 100 10000")
+    wait_until(lambda: agent.snapshot() and len(kept()) == 2, "its metadata and rundown to go")
+    assert only_log(agent.snapshot()).name == f"user-Orders-{app.pid}.nettrace"
 
 
 def parent_of(pid):

@@ -110,7 +110,8 @@ static struct nettrace_thread *find_thread(struct nettrace_decoder *decoder, uin
 }
 
 /* `sent` is how many events the thread had numbered by then. Numbers wrap, and start again when a tid is reused. */
-static void check_count(struct nettrace_decoder *decoder, struct nettrace_thread *thread, uint32_t sent, uint64_t ticks)
+static inline void check_count(struct nettrace_decoder *decoder, struct nettrace_thread *thread, uint32_t sent,
+                               uint64_t ticks)
 {
     uint32_t missing = sent - thread->sequence;
     if (missing == 0 || missing > INT32_MAX || sent == 0)

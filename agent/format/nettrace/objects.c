@@ -1,8 +1,5 @@
 #include "format/nettrace/objects.h"
-#include "base/array.h"
 #include "base/cursor.h"
-#include "base/timestamp.h"
-#include "base/units.h"
 #include "format/formats.h"
 
 #define MAGIC "Nettrace"
@@ -150,16 +147,12 @@ bool nettrace_read_trace(const struct nettrace_object *object, struct nettrace_t
     return true;
 }
 
-int64_t nettrace_time(const struct nettrace_trace *trace, uint64_t ticks)
+int64_t nettrace_ticks_to_nanoseconds(int64_t ticks, int64_t frequency)
 {
-    int64_t elapsed = time_add((int64_t)LESSER(ticks, INT64_MAX), -GREATER(trace->sync_ticks, -INT64_MAX));
-    if (trace->frequency != SECOND) {
-        int64_t seconds = elapsed / trace->frequency;
-        if (seconds > MAX_SECONDS || seconds < -MAX_SECONDS)
-            return seconds > 0 ? INT64_MAX : INT64_MIN;
-        elapsed = seconds * SECOND + elapsed % trace->frequency * SECOND / trace->frequency;
-    }
-    return time_add(trace->sync_time, elapsed);
+    int64_t seconds = ticks / frequency;
+    if (seconds > MAX_SECONDS || seconds < -MAX_SECONDS)
+        return seconds > 0 ? INT64_MAX : INT64_MIN;
+    return seconds * SECOND + ticks % frequency * SECOND / frequency;
 }
 
 static bool write_bytes(struct nettrace_writer *writer, const void *data, size_t size, struct error *err)

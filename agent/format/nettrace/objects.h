@@ -1,5 +1,8 @@
 /* objects.h: the framing of a nettrace stream (version 4 and 5): a Trace object, blocks, and an end mark. */
 #pragma once
+#include "base/array.h"
+#include "base/timestamp.h"
+#include "base/units.h"
 #include "format/reader.h"
 
 enum nettrace_kind {
@@ -36,7 +39,16 @@ enum nettrace_framing nettrace_frame(uint64_t offset, const uint8_t *data, size_
 size_t nettrace_find_block(const uint8_t *data, size_t size);
 
 bool nettrace_read_trace(const struct nettrace_object *object, struct nettrace_trace *out, struct error *err);
-int64_t nettrace_time(const struct nettrace_trace *trace, uint64_t ticks);
+int64_t nettrace_ticks_to_nanoseconds(int64_t ticks, int64_t frequency);
+
+/* Clamped, so that the order of any two times is that of their ticks. */
+static inline int64_t nettrace_time(const struct nettrace_trace *trace, uint64_t ticks)
+{
+    int64_t elapsed = time_add((int64_t)LESSER(ticks, INT64_MAX), -GREATER(trace->sync_ticks, -INT64_MAX));
+    if (trace->frequency != SECOND)
+        elapsed = nettrace_ticks_to_nanoseconds(elapsed, trace->frequency);
+    return time_add(trace->sync_time, elapsed);
+}
 
 struct nettrace_writer {
     struct byte_sink *sink;

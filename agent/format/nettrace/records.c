@@ -113,44 +113,59 @@ static inline uint8_t *put_varint(uint8_t *at, uint64_t value)
     return at + 1;
 }
 
-static inline uint8_t *put_guid(uint8_t *at, const struct guid *guid)
+static inline uint8_t *put_guid(uint8_t *at, struct guid guid)
 {
-    memcpy(at, guid, sizeof *guid);
-    return at + sizeof *guid;
+    memcpy(at, &guid, sizeof guid);
+    return at + sizeof guid;
 }
 
-static uint8_t changes_between(const struct nettrace_record *before, const struct nettrace_record *record)
+static inline uint8_t *put_numbering(uint8_t *at, uint8_t *flags, struct nettrace_record *state,
+                                     const struct nettrace_record *record)
 {
-    bool follows = record->sequence == before->sequence + (record->type != 0) &&
-                   record->capture_thread == before->capture_thread && record->processor == before->processor;
-    return (uint8_t)((record->type != before->type ? HAS_TYPE : 0) | (follows ? 0 : HAS_CAPTURE) |
-                     (record->thread != before->thread ? HAS_THREAD : 0) |
-                     (record->stack != before->stack ? HAS_STACK : 0) |
-                     (memcmp(&record->activity, &before->activity, sizeof(struct guid)) != 0 ? HAS_ACTIVITY : 0) |
-                     (memcmp(&record->related, &before->related, sizeof(struct guid)) != 0 ? HAS_RELATED : 0) |
-                     (record->is_sorted ? IS_SORTED : 0) |
-                     (record->payload_size != before->payload_size ? HAS_SIZE : 0));
-}
-
-static uint8_t *put_header(uint8_t *at, const struct nettrace_record *before, const struct nettrace_record *record)
-{
-    uint8_t flags = *at++ = changes_between(before, record);
-    if (flags & HAS_TYPE)
-        at = put_varint(at, record->type);
-    if (flags & HAS_CAPTURE) {
-        at = put_varint(at, record->sequence - before->sequence - (record->type != 0));
-        at = put_varint(put_varint(at, record->capture_thread), record->processor);
+    if (record->type != state->type) {
+        *flags |= HAS_TYPE;
+        at = put_varint(at, state->type = record->type);
     }
-    if (flags & HAS_THREAD)
-        at = put_varint(at, record->thread);
-    if (flags & HAS_STACK)
-        at = put_varint(at, record->stack);
-    at = put_varint(at, record->ticks - before->ticks);
-    if (flags & HAS_ACTIVITY)
-        at = put_guid(at, &record->activity);
-    if (flags & HAS_RELATED)
-        at = put_guid(at, &record->related);
-    return flags & HAS_SIZE ? put_varint(at, record->payload_size) : at;
+    uint32_t skipped = record->sequence - state->sequence - (record->type != 0);
+    state->sequence = record->sequence;
+    if (skipped || record->capture_thread != state->capture_thread || record->processor != state->processor) {
+        *flags |= HAS_CAPTURE;
+        at = put_varint(at, skipped);
+        at = put_varint(at, state->capture_thread = record->capture_thread);
+        at = put_varint(at, state->processor = record->processor);
+    }
+    return at;
+}
+
+/* Writes what differs from `state`, and brings that up to date. */
+static uint8_t *put_header(uint8_t *start, struct nettrace_record *state, const struct nettrace_record *record)
+{
+    uint8_t flags = record->is_sorted ? IS_SORTED : 0;
+    uint8_t *at = put_numbering(start + 1, &flags, state, record);
+    if (record->thread != state->thread) {
+        flags |= HAS_THREAD;
+        at = put_varint(at, state->thread = record->thread);
+    }
+    if (record->stack != state->stack) {
+        flags |= HAS_STACK;
+        at = put_varint(at, state->stack = record->stack);
+    }
+    at = put_varint(at, record->ticks - state->ticks);
+    state->ticks = record->ticks;
+    if (memcmp(&record->activity, &state->activity, sizeof(struct guid)) != 0) {
+        flags |= HAS_ACTIVITY;
+        at = put_guid(at, state->activity = record->activity);
+    }
+    if (memcmp(&record->related, &state->related, sizeof(struct guid)) != 0) {
+        flags |= HAS_RELATED;
+        at = put_guid(at, state->related = record->related);
+    }
+    if (record->payload_size != state->payload_size) {
+        flags |= HAS_SIZE;
+        at = put_varint(at, state->payload_size = record->payload_size);
+    }
+    *start = flags;
+    return at;
 }
 
 void nettrace_block_add(struct nettrace_block *block, const struct nettrace_record *record)
@@ -173,7 +188,6 @@ void nettrace_block_add(struct nettrace_block *block, const struct nettrace_reco
     if (record->payload_size)
         memcpy(at, record->payload, record->payload_size);
     block->body.size = (size_t)(at - block->body.data) + record->payload_size;
-    block->previous = *record;
 }
 
 void nettrace_block_clear(struct nettrace_block *block)

@@ -14,20 +14,20 @@ struct session_request attachment_request(const struct session_plan *plan);
 struct attachment *attachment_open(struct traced_process *process, void (*changed)(void *context), void *context,
                                    struct error *err);
 /* Accepts NULL. False when a session may be left in the process. */
-bool attachment_close(struct attachment *attachment);
+bool attachment_close(struct attachment *self);
 
 /* Takes in what has arrived and starts what is due. Returns when to call it again at the latest. */
-int64_t attachment_advance(struct attachment *attachment);
+int64_t attachment_advance(struct attachment *self);
 
 /* True when that gives attachment_advance new work. */
-bool attachment_ask_barrier(struct attachment *attachment, int64_t time);
+bool attachment_ask_barrier(struct attachment *self, int64_t time);
 /* Everything until now, with its loss counted and, where stacks are on, a rundown. */
-void attachment_ask_flush(struct attachment *attachment);
+void attachment_ask_flush(struct attachment *self);
 /* Replaces the recording session with one for the plan as it is now. */
-void attachment_ask_renewal(struct attachment *attachment);
-void attachment_ask_stop(struct attachment *attachment);
+void attachment_ask_renewal(struct attachment *self);
+void attachment_ask_stop(struct attachment *self);
 /* The process has ended; what it sent is still taken in. */
-void attachment_ask_drain(struct attachment *attachment);
+void attachment_ask_drain(struct attachment *self);
 
 struct attachment_state {
     bool is_recording, is_over;
@@ -36,5 +36,5 @@ struct attachment_state {
     bool is_silent;      /* It has left a request unanswered for longer than snapshots.timeout. */
     const char *trouble; /* Why it is over, or why a session could not be started; or NULL. */
 };
-struct attachment_state attachment_state(const struct attachment *attachment);
-void attachment_lower_progress(struct attachment *attachment, struct progress *progress);
+struct attachment_state attachment_state(const struct attachment *self);
+void attachment_lower_progress(struct attachment *self, struct progress *progress);

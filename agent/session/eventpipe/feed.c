@@ -76,6 +76,7 @@ static void review_flush(struct pipe_feed *feed)
         }
     }
     warn_of_missing_events(feed);
+    feed->roster.host->record_losses(feed->roster.host);
     struct wait flush = feed->flush;
     feed->flush.done = NULL;
     flush.done(flush.context);

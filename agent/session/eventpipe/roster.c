@@ -162,9 +162,9 @@ static void look(struct candidate *candidate, int64_t now)
 int64_t roster_look(struct roster *roster)
 {
     int64_t now = clock_now();
+    shelf_forget_evicted(&roster->shelf);
     if (now < roster->next_look)
         return roster->next_look;
-    shelf_forget_evicted(&roster->shelf);
     roster->next_look = now + LONGEST_PAUSE;
     roster->has_newcomers = false;
     size_t position = 0;

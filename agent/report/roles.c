@@ -18,6 +18,7 @@ static const struct {
     {OWN_PROVIDER "/" OWN_MARK, ROLE_REMARK},
     {OWN_PROVIDER "/" OWN_NOTE, ROLE_REMARK},
     {OWN_PROVIDER "/" OWN_LINE, ROLE_REMARK},
+    {OWN_PROVIDER "/" OWN_STARTED, ROLE_BOOKKEEPING},
     {"*/EventCounters", ROLE_COUNTER},
     {"kernel/sched:sched_switch", ROLE_SWITCH},
     {"kernel/Thread/CSwitch", ROLE_SWITCH},

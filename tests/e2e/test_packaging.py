@@ -91,7 +91,8 @@ def does_its_main_job(prefix, scratch):
     settings = ["kernel.enabled=no", "user.size=4MB", "snapshots.min_free=0", "snapshots.after=0"]
     options = ["-c", prefix / "share/flightrec/flightrec.ini", *(word for text in settings for word in ("-s", text))]
     rule = 'on("Acme-Orders/Failed", { code = 503 }):snapshot()'
-    succeeds(program, "run", *place, *options, "-e", rule, "crash", "--", *orders_command(), input="fail 503\n", cwd="/")
+    command = [program, "run", *place, *options, "-e", rule, "crash", "--", *orders_command()]
+    succeeds(*command, input="fail 503\n", cwd="/")
     assert "code=503" in succeeds(program, "show", "latest", *place, cwd="/").stdout
     assert "<canvas" in succeeds(program, "report", "latest", *place, "-o", "-", cwd="/").stdout
 

@@ -208,7 +208,9 @@ def test_a_real_slow_request(view, processes):
     agent.stop()
     agent.process.stdin.close()
     page = view(agent.wait_snapshots()[0])
-    assert re.search(r"GET /contend/1500 → 200 in Shop .* overlaps a lock wait .* in Shop.Faults", page.text("#findings"))
+    findings = page.text("#findings")
+    assert re.search(r"GET /contend/1500 → 200 in Shop .* overlaps a lock wait .* in Shop.Faults", findings)
+    assert "Thread" in findings and "held the lock" in findings
 
 
 @in_browser

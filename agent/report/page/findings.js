@@ -46,9 +46,9 @@ const quote = (text) => element("code", text.length > LONGEST_QUOTE ? `${text.sl
 /** @param {number} share */
 const percent = (share) => `${Math.round(100 * share)}%`;
 
-/** @type {(pid: Id, time: number) => Child[]} */
+/** An EventSource's own Start method is passed over. @type {(pid: Id, time: number) => Child[]} */
 const placeInCode = (pid, time) => {
-  const frame = tellingFrame(stackAt(pid, time));
+  const frame = tellingFrame(stackAt(pid, time).filter((name) => !name.endsWith("Start")));
   return frame ? [" in ", quote(frame)] : [];
 };
 
@@ -74,6 +74,19 @@ function describeSpan(span, ...opening) {
   };
 }
 
+/** Who held a lock, and what that thread was doing. @param {Span} wait @returns {Child[]} */
+function describeOwner(wait) {
+  const owner = wait.kind === "dotnet.contention" && Number(/owner=(\d+)/.exec(wait.label)?.[1]);
+  if (!owner) return [];
+  const work = spans.findLast((span) => span.tid === owner && span.start <= wait.start && span.end > wait.start);
+  return [
+    ` Thread ${owner} held the lock`,
+    work && " during ",
+    work && strong(work.kind.startsWith("http.") ? spanName(work) : work.kind),
+    ".",
+  ];
+}
+
 /** @param {Span[]} alike those of one kind that overlap the subject @param {Span} subject */
 function describeOverlap(alike, subject) {
   const fit = (/** @type {Span} */ span) => shareCovered([span]) * (span.tid === subject.tid ? 1.1 : 1);
@@ -91,6 +104,7 @@ function describeOverlap(alike, subject) {
     ...what,
     ...placeInCode(longest.pid, longest.start),
     ".",
+    ...describeOwner(longest),
   ];
   return { share, tone: "slow", parts, target: spanDetail(longest) };
 }

@@ -1,8 +1,8 @@
 // The top of the page: what fired, the findings, each session's coverage, and warnings.
 import { button, byId, element, table } from "./dom.js";
 import { makeFindings } from "./findings.js";
-import { SECOND, countText, durationText, plural } from "./format.js";
-import { clockText, data, moments, rows, spans, summary, timeOf, whenText, whole } from "./model.js";
+import { SECOND, countText, durationText, offsetText, plural } from "./format.js";
+import { clockText, data, moments, origin, rows, spans, summary, timeOf, whenText, whole } from "./model.js";
 import { showOnTimeline } from "./timeline.js";
 
 /** @type {Record<string, string>} */
@@ -82,7 +82,7 @@ export function fillHeader() {
   byId("sessions").append(table(["Session", "History", "#Events", "#Lost"], ["kernel", "user"].map(sessionRow)));
   if (summary.both_from)
     byId("sessions").append(
-      element("p.note", `Both cover the last ${durationText(Math.max(0, whole.to - timeOf(summary.both_from)))}.`),
+      element("p.note", `Both are complete from ${offsetText(timeOf(summary.both_from) - origin, SECOND / 10)} on.`),
     );
   byId("warnings").append(
     ...summary.problems.map((problem) => element(summary.damaged ? "p.damage" : "p.warning", problem)),

@@ -73,10 +73,7 @@ function spanTables() {
 
 function commonStacks() {
   const named = new Map(
-    [...groupBy(rows, (row) => row.stack).keys()].map((stack) => [
-      stack,
-      tellingFrame(framesOf(stack)) ?? framesOf(stack).find((frame) => !frame.includes("0x")),
-    ]),
+    [...groupBy(rows, (row) => row.stack).keys()].map((stack) => [stack, tellingFrame(framesOf(stack))]),
   );
   const groups = groupBy(
     rows.filter((row) => named.get(row.stack)),

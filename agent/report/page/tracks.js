@@ -1,6 +1,6 @@
 // Which tracks the timeline has, and in what order.
 import { plural } from "./format.js";
-import { evidence, subjectSpan } from "./incident.js";
+import { evidence, subjectExit, subjectSpan } from "./incident.js";
 import { best, data, groupBy, lanes, lengthOf, moments, nameOf, rows, spans, sumOf, unpack, whole } from "./model.js";
 import { metricTrack, rateTrack } from "./series_tracks.js";
 import { durationTrack, eventTrack, momentTrack, spanTrack } from "./span_tracks.js";
@@ -11,8 +11,8 @@ const LEAST_DOTS = 10;
 const UNFOLDED_LANES = 3;
 const MEASURE_NAMES = /** @type {const} */ (["cpu", "samples", "user", "kernel"]);
 /** The runtime's and the agent's own chatter is in the table, and explains little by itself. */
-const CHATTER =
-  /^(Microsoft-Windows-DotNETRuntime|Microsoft-Diagnostics|System\.Threading|flightrec\/|kernel\/(?!signal|oom))/;
+const CHATTER = /^(Microsoft-Windows-DotNETRuntime|Microsoft-Diagnostics|System\.Threading|flightrec\/|kernel\/)/;
+const DEATH_THROES = /^kernel\/(signal|oom):/;
 /** @type {Record<string, string>} */
 const MOMENT_LABELS = { exception: "exceptions", failure: "exit", exit: "exit", remark: "marks and log lines" };
 
@@ -40,8 +40,11 @@ function eventTracks(pid) {
       (row) => row.type,
     ).values(),
   ];
-  const telling = own.filter(([{ type }]) => !CHATTER.test(type.name));
   const named = evidence.map((event) => `${event.provider}/${event.event}`);
+  const telling = own.filter(
+    ([{ type }]) =>
+      !CHATTER.test(type.name) || named.includes(type.name) || (subjectExit && DEATH_THROES.test(type.name)),
+  );
   /** @param {Row[]} alike */
   const weight = (alike) => {
     if (!data.has_firing) return alike.length;

@@ -178,6 +178,13 @@ static bool claim_folder(struct run *run, struct error *err)
            incidents_recover(recorder->incidents, err);
 }
 
+/* Linux finds this out when the command is released, and Windows when it is created. */
+static bool command_cannot_run(struct run *run, const struct error *err)
+{
+    run->status = err->cause == CAUSE_MISSING ? STATUS_NOT_FOUND : STATUS_NOT_RUNNABLE;
+    return false;
+}
+
 static bool hold_command(struct run *run, struct error *err)
 {
     struct session_host *host = &run->recorder.host;
@@ -185,7 +192,7 @@ static bool hold_command(struct run *run, struct error *err)
         return true;
     if (!command_prepare(host->loop, &host->plan, run->recorder.options->command,
                          (struct command_listener){run, on_command_exited}, &host->command, err))
-        return false;
+        return command_cannot_run(run, err);
     targets_follow_family(host->targets, command_ancestor(host->command), command_pid(host->command));
     return true;
 }
@@ -241,10 +248,8 @@ static bool start_recording(struct run *run, struct error *err)
     targets_scan(recorder->host.targets);
     run->has_scanned = true;
     log_start(recorder);
-    if (recorder->host.command && !command_release(recorder->host.command, err)) {
-        run->status = err->cause == CAUSE_MISSING ? STATUS_NOT_FOUND : STATUS_NOT_RUNNABLE;
-        return false;
-    }
+    if (recorder->host.command && !command_release(recorder->host.command, err))
+        return command_cannot_run(run, err);
     uv_update_time(&recorder->loop);
     uv_prepare_start(&run->before_waiting, before_waiting);
     uv_timer_start(&run->chore_timer, do_chores, 0, 0);

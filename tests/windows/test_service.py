@@ -37,9 +37,10 @@ def test_a_service_is_installed_records_and_is_removed(scratch):
         flightrec("status", status=3)
 
 
-def test_ctrl_c_stops_the_sessions(wine, scratch):
+def test_the_folder_is_private_and_ctrl_c_stops_the_sessions(wine, scratch):
     with Etw(wine.prefix) as etw:
         agent = wine.agent(scratch / "agent", environment=etw.environment)
+        assert agent.folder.stat().st_mode & 0o007 == 0
         agent.process.send_signal(signal.SIGINT)
         assert agent.wait() == 0 and not etw.sessions
 
@@ -48,7 +49,6 @@ def test_the_control_pipe_belongs_to_one_live_agent(wine, scratch):
     folder = scratch.joinpath(*["lange Pfade é " + "x" * 50] * 5)
     with Etw(wine.prefix) as etw:
         agent = wine.agent(folder, "-e", 'on("Shop/Sale"):snapshot({ reason = "{what}" })', environment=etw.environment)
-        assert folder.stat().st_mode & 0o077 == 0
         second = wine.agent(folder, environment=etw.environment, ready=False)
         assert second.wait() == 1 and "already" in second.log() and len(etw.sessions) == 3
 

@@ -96,7 +96,8 @@ def test_says_what_windows_granted_and_lists_every_session(machine):
     assert machine.session("kernel") is None and not machine.session("tap").mode & win32.SYSTEM_LOGGER
     assert any("-user 1024 to 1024 buffers" in note for note in agent.status()["notes"])
     listed = json.loads(agent.ask("sessions", "--json").stdout)
-    assert {(one["mode"], one["ours"]) for one in listed} == {("real-time", False), ("circular", True), ("real-time", True)}
+    kinds = sorted((one["mode"], one["ours"]) for one in listed)
+    assert kinds == [("circular", True), ("real-time", False), ("real-time", True)]
     assert ".open.etl" in agent.ask("sessions").stdout
 
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import subprocess
 
 import pytest
@@ -79,4 +78,3 @@ def test_a_folder_that_others_can_write_to_is_refused(wine, scratch):
     (scratch / "open").mkdir()
     (scratch / "open").chmod(0o777)
     assert "can be written by" in wine.run(SHIPPED, "run", "--dir", scratch / "open", status=1).stderr
-    shutil.rmtree(scratch / "open")

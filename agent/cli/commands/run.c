@@ -1,5 +1,6 @@
 #include "cli/output.h"
 #include "cli/subcommand.h"
+#include "os/service.h"
 #include "recorder/recorder.h"
 
 static bool read_duration(const struct invocation *invocation, int64_t *out, struct error *err)
@@ -11,8 +12,9 @@ static bool read_duration(const struct invocation *invocation, int64_t *out, str
            error_set(err, CAUSE_USAGE, "--for must be longer than 0; leave it out to record until stopped");
 }
 
-static int run(struct invocation *invocation)
+static int record(void *context)
 {
+    struct invocation *invocation = context;
     struct error err = {0};
     struct string_list names = {0};
     struct recorder_options options = {
@@ -33,6 +35,11 @@ static int run(struct invocation *invocation)
     }
     string_list_free(&names);
     return status;
+}
+
+static int run(struct invocation *invocation)
+{
+    return service_main(record, invocation);
 }
 
 const struct subcommand run_command = {

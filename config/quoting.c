@@ -99,7 +99,7 @@ bool quoting_split(const char *text, const char *separators, struct string_list 
 
 void quoting_append(struct buffer *out, const char *word)
 {
-    if (*word && !strpbrk(word, BLANKS "\"',;#")) {
+    if (*word && (unsigned char)*word < 0x80 && !strpbrk(word, BLANKS "\"',;#")) {
         buffer_append_text(out, word);
         return;
     }

@@ -57,9 +57,9 @@ static bool parse_keywords(const char *text, uint64_t *out, struct error *err)
 static bool parse_level(const char *text, uint8_t *out, struct error *err)
 {
     static const char *const names[] = {"LogAlways", "Critical", "Error", "Warning", "Informational", "Verbose"};
-    for (uint8_t level = 0; level < COUNT_OF(names); level++) {
+    for (int level = 0; level <= LEVEL_VERBOSE; level++) {
         if (text_same(text, names[level]) || (text[0] == '0' + level && !text[1])) {
-            *out = level ? level : LEVEL_VERBOSE; /* Asking for level 0 asks for every level. */
+            *out = level ? (uint8_t)level : LEVEL_VERBOSE; /* Asking for level 0 asks for every level. */
             return true;
         }
     }

@@ -3,7 +3,7 @@
 #include "source/poller.h"
 #include "source/publisher.h"
 
-struct probe *process_metric_probe(struct publisher *publisher, const struct metric_need *metric);
+struct probe *process_metric_probe(struct publisher *publisher, const struct metric_need *need);
 struct probe *host_metric_probe(struct publisher *publisher, const struct metric_need *metric);
 struct probe *tail_probe(struct publisher *publisher, const char *glob);
 

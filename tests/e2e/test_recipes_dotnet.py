@@ -9,10 +9,14 @@ from harness.firings import assert_silent_after, reasons, replayed, run_recipe
 from harness.program import dump, flightrec, json_lines, require_tracefs, wait_until
 from harness.shop import Shop, shop_command, start_shop
 
+on_each_runtime = pytest.mark.parametrize(
+    "shop", [None, pytest.param(8, marks=pytest.mark.slow)], ids=["installed", "8"], indirect=True
+)
+
 
 @pytest.fixture
-def shop(processes):
-    shop = start_shop(processes)
+def shop(processes, request):
+    shop = start_shop(processes, getattr(request, "param", None))
     shop.get("/ok")  # The first request compiles the whole pipeline.
     return shop
 
@@ -25,6 +29,7 @@ def watch(processes, shop, recipe, kernel=False, **params):
     return agent
 
 
+@on_each_runtime
 def test_slow_request_catches_one_that_never_ends(processes, shop):
     agent = watch(processes, shop, "slow-request", limit="2s")
     for path in ["/ok", "/slow/50", "/status/404", "/fail"]:
@@ -36,6 +41,17 @@ def test_slow_request_catches_one_that_never_ends(processes, shop):
     assert sorted(finished) == ["GET /fail 500", "GET /ok 200", "GET /slow/50 200", "GET /status/404 404"]
     assert float(replayed(snapshot, 'span("http.request", { path = "/slow*" })', "{ms}")[0]) >= 45
     assert "secret" not in flightrec("dump", snapshot).stdout
+
+
+def test_overlapping_requests_each_keep_their_own_duration(processes, shop):
+    agent = watch(processes, shop, "slow-request", limit="1h")
+    delays = range(400, 0, -10)
+    for connection in [shop.send(f"/slow/{delay}") for delay in delays]:
+        connection.getresponse().read()
+    assert_silent_after(agent, "slow-request", len(delays))
+    snapshot = agent.snapshot()
+    took = dict(line.split() for line in replayed(snapshot, 'span("http.request")', "{path} {ms}"))
+    assert [delay for delay in delays if float(took[f"/slow/{delay}"]) < delay - 10] == []
 
 
 def test_http_errors(processes, shop):
@@ -118,6 +134,7 @@ def test_an_unhandled_exception_is_a_crash_with_its_history(processes):
     assert "System.TimeoutException" in replayed(agent.snapshots()[0], 'on("dotnet.exception")', "{type}")
 
 
+@on_each_runtime
 def test_outgoing_calls_and_counters(processes, shop):
     counters = ["System.Runtime/working-set", "Microsoft.AspNetCore.Hosting/http.server.active_requests"]
     sources = [f'metric("counter/{name}", {{ every = "200ms" }})' for name in counters]

@@ -4,12 +4,15 @@ import http.client
 import os
 import select
 
+from harness.conda import conda_prefix
 from harness.dotnet import dotnet_app
 from harness.program import PATIENCE, require_tool
 
 
-def shop_command():
-    return [require_tool("dotnet"), dotnet_app("Shop")]
+def shop_command(version=None):
+    """On the installed runtime, or with version=8 on conda-forge's ASP.NET Core 8."""
+    host = conda_prefix(f"dotnet-aspnetcore={version}") / "lib/dotnet/dotnet" if version else require_tool("dotnet")
+    return [host, dotnet_app("Shop")]
 
 
 class Shop:
@@ -40,5 +43,5 @@ class Shop:
         return answer
 
 
-def start_shop(processes):
-    return Shop(processes.start(*shop_command(), env=os.environ | {"TMPDIR": str(processes.scratch)}))
+def start_shop(processes, version=None):
+    return Shop(processes.start(*shop_command(version), env=os.environ | {"TMPDIR": str(processes.scratch)}))

@@ -23,6 +23,7 @@
 
 /* A crashed process gives no rundown, so one is taken early, and again as ever less new code is compiled. */
 #define FIRST_RUNDOWN (500 * MILLISECOND)
+#define RUNDOWN_MEGABYTES 64
 #define RUNDOWN_BACKOFF 4
 #define LONGEST_RUNDOWN_PERIOD HOUR
 
@@ -287,7 +288,7 @@ static void start_side(struct attachment *self, int64_t now)
     }
     request.rundown = self->current.intake.has_rundown && now >= self->rundown_due;
     if (request.rundown) {
-        request.megabytes = (uint32_t)(LEAST_MEMORY / MEGABYTE);
+        request.megabytes = RUNDOWN_MEGABYTES;
         self->rundown_period = LESSER(self->rundown_period * RUNDOWN_BACKOFF, LONGEST_RUNDOWN_PERIOD);
         self->rundown_due = now + self->rundown_period;
     }

@@ -30,6 +30,12 @@ static void note_loss(struct intake *intake, uint32_t count, int64_t from, int64
 static void on_gap(struct nettrace_decoder *decoder, const struct nettrace_gap *gap)
 {
     struct intake *intake = CONTAINER_OF(decoder, struct intake, decoder);
+    if (intake->rundown.size && gap->thread == intake->rundown_thread) {
+        intake->is_rundown_whole = false;
+        return;
+    }
+    if (!intake->records)
+        return;
     if (intake->is_at_sequence_point)
         process_log_end_thread_at(intake->process->log, intake->capture_prefix | gap->thread, gap->last_sequence);
     int64_t from = GREATER(nettrace_time(&decoder->trace, gap->from_ticks), intake->started);
@@ -46,9 +52,10 @@ void intake_init(struct intake *intake, struct traced_process *process, const st
         .records = records,
         .has_stacks = request->stacks,
         .has_rundown = request->rundown,
+        .is_rundown_whole = true,
         .proven = now,
         .started = now,
-        .decoder = {.is_from_start = true, .on_gap = records ? on_gap : NULL},
+        .decoder = {.is_from_start = true, .on_gap = on_gap},
         /* Each session numbers a thread's events from 1, so in the log each has threads of its own. */
         .capture_prefix = records ? (uint64_t)process->session_count++ << 32 : 0,
         .buffer_size = request->megabytes * MEGABYTE,
@@ -72,6 +79,7 @@ static bool take_trace(struct intake *intake, const struct nettrace_object *obje
 
 static void take_rundown_event(struct intake *intake, struct nettrace_type *type, const struct nettrace_record *record)
 {
+    intake->rundown_thread = record->capture_thread;
     if (type->schema->id == RUNDOWN_IL_MAP || intake->rundown.size > MAX_RUNDOWN)
         return;
     uint32_t id = process_log_keep_type(intake->process->log, type);
@@ -173,7 +181,7 @@ static void take_end(struct intake *intake)
 {
     const struct traced_process *process = intake->process;
     intake->has_ended = true;
-    if (intake->rundown.size && !process_log_keep_rundown(process->log, &intake->rundown))
+    if (intake->rundown.size && !process_log_keep_rundown(process->log, &intake->rundown, intake->is_rundown_whole))
         log_warning("there is no room to keep the method names of %s (pid %" PRIu32 ")", process->info.name,
                     process->info.pid);
 }

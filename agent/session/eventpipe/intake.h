@@ -41,6 +41,8 @@ struct intake {
     int64_t started, now, newest;
     struct loss unreported;
     struct buffer rundown;
+    uint64_t rundown_thread;
+    bool is_rundown_whole;
 };
 
 void intake_init(struct intake *intake, struct traced_process *process, const struct session_request *request,

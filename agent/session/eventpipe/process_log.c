@@ -20,9 +20,8 @@ struct process_log {
     uint32_t stream;
     struct nettrace_trace trace;
     struct id_map type_ids; /* By the hash of a description. */
-    size_t description_size;
+    size_t description_size, rundown_size;
     uint64_t last_sequence, newest_ticks, capture_thread;
-    bool has_rundown;
 
     /* The chunk in the making. */
     struct nettrace_block events;
@@ -44,7 +43,7 @@ void process_log_close(struct process_log *log)
     if (!log)
         return;
     if (log->description_size)
-        shelf_retire(log->shelf, log->stream, log->last_sequence, log->has_rundown);
+        shelf_retire(log->shelf, log->stream, log->last_sequence, log->rundown_size > 0);
     id_map_free(&log->type_ids, free);
     buffer_free(&log->events.body);
     buffer_free(&log->stacks);
@@ -214,9 +213,12 @@ void process_log_warn(struct process_log *log, const char *format, ...)
     append_chunk(log, (struct ring_chunk){.tag = STORED_WARNING});
 }
 
-bool process_log_keep_rundown(struct process_log *log, const struct buffer *items)
+bool process_log_keep_rundown(struct process_log *log, const struct buffer *items, bool is_whole)
 {
+    if (!is_whole && items->size < log->rundown_size)
+        return true;
     bool kept = shelf_keep(log->shelf, log->stream, STORED_RUNDOWN, items);
-    log->has_rundown |= kept;
+    if (kept)
+        log->rundown_size = items->size;
     return kept;
 }

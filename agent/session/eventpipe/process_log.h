@@ -28,5 +28,5 @@ void process_log_flush(struct process_log *log);
 
 /* Adds a sentence to each snapshot that reaches back to now. */
 void process_log_warn(struct process_log *log, const char *format, ...) PRINTF_LIKE(2, 3);
-/* Replaces the rundown: items as stored.h describes. */
-bool process_log_keep_rundown(struct process_log *log, const struct buffer *items);
+/* Replaces the rundown: items as stored.h describes. One with gaps replaces only a smaller one. */
+bool process_log_keep_rundown(struct process_log *log, const struct buffer *items, bool is_whole);

@@ -8,7 +8,8 @@ struct held_event {
     int64_t time;
     uint64_t arrival;
     struct schema *schema;
-    size_t size;
+    uint32_t size;
+    uint32_t offset; /* In its block. */
     uint8_t body[];
 };
 
@@ -17,6 +18,10 @@ struct inbox {
     size_t run_count, run_capacity;
     struct held_event *last; /* The end of the newest run, while it is held. */
     uint64_t arrivals;
+    struct inbox_block *filling, *spare;
+    size_t spare_count;
+    /* An event later than this may stay long, so it does not share a block, which it would keep from being freed. */
+    int64_t horizon;
 };
 
 /* Copies the body and retains the schema. False when out of memory. */

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "lua/outbox.h"
+#include "lua/small_blocks.h"
 #include "os/worker_process.h"
 #include <lualib.h>
 #include <stdatomic.h>
@@ -13,6 +14,9 @@
 #define SHORTEST_TICK (5 * MILLISECOND)
 #define LONGEST_TICK (100 * MILLISECOND)
 #define DEEPEST_LEVEL_SEARCHED 200
+#define SMALL_HEAP (2 * MEGABYTE)
+#define SMALL_HEAP_PAUSE 400 /* In percent of what is live, as Lua counts. */
+#define USUAL_PAUSE 200
 
 static struct {
     lua_State *state, *thread;
@@ -75,11 +79,11 @@ static void *allocate(void *context, void *block, size_t old_size, size_t size)
     (void)context;
     size_t others = sandbox.used - (block ? old_size : 0);
     if (size == 0) {
-        free(block);
+        small_blocks_free(block, old_size);
         sandbox.used = others;
         return NULL;
     }
-    void *granted = size > sandbox.cap - others ? NULL : block ? realloc(block, size) : malloc(size);
+    void *granted = size > sandbox.cap - others ? NULL : small_blocks_resize(block, size);
     if (!granted) {
         sandbox.refused = size;
         if (sandbox.thread)
@@ -191,6 +195,12 @@ bool sandbox_call(int argument_count, uint16_t rule, bool is_timed, struct scrip
 uint16_t sandbox_rule(void)
 {
     return sandbox.rule;
+}
+
+/* A small heap is mostly the library, which each collection would otherwise walk for a few thousand events. */
+void sandbox_pace_collector(void)
+{
+    lua_gc(sandbox.state, LUA_GCINC, sandbox.used < SMALL_HEAP ? SMALL_HEAP_PAUSE : USUAL_PAUSE, 0, 0);
 }
 
 size_t sandbox_memory_used(void)

@@ -25,6 +25,8 @@ uint16_t sandbox_rule(void);
 
 /* The line of the script that is innermost on this stack, or 0. */
 uint32_t sandbox_script_line(lua_State *lua);
+/* Fits the garbage collector to the heap's present size. Call it now and then. */
+void sandbox_pace_collector(void);
 size_t sandbox_memory_used(void);
 /* Whether the watchdog has ticked since this was last asked. */
 bool sandbox_has_ticked(void);

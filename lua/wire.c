@@ -161,6 +161,13 @@ struct schema *wire_read_schema(struct cursor *body, struct error *err)
     return schema;
 }
 
+static inline uint8_t *put(uint8_t *at, const void *data, size_t size)
+{
+    if (size)
+        memcpy(at, data, size);
+    return at + size;
+}
+
 void wire_append_event(struct buffer *out, const struct event *event)
 {
     struct packed_event head = {
@@ -175,13 +182,14 @@ void wire_append_event(struct buffer *out, const struct event *event)
         .has_activity = event->activity != NULL,
         .has_related = event->related != NULL,
     };
-    buffer_append(out, &head, sizeof head);
-    if (event->activity)
-        buffer_append(out, event->activity, sizeof *event->activity);
-    if (event->related)
-        buffer_append(out, event->related, sizeof *event->related);
-    buffer_append(out, event->process, head.process_size);
-    buffer_append(out, event->payload, event->payload_size);
+    uint8_t *at = buffer_reserve(out, sizeof head + 2 * sizeof(struct guid) + head.process_size + head.payload_size);
+    if (!at)
+        return;
+    at = put(at, &head, sizeof head);
+    at = put(at, event->activity, event->activity ? sizeof(struct guid) : 0);
+    at = put(at, event->related, event->related ? sizeof(struct guid) : 0);
+    at = put(at, event->process, head.process_size);
+    out->size = (size_t)(put(at, event->payload, head.payload_size) - out->data);
 }
 
 void wire_view_event(const uint8_t *packed, struct schema *schema, struct event *out)

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #define READ_SIZE ((size_t)64 << 10)
+#define INBOX_HORIZON (10 * SECOND)
 /* What an event's message has before the part that is held. */
 #define EVENT_PREFIX_SIZE (WIRE_HEADER_SIZE + sizeof(uint32_t))
 
@@ -101,6 +102,8 @@ static void advance(struct worker *worker, struct cursor body)
 {
     struct wire_progress progress = {0};
     wire_read(&body, &progress, sizeof progress);
+    sandbox_pace_collector();
+    worker->inbox.horizon = time_add(progress.likely, INBOX_HORIZON);
     outbox_state.is_blocked = false;
     outbox_state.is_blocked = run_until(worker, &progress);
     outbox_state.serial = progress.serial;

@@ -1,4 +1,5 @@
 #include "event/match.h"
+#include "base/cursor.h"
 #include "base/text.h"
 #include <inttypes.h>
 #include <stdio.h>
@@ -9,7 +10,7 @@
 struct condition {
     const char *name;
     bool is_payload;
-    bool only_integers; /* None negative, so that an unsigned field's bits can be compared as they are. */
+    bool only_integers, has_negative;
     struct value *tests;
     size_t test_count;
 };
@@ -26,6 +27,9 @@ struct probe {
     enum probe_kind kind;
     uint32_t index;
     const struct condition *condition;
+    /* PROBE_INTEGER: an integer at a fixed place, which is compared with no decoding. */
+    uint32_t offset, size;
+    bool is_signed;
 };
 
 struct matcher {
@@ -171,7 +175,8 @@ static bool read_condition(const json_t *object, struct condition *out, struct e
     for (size_t i = 0; i < out->test_count; i++) {
         if (!read_test(json_array_get(tests, i), &out->tests[i]))
             return error_set(err, CAUSE_DAMAGED, "a match's value must be text, a number or a boolean");
-        out->only_integers &= out->tests[i].kind == VALUE_INT && out->tests[i].integer >= 0;
+        out->only_integers &= out->tests[i].kind == VALUE_INT;
+        out->has_negative |= out->tests[i].kind == VALUE_INT && out->tests[i].integer < 0;
     }
     return true;
 }
@@ -217,8 +222,8 @@ static struct probe header_probe(const struct condition *condition, const struct
     bool is_constant = header == HEADER_PROVIDER || header == HEADER_EVENT;
     if (is_constant && give_text(header == HEADER_EVENT ? schema->name : schema->provider, &name) &&
         any_test_holds(condition, &name))
-        return (struct probe){PROBE_TRUE, header, condition};
-    return (struct probe){PROBE_HEADER, header, condition};
+        return (struct probe){.kind = PROBE_TRUE};
+    return (struct probe){.kind = PROBE_HEADER, .index = header, .condition = condition};
 }
 
 static struct probe probe_for(const struct condition *condition, const struct schema *schema)
@@ -229,11 +234,14 @@ static struct probe probe_for(const struct condition *condition, const struct sc
 
     int index = schema_find_field(schema, condition->name);
     if (index < 0)
-        return (struct probe){PROBE_ABSENT, 0, condition};
+        return (struct probe){.kind = PROBE_ABSENT, .condition = condition};
     const struct field *field = &schema->fields[index];
-    bool is_integer = (field->type == FIELD_INT || field->type == FIELD_UINT) && field->count.kind == EXTENT_NONE;
-    return (struct probe){is_integer && condition->only_integers ? PROBE_INTEGER : PROBE_FIELD, (uint32_t)index,
-                          condition};
+    bool is_signed = field->type == FIELD_INT;
+    bool is_plain = (is_signed || (field->type == FIELD_UINT && !condition->has_negative)) &&
+                    field->count.kind == EXTENT_NONE && field->offset_is_known &&
+                    (field->place == PLACE_NEXT || field->place == PLACE_OFFSET);
+    enum probe_kind kind = is_plain && condition->only_integers ? PROBE_INTEGER : PROBE_FIELD;
+    return (struct probe){kind, (uint32_t)index, condition, field->offset, field->size, is_signed};
 }
 
 struct matcher *matcher_create(const struct match *match, const struct schema *schema)
@@ -254,18 +262,35 @@ static bool probe_read(const struct probe *probe, const struct event *event, str
     return probe->kind != PROBE_ABSENT && event_field_at(event, probe->index, scratch, out);
 }
 
+static inline int64_t load_integer(const struct probe *probe, const uint8_t *at)
+{
+    switch (probe->size) {
+    case sizeof(uint8_t):
+        return probe->is_signed ? (int64_t)(int8_t)*at : (int64_t)*at;
+    case sizeof(uint16_t):
+        return probe->is_signed ? (int64_t)(int16_t)load_u16(at) : (int64_t)load_u16(at);
+    case sizeof(uint32_t):
+        return probe->is_signed ? (int64_t)(int32_t)load_u32(at) : (int64_t)load_u32(at);
+    default:
+        return (int64_t)load_u64(at);
+    }
+}
+
+static bool decoded_value_holds(const struct probe *probe, const struct event *event, struct buffer *scratch)
+{
+    struct value value;
+    return probe_read(probe, event, scratch, &value) && any_test_holds(probe->condition, &value);
+}
+
 static inline bool probe_holds(const struct probe *probe, const struct event *event, struct buffer *scratch)
 {
-    const struct condition *condition = probe->condition;
-    if (probe->kind != PROBE_INTEGER) {
-        struct value value;
-        return probe_read(probe, event, scratch, &value) && any_test_holds(condition, &value);
-    }
-    int64_t integer;
-    if (!event_integer_at(event, probe->index, &integer))
+    if (probe->kind != PROBE_INTEGER)
+        return decoded_value_holds(probe, event, scratch);
+    if ((uint64_t)probe->offset + probe->size > event->payload_size)
         return false;
-    for (size_t i = 0; i < condition->test_count; i++)
-        if (condition->tests[i].integer == integer)
+    int64_t integer = load_integer(probe, event->payload + probe->offset);
+    for (size_t i = 0; i < probe->condition->test_count; i++)
+        if (probe->condition->tests[i].integer == integer)
             return true;
     return false;
 }

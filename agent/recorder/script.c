@@ -12,10 +12,11 @@
 #define LONGEST_BACK_OFF MINUTE
 #define HEALTHY_LIFE (5 * MINUTE) /* After this long, a failure is a new matter. */
 #define SMALLEST_QUEUE (4 * MEGABYTE)
+#define LARGEST_QUEUE GIGABYTE
 
 static size_t queue_limit_of(const struct settings *settings)
 {
-    return (size_t)GREATER(SMALLEST_QUEUE, settings->triggers.memory / 2);
+    return (size_t)GREATER(SMALLEST_QUEUE, LESSER(LARGEST_QUEUE, settings->triggers.memory / 2));
 }
 
 uint64_t script_worst_memory(const struct settings *settings)

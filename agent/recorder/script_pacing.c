@@ -61,6 +61,7 @@ static struct wire_progress measure_progress(struct script *script, int64_t now)
     int64_t forced = seek_proof(script, streams.proven, now);
     if (!host->is_replay)
         streams.likely = GREATER(streams.likely, now - host->settings->triggers.max_wait);
+    script->likely = streams.likely;
     int64_t end = script->finish.time;
     return (struct wire_progress){script->run.progress.serial, LESSER(streams.likely, end), LESSER(streams.proven, end),
                                   LESSER(forced, end)};
@@ -153,8 +154,10 @@ static void plan_next_poll(struct script *script, int64_t now)
     if (next > script->finish.time)
         next = TIME_NEVER;
 
-    if (next <= now || script->finish.done)
+    if (script->finish.done || next <= script->likely)
         wake_within(script, POLL_PERIOD);
+    else if (next <= now) /* The streams trail the clock, and will take about this long to get there. */
+        wake_within(script, GREATER(POLL_PERIOD, LESSER(next - script->likely, WATCH_PERIOD)));
     else if (next != TIME_NEVER)
         wake_within(script, LESSER(next - now, HOUR));
     if (owes_answer(script) || script->questions || script_has_drops(script))

@@ -63,10 +63,19 @@ static bool is_within_typed_folder(const char *glob, const char *folder)
            (path_is_separator(glob[length]) || path_is_separator(folder[length - 1]));
 }
 
+static bool is_quoted_in(const char *text, const char *glob)
+{
+    size_t length = strlen(glob);
+    for (const char *at = text; length && (at = strstr(at, glob)); at++)
+        if (at > text && strchr("\"'[", at[-1]) && at[length] && strchr("\"']", at[length]))
+            return true;
+    return false;
+}
+
 /* Once a script typed with -e runs, a path may come from an event; so it must then stand in the text. */
 static bool is_typed(const struct script *script, const char *glob)
 {
-    if (script->source.origin == SCRIPT_INLINE && (!script->description || strstr(script->source.text, glob)))
+    if (script->source.origin == SCRIPT_INLINE && (!script->description || is_quoted_in(script->source.text, glob)))
         return true;
     const struct string_list *params = script->host->params;
     for (size_t i = 0; params && i < params->count; i++) {

@@ -82,7 +82,7 @@ struct script {
     struct buffer outgoing, incoming, scratch;
     size_t queue_limit;
 
-    int64_t polled_at;
+    int64_t polled_at, likely;
     struct {
         int64_t time, since;
     } barrier; /* The proof that is being waited for. */

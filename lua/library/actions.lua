@@ -5,6 +5,9 @@ local words = require("words")
 
 local actions = {}
 
+---What follows a rule's last step.
+function actions.discard() end
+
 ---@param shape Shape
 ---@param given any Options, or just the reason.
 ---@return Step
@@ -33,19 +36,19 @@ function actions.each(shape, handler, given)
   if type(handler) ~= "function" then
     arguments.fail(":each() needs a function, as in :each(function(e) ... end), not %s", words.quoted(handler))
   end
-  local enter = handlers.enter
   shape.is_span = false
   return {
     phrase = "run a handler",
     is_action = true,
     options = handlers.check_options(given, ":each()"),
     connect = function(wiring, stage, downstream)
-      local rule = wiring.rule
+      local running, place = handlers.running, { rule = wiring.rule, shape = shape }
+      local is_last = downstream == actions.discard
       return function(item, time)
         stage.count = stage.count + 1
-        enter(rule, shape, item)
+        running.place, running.item = place, item
         handler(item)
-        return downstream(item, time)
+        if not is_last then return downstream(item, time) end
       end
     end,
   }

@@ -11,6 +11,12 @@ function arguments.fail(format, ...)
 end
 local fail = arguments.fail
 
+---@param line integer
+---@param message any
+function arguments.fail_at(line, message)
+  fail("%s:%d: %s", host.chunk, line, message)
+end
+
 ---@param value any
 ---@param what string
 ---@return string

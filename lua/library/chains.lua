@@ -1,5 +1,7 @@
 -- A rule is written as a chain of steps. Nothing runs until the script has loaded; then each chain is connected, from
 -- its end back to its source, into functions that hand items on. Two rules that share a beginning share no state.
+local arguments = require("arguments")
+
 local chains = {}
 
 ---What is known, while the script loads, of the items at one point of a chain. Each step changes its own copy.
@@ -86,6 +88,17 @@ function chains.unroll(last)
     link = link.previous
   end
   return links
+end
+
+---Takes a chain as another step's argument.
+---@param link Link
+---@return Link
+function chains.adopt(link)
+  for _, each in ipairs(chains.unroll(link)) do
+    if each.step.is_action then arguments.fail("a stream inside another rule cannot have an action of its own") end
+  end
+  link.is_continued = true
+  return link
 end
 
 ---:during is moved behind a later :slower, which means the same and lets :slower see spans as they start.

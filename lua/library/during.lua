@@ -144,8 +144,7 @@ return function(shape, stream)
   if not other then
     arguments.fail(':during() needs a source, as in :during(span("http.request")), not %s', words.quoted(stream))
   end
-  other.is_continued = true
-  local phrase = "during (" .. chains.describe(other) .. ")"
+  local phrase = "during (" .. chains.describe(chains.adopt(other)) .. ")"
   if other.shape.is_span and not other.shape.needs_stop then
     local early = { sources = other.shape.sources, lag = not other.shape.is_filtered and 0 or nil }
     other = { previous = other, step = spans.from_start, shape = early, line = other.line }

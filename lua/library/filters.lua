@@ -7,6 +7,7 @@ local words = require("words")
 local filters = {}
 
 local NO_KEY = "\0"
+local running = handlers.running
 
 ---@param _ Wiring
 ---@param stage Stage
@@ -27,8 +28,9 @@ local function where_function(shape, test)
   return {
     phrase = "passing a function",
     connect = function(wiring, stage, downstream)
+      local place = { rule = wiring.rule, shape = shape }
       return function(item, time, span)
-        handlers.enter(wiring.rule, shape, item)
+        running.place, running.item = place, item
         if not test(item) then return end
         stage.count = stage.count + 1
         return downstream(item, time, span)
@@ -78,12 +80,12 @@ function filters.where(shape, entries)
   local function connect(wiring, stage, downstream)
     local left = hand_to_agent(conditions, wiring, stage)
     if #left == 0 then return pass_through(wiring, stage, downstream) end
-    local missed, found
+    local place, missed, found = { rule = wiring.rule, shape = shape }, nil, nil
     function stage.nearest()
       return missed and missed.name .. " was " .. (found == nil and "missing" or words.plain(found))
     end
     return function(item, time, span)
-      handlers.enter(wiring.rule, shape, item)
+      running.place, running.item = place, item
       local failed, value = match.first_miss(left, item)
       if failed then
         missed, found = failed, value

@@ -15,15 +15,9 @@ local MOST_DETAILS = 4
 ---@type string[]?
 handlers.early_notes = {}
 
-local running_rule, running_shape, running_item
-
----Call before any function of the script's, which may then ask for a snapshot of this item.
----@param rule Rule
----@param shape Shape
----@param item Item
-function handlers.enter(rule, shape, item)
-  running_rule, running_shape, running_item = rule, shape, item
-end
+---Set before any function of the script's is called, which may then ask for a snapshot of this item.
+---@type { place: { rule: Rule, shape: Shape }?, item: Item }
+handlers.running = {}
 
 ---@param name any
 ---@return string
@@ -115,14 +109,15 @@ end
 ---@param reason any
 ---@param given any
 function handlers.snapshot(reason, given)
-  if not running_rule then
-    arguments.fail("snapshot() works inside a handler; to end a rule, write :snapshot() with a colon")
+  local place = handlers.running.place
+  if not place then
+    return arguments.fail("snapshot() works inside a handler; to end a rule, write :snapshot() with a colon")
   end
   if type(reason) == "table" and given == nil and not items.is_item(reason) then reason, given = nil, reason end
   local options = handlers.check_options(given, "snapshot()")
-  local template = reason ~= nil and tostring(reason) or options.reason or running_rule.options.reason
+  local template = reason ~= nil and tostring(reason) or options.reason or place.rule.options.reason
   options.reason = nil
-  handlers.fire(running_rule, running_shape, running_item, template, next(options) and options)
+  handlers.fire(place.rule, place.shape, handlers.running.item, template, next(options) and options)
 end
 
 ---@param ... any

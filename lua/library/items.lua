@@ -78,7 +78,8 @@ local function gather(item, found, events)
     return item.time
   end
   local earliest = rawget(item, FROM) or item.time
-  for _, cause in ipairs(rawget(item, CAUSES) or { rawget(item, START) or rawget(item, BASE), rawget(item, BASE) }) do
+  local base, start = rawget(item, BASE), rawget(item, START)
+  for _, cause in ipairs(rawget(item, CAUSES) or start and { start, base } or { base }) do
     earliest = math.min(earliest, gather(cause, found, events))
   end
   return earliest

@@ -1,5 +1,7 @@
 -- What the host calls: loading the script, passing time, and answering `why`.
+local actions = require("actions")
 local advice = require("advice")
+local arguments = require("arguments")
 local chains = require("chains")
 local clocks = require("clocks")
 local environment = require("environment")
@@ -23,21 +25,13 @@ local rules = {}
 ---@type string?
 local unparsed
 
----@param line integer
----@param message string
-local function fail_at(line, message)
-  error(string.format("%s:%d: %s", host.chunk, line, message), 0)
-end
-
-local function discard() end
-
 ---@param last Link
 ---@return Rule
 local function make_rule(last)
   if not last.step.is_action then
-    fail_at(last.line, "this rule has no action, so it would do nothing; end it with :snapshot() or :each(...)")
+    arguments.fail_at(last.line, "this rule has no action; end it with :snapshot() or :each(...)")
   elseif #rules == host.max_rules then
-    fail_at(last.line, string.format("a script has at most %d rules; split it", host.max_rules))
+    arguments.fail_at(last.line, string.format("a script has at most %d rules; split it", host.max_rules))
   end
   local options = {}
   for _, link in ipairs(chains.unroll(last)) do
@@ -53,21 +47,21 @@ local function make_rule(last)
     subscriptions = {},
     stages = {},
   }
-  rule.stages = chains.connect(last, { rule = rule, is_counted = true }, discard)
+  rule.stages = chains.connect(last, { rule = rule, is_counted = true }, actions.discard)
   return rule
 end
 
 ---@param rule Rule
 ---@return table
 local function describe(rule)
-  local actions, saves = {}, false
+  local deeds, saves = {}, false
   for _, link in ipairs(chains.unroll(rule.last)) do
-    if link.step.is_action then actions[#actions + 1] = link.step.phrase end
+    if link.step.is_action then deeds[#deeds + 1] = link.step.phrase end
     saves = saves or link.step.name == "snapshot"
   end
   return {
     line = rule.line,
-    english = string.format("Watch %s; then %s.", chains.describe(rule.last, true), words.list(actions, "and")),
+    english = string.format("Watch %s; then %s.", chains.describe(rule.last, true), words.list(deeds, "and")),
     saves = saves,
     worst = rule.last.shape.worst,
     options = rule.options,

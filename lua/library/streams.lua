@@ -34,42 +34,50 @@ local OPERATORS = {
   each = actions.each,
 }
 
-local methods = {}
 local Stream = { __metatable = "stream", __name = "stream" }
-
-function Stream.__index(_, name)
-  return methods[name]
-    or arguments.fail("there is no operator :%s()%s", name, words.suggestion(name, words.sorted_keys(OPERATORS)))
-end
 
 local function require_loading()
   if not chains.is_open then arguments.fail("rules are declared while the script loads, not inside a handler") end
 end
 
----@param step Step
----@param shape Shape
----@param previous Link?
+---@param link Link
 ---@return table stream
-local function add_link(step, shape, previous)
-  local stream, link = {}, { previous = previous, step = step, shape = shape, line = host.line() }
+local function add_link(link)
   if #chains.unroll(link) > LONGEST_CHAIN then arguments.fail("a rule has at most %d steps", LONGEST_CHAIN) end
+  local stream = {}
   chains.links[#chains.links + 1], chains.link_of[stream] = link, link
   return setmetatable(stream, Stream)
 end
 
-for name, operator in pairs(OPERATORS) do
-  methods[name] = function(stream, ...)
-    require_loading()
-    local previous = chains.link_of[stream]
-    if not previous then arguments.fail("write :%s(...) with a colon, not a dot", name) end
-    if previous.is_continued and previous.step.is_action then
-      arguments.fail("what follows an action is part of its rule, and cannot branch; begin a new rule")
-    end
-    local shape = {}
-    for key, value in pairs(previous.shape) do shape[key] = value end
-    local step = operator(shape, ...)
-    step.name, previous.is_continued = name, true
-    return add_link(step, shape, previous)
+---@param name string
+---@param line integer
+---@param stream any
+---@param ... any
+---@return table stream
+local function apply(name, line, stream, ...)
+  require_loading()
+  local previous = chains.link_of[stream]
+  if not previous then arguments.fail("write :%s(...) with a colon, not a dot", name) end
+  if previous.is_continued and previous.step.is_action then
+    arguments.fail("what follows an action is part of its rule, and cannot branch; begin a new rule")
+  end
+  local shape = {}
+  for key, value in pairs(previous.shape) do shape[key] = value end
+  local step = OPERATORS[name](shape, ...)
+  step.name, previous.is_continued = name, true
+  return add_link({ previous = previous, step = step, shape = shape, line = line })
+end
+
+---Lua may date a call from the first line of its chain, so an operator's line is taken where its name is looked up.
+function Stream.__index(_, name)
+  if not OPERATORS[name] then
+    arguments.fail("there is no operator :%s()%s", name, words.suggestion(name, words.sorted_keys(OPERATORS)))
+  end
+  local line = host.line()
+  return function(...)
+    local is_applied, result = pcall(apply, name, line, ...)
+    if not is_applied then arguments.fail_at(line, result) end
+    return result
   end
 end
 
@@ -79,9 +87,10 @@ end
 ---@return table stream
 local function begin(match, step, shape)
   require_loading()
-  local stream = add_link(step, shape)
+  local line = host.line()
+  local stream = add_link({ step = step, shape = shape, line = line })
   if match == nil or type(match) == "table" and next(match) == nil and not getmetatable(match) then return stream end
-  return methods.where(stream, match)
+  return apply("where", line, stream, match)
 end
 
 ---@param name any
@@ -96,9 +105,7 @@ end
 ---@return Link
 local function end_of_span(given, what)
   if given == nil then arguments.fail('span{} needs %s = "PROVIDER/EVENT"', what) end
-  local link = chains.link_of[given] or chains.link_of[streams.on(given)]
-  link.is_continued = true
-  return link
+  return chains.adopt(chains.link_of[given] or chains.link_of[streams.on(given)])
 end
 
 ---@param name any

@@ -4,6 +4,7 @@ local host = require("host")
 local words = {}
 
 local LONGEST_VALUE = 80
+local LONGEST_EXACT_NUMBER = 8
 local MOST_LISTED = 20
 local KIND_ORDER = { number = 1, string = 2, boolean = 3 }
 
@@ -31,6 +32,8 @@ end
 ---@return string
 function words.number(number)
   if math.tointeger(number) then return string.format("%d", number) end
+  local exact = string.format("%.14g", number)
+  if #exact <= LONGEST_EXACT_NUMBER then return exact end
   if math.abs(number) < 1 then return string.format("%.3g", number) end
   return (string.format("%.2f", number):gsub("%.?0+$", ""))
 end

@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 
 import pytest
 
-from harness.program import PROGRAM, flightrec, json_lines
+from harness.program import PROGRAM, ROOT, flightrec, json_lines
 from harness.timeline import edge, event, exact, seconds_of, time_text, write_lines
 
 REQUESTS = 'span{ start = "Shop/Start", stop = "Shop/Stop", key = "Id" }'
@@ -69,6 +70,19 @@ def test_a_script_file_reads_only_what_is_allowed(scratch, allowed, status):
 def test_a_path_from_set_is_allowed(scratch, suffix, status):
     (scratch / "rule.lua").write_text(f'tail(param("logs", "x") .. "{suffix}"):snapshot()')
     flightrec("check", scratch / "rule.lua", "--set", f"logs={scratch}/logs", status=status)
+
+
+def test_the_tutorial_shows_real_output(scratch):
+    page = (ROOT / "docs" / "tutorial.md").read_text()
+    script = re.search(r"```lua\n(.*?)```", page, re.S)[1]
+    (scratch / "fault.jsonl").write_text(re.search(r"```json\n(.*?)```", page, re.S)[1])
+    shown = re.findall(r"\$ flightrec ((?:check|replay) .*?)\n(.*?)```", page, re.S)
+    assert len(shown) == 3
+    for command, output in shown:
+        is_mistaken = "error" in output
+        (scratch / "orders.lua").write_text(script.replace(":count", ":cuont") if is_mistaken else script)
+        result = flightrec(*command.split(), cwd=scratch, status=2 if is_mistaken else 0)
+        assert (result.stdout + result.stderr).startswith(output)
 
 
 def test_replay_prints_the_documented_line(timeline):

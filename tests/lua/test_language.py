@@ -163,6 +163,7 @@ MISTAKES = [
     ('on("A/E"):above(5):snapshot()', ":value("),
     ('on("A/E"):each("text")', "needs a function"),
     ('on("A/E"):during("B/E"):snapshot()', "needs a source"),
+    ('on("A/E"):during(on("B/E"):snapshot()):snapshot()', "an action of its own"),
     ('on("A/E", { 503 }):snapshot()', "field's name"),
     ('on("A/E"):missing("1s", { fromstart = true }):snapshot()', "did you mean from_start?"),
     ('on("process.exti"):snapshot()', "process.exit"),
@@ -194,6 +195,16 @@ def test_a_mistake_is_named_with_file_and_line(scratch, line, message):
     path.write_text(f"-- A rule.\n\n{line}\n", encoding="utf-8")
     result = flightrec("check", path, status=2)
     assert f"{path}:3: " in result.stderr and message in result.stderr and not result.stdout
+
+
+def test_a_mistake_within_a_chain_is_named_by_its_own_line():
+    script = 'span("http.request")\n  :by("pid")\n  :slower(2)\n  :snapshot()'
+    assert "-e:3: " in flightrec("check", "-e", script, status=2).stderr
+
+
+def test_the_least_memory_is_enough_for_a_rule(timeline):
+    events = [event(0, Id=key) for key in range(5000)]
+    assert timeline.times('on("A/E"):count(5000, "1s")', events, "-s", "triggers.memory=1MB") == [0]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])

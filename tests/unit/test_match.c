@@ -115,7 +115,7 @@ static void the_inbox_gives_events_in_stable_time_order(void **state)
     enum { COUNT = 3000 };
     static int64_t times[COUNT];
     struct schema *schema = sample_event().schema;
-    struct inbox inbox = {0};
+    struct inbox inbox = {.horizon = 700};
     uint64_t seed = 1;
     for (uint32_t added = 0; added < COUNT || inbox_first(&inbox);) {
         if (added < COUNT && (!inbox_first(&inbox) || seeded_next(&seed) % 3)) {

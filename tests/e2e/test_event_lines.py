@@ -1,6 +1,7 @@
 """dump, and files of event lines as people type and save them."""
 
 import json
+import math
 import random
 import subprocess
 
@@ -36,6 +37,7 @@ SAVED_FORMS = {
     "cr": TEXT.replace("\n", "\r").encode(),
     "no final line end": TEXT.rstrip().encode(),
     "blank lines": ("\n \n" + TEXT.replace("\n", "\n\t\n")).encode(),
+    "comments": TEXT.replace("\n", "\n# a note\n  // another\n").encode(),
     "joined files": "".join("\ufeff" + line for line in TEXT.splitlines(True)).encode(),
     "utf-16": TEXT.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 without a mark": TEXT.encode("utf-16-le"),
@@ -62,6 +64,12 @@ def test_time_spellings(scratch, time):
     assert dump(write_lines(scratch / "a.jsonl", [event(0, "A/B", time=time)]))[0]["time"] == stamp(1.5)
 
 
+def test_the_deepest_nesting_and_pythons_odd_numbers(scratch):
+    deep = json.loads("[" * 15 + "]" * 15)
+    path = write_lines(scratch / "a.jsonl", [event(1, "A/B", {"deep": deep, "odd": [math.nan, -math.inf, -1]})])
+    assert dump(path)[0]["fields"] == {"deep": deep, "odd": ["NaN", "-Infinity", -1]}
+
+
 BAD_LINES = {
     '{"time":"2026-01-02T03:04:05Z","provider":"A"}': '"event" is missing',
     '{"provider":"A","event":"B"}': '"time" is missing',
@@ -71,7 +79,7 @@ BAD_LINES = {
     '{"time":"2026-01-02T03:04:05Z","provider":"A","event":"B","fields":{"p":"C:\\dir"}}': "a backslash is written",
     '{"time":"2026-01-02T03:04:05Z","provider":"A","event":"B","fields":{"a":': "the line ends",
     "{'time':'2026-01-02T03:04:05Z'}": "column 2: expected text in straight double quotes",
-    json.dumps(event(1, "A/B", {"deep": json.loads("[" * 40 + "]" * 40)})): "nested more than 16 deep",
+    json.dumps(event(1, "A/B", {"deep": json.loads("[" * 16 + "]" * 16)})): "nested more than 16 deep",
     "hello": "one JSON object on each line",
 }
 

@@ -1,9 +1,12 @@
 """show, and the findings that it shares with report and export."""
 
+import contextlib
 import json
 import os
 import pty
+import re
 import subprocess
+import time
 
 import pytest
 
@@ -86,20 +89,36 @@ def test_a_real_windows_trace():
     assert found["exceptions"][0]["type"] == "System.IO.FileNotFoundException"
 
 
+def read_terminal(ours):
+    printed = b""
+    # A terminal whose other end has closed says so with an error.
+    with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+        while more := terminal.read(65536):
+            printed += more
+    return printed
+
+
 def on_a_terminal(*arguments, **environment):
     ours, theirs = pty.openpty()
     inherited = {name: value for name, value in os.environ.items() if name != "NO_COLOR"}
     with subprocess.Popen([PROGRAM, *arguments], stdout=theirs, env=inherited | {"TERM": "xterm"} | environment) as run:
         os.close(theirs)
-        printed = b""
-        try:
-            while more := os.read(ours, 65536):
-                printed += more
-        except OSError:
-            pass  # A terminal whose other end has closed says so with an error.
-        os.close(ours)
+        printed = read_terminal(ours)
         assert run.wait(PATIENCE) == 0
     return printed
+
+
+@pytest.mark.parametrize("open_channel", [pty.openpty, os.pipe])
+def test_long_work_shows_progress_on_a_terminal_only(open_channel):
+    ours, theirs = open_channel()
+    line = json.dumps(event(1, "A/B")).encode() + b"\n"
+    with subprocess.Popen([PROGRAM, "show", "-"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=theirs) as run:
+        os.close(theirs)
+        # This is more than a pipe holds, so the work has begun when the pause that makes it long does.
+        run.stdin.write(line * 20_000)
+        time.sleep(0.4)
+        assert b"20,000 events" in run.communicate(timeout=PATIENCE)[0]
+    assert re.fullmatch(rb"Reading: \d+%\r +\r" if open_channel is pty.openpty else b"", read_terminal(ours))
 
 
 def test_colour_is_for_terminals_and_no_text_is_an_escape(scratch):

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "format/formats.h"
 #include "format/jsonl/line.h"
+#include "format/jsonl/scan.h"
 #include "format/jsonl/text_lines.h"
 #include "format/time_queue.h"
 #include <inttypes.h>
@@ -58,6 +59,13 @@ static void note_undated_line(struct jsonl_log *log, const struct dated_line *li
     note_bad_line(log, line->place.offset, number, why.message);
 }
 
+static bool is_blank_or_comment(const struct dated_line *line)
+{
+    struct scanner scan = scanner_over(line->text, line->size, NULL);
+    char first = scan_peek(&scan);
+    return scan.at == scan.end || first == '#' || (first == '/' && scan.end - scan.at > 1 && scan.at[1] == '/');
+}
+
 static bool index_block(struct jsonl_log *log, uint64_t *offset, uint64_t *number, struct error *err)
 {
     struct timed_entry block = {TIME_NEVER, *offset, *number};
@@ -73,7 +81,7 @@ static bool index_block(struct jsonl_log *log, uint64_t *offset, uint64_t *numbe
         }
         if (line.has_time)
             block.time = LESSER(block.time, line.time);
-        else if (line.size > 0)
+        else if (!is_blank_or_comment(&line))
             note_undated_line(log, &line, *number);
         *offset = line.place.next;
     }

@@ -180,11 +180,28 @@ static bool scan_number(struct scanner *scan, struct buffer *storage, struct val
     return !storage->failed || error_no_memory(scan->err);
 }
 
+/* Not JSON, but Python writes them. */
+static bool scan_unbounded(struct scanner *scan, struct value *out)
+{
+    if (take(scan, "NaN"))
+        out->real = NAN;
+    else if (take(scan, "Infinity"))
+        out->real = INFINITY;
+    else if (take(scan, "-Infinity"))
+        out->real = -INFINITY;
+    else
+        return false;
+    out->kind = VALUE_FLOAT;
+    return true;
+}
+
 bool scan_scalar(struct scanner *scan, struct buffer *storage, struct value *out)
 {
     char first = scan_peek(scan);
     *out = (struct value){.kind = VALUE_NULL};
     buffer_clear(storage);
+    if ((first == 'N' || first == 'I' || first == '-') && scan_unbounded(scan, out))
+        return true;
     if (first == '-' || is_digit(first))
         return scan_number(scan, storage, out);
     if (first == '"') {

@@ -209,7 +209,8 @@ export const eventTrack = (alike, listed) => ({
   session: alike[0].type.session,
   paint(brush, top) {
     const shown = marksWithin(alike, brush.from, brush.to);
-    for (const row of shown) fillBox(brush, row.type.session, [brush.x(row.time) - 1, top + 4, 2, TALL - 10]);
+    for (const x of new Set(shown.map((row) => Math.round(brush.x(row.time)))))
+      fillBox(brush, alike[0].type.session, [x - 1, top + 4, 2, TALL - 10]);
     if (shown.length <= MOST_LABELLED)
       labelMarks(brush, shown, top + TALL / 2 - 1, (row) => ({ text: row.fields, colour: "faint" }));
     for (const [left, right] of [

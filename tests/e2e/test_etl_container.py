@@ -1,5 +1,7 @@
 """The .etl container and the kernel's events, on files that the tests build since no public trace has them."""
 
+import json
+import resource
 import struct
 import uuid
 from dataclasses import replace
@@ -102,11 +104,41 @@ def test_order_holds_however_buffers_and_records_lie(scratch):
     assert [event["id"] for event in dump(scratch / "test.etl")[1:]] == list(range(600))
 
 
+@pytest.mark.build_independent  # A sanitizer keeps freed memory.
+@pytest.mark.parametrize("overlaps", [False, True])
+def test_memory_does_not_grow_with_the_file(scratch, overlaps):
+    with open(scratch / "large.etl", "wb") as file:
+        file.write(etl.LogHeader().buffer())
+        for n in range(2048):
+            times = (1, 2) if overlaps else (n, n + 1)
+            content = b"".join(Record(payload=bytes(32000), time=time).pack() for time in times)
+            file.write(etl.pack_buffer(content, sequence=n, cpu=n % 4))
+
+    def limit_memory():
+        resource.setrlimit(resource.RLIMIT_DATA, (64 << 20, 64 << 20))
+
+    result = flightrec("verify", scratch / "large.etl", preexec_fn=limit_memory)
+    assert "4,097 events" in result.stdout and ("out of order" in result.stderr) == overlaps
+
+
 def test_a_file_that_was_never_closed_is_read_to_its_end(scratch):
     data = etl.log_bytes(numbered(100), buffer_size=SMALL, end=0, buffers_written=1, mode=etl.CIRCULAR)
     (scratch / "test.etl").write_bytes(data + bytes(3 * SMALL))
     result = flightrec("dump", scratch / "test.etl", "--json")
     assert len(json_lines(result.stdout)) == 101 and "never closed" in result.stderr
+
+
+def test_a_wrapped_file_is_complete_from_its_cpus_latest_wrap_point(scratch):
+    """CPU 1 was idle for long, so its oldest record lies far behind what CPU 0 still has."""
+
+    def buffer(sequence, cpu, *seconds):
+        records = b"".join(Record(time=second * etl.FREQUENCY).pack() for second in seconds)
+        return etl.pack_buffer(records, 256 << 10, sequence, cpu, flushed=seconds[-1] * etl.FREQUENCY)
+
+    header = etl.LogHeader(256 << 10, mode=etl.CIRCULAR, max_megabytes=1, buffers_written=9).buffer()
+    (scratch / "test.etl").write_bytes(header + buffer(8, 0, 41, 50) + buffer(2, 1, 1, 45) + buffer(7, 0, 30, 40))
+    session = json.loads(flightrec("show", scratch / "test.etl", "--json").stdout)["sessions"]["user"]
+    assert (session["wrapped"], session["first"]) == (True, "2026-01-01T00:00:30.000000000Z")
 
 
 def test_lost_events_are_counted(scratch):

@@ -114,7 +114,8 @@ def test_counts_and_values_are_perfviews(name, baseline, least_compared):
         by_name.setdefault((event["provider"], event["event"]), []).append(event)
     text = require_data(f"etl/perfview/{baseline}.baseline.txt").read_text(encoding="utf-8-sig")
     unknown = re.compile(r"RuntimePrivate/|Opcode\(|EventID\(|Task\(")
-    counted = {theirs: int(n) for theirs, n in re.findall(r"^COUNT (.*):(\d+)", text, re.M) if not unknown.search(theirs)}
+    lines = re.findall(r"^COUNT (.*):(\d+)", text, re.M)
+    counted = {theirs: int(n) for theirs, n in lines if not unknown.search(theirs)}
     found = {theirs: len(by_name.get(our_name(theirs), [])) for theirs in counted}
     assert {k: (n, found[k]) for k, n in counted.items() if n != found[k] and our_name(k)[1] not in RECOUNTED} == {}
 

@@ -16,6 +16,7 @@ struct etl_log {
     struct etl_log_summary summary;
     struct etl_buffer_place *buffers; /* Those that hold records, earliest first. */
     size_t buffer_count, buffer_capacity;
+    uint32_t cpu_count; /* Of those that have a buffer. */
     bool has_stack_walks;
 };
 

@@ -80,6 +80,7 @@ static bool note_history(struct walk *walk, int64_t raw_first, int64_t raw_last)
     if (!ARRAY_RESERVE(walk->cpus, walk->cpu_capacity, (size_t)header->cpu + 1))
         return false;
     struct cpu_history *cpu = &walk->cpus[header->cpu];
+    walk->log->cpu_count += !cpu->is_seen;
     *cpu = (struct cpu_history){true, cpu->is_seen ? LESSER(cpu->raw_first, raw_first) : raw_first};
     walk->lowest_sequence = LESSER(walk->lowest_sequence, header->sequence);
     walk->raw_oldest_flush = LESSER(walk->raw_oldest_flush, header->raw_flush_time);

@@ -4,6 +4,11 @@
 #include "format/time_queue.h"
 #include <stdlib.h>
 
+/* What the open buffers may take: a base, and several buffers for each CPU of each log, up to a ceiling. */
+#define BASE_MEMORY (32u << 20)
+#define BUFFERS_FOR_A_CPU 8
+#define MOST_MEMORY (1u << 30)
+
 struct record_place {
     int64_t raw_time;
     size_t at;
@@ -25,7 +30,7 @@ struct etl_merge {
     struct open_buffer *current, *spare;
     struct buffer packed;
     uint64_t buffers_opened, bytes_done;
-    size_t memory;
+    uint64_t memory, memory_limit;
     bool lost_order;
 };
 
@@ -52,12 +57,22 @@ static bool queue_log(struct etl_merge *merge, size_t index)
     return time_queue_push(&merge->waiting, (struct timed_entry){time, index, index});
 }
 
+static uint64_t memory_limit(const struct etl_log *logs, size_t count)
+{
+    uint64_t limit = BASE_MEMORY;
+    for (size_t i = 0; i < count; i++)
+        limit += (uint64_t)BUFFERS_FOR_A_CPU * logs[i].cpu_count * logs[i].header.buffer_size;
+    return LESSER(limit, MOST_MEMORY);
+}
+
 struct etl_merge *etl_merge_create(const struct etl_log *logs, size_t count, struct error *err)
 {
     struct etl_merge *merge = calloc(1, sizeof *merge);
     bool ok = merge && (merge->opened = calloc(count + 1, sizeof *merge->opened));
-    if (ok)
+    if (ok) {
         merge->logs = logs;
+        merge->memory_limit = memory_limit(logs, count);
+    }
     for (size_t i = 0; ok && i < count; i++)
         ok = queue_log(merge, i);
     if (ok)
@@ -158,8 +173,8 @@ static bool next_buffer_is_due(struct etl_merge *merge)
         return merge->waiting.count > 0;
     if (merge->waiting.entries[0].time >= merge->reading.entries[0].time)
         return false;
-    merge->lost_order |= merge->memory >= ETL_MERGE_MEMORY;
-    return merge->memory < ETL_MERGE_MEMORY;
+    merge->lost_order |= merge->memory >= merge->memory_limit;
+    return merge->memory < merge->memory_limit;
 }
 
 static void read_record(const struct open_buffer *open, size_t index, struct etl_record *record)

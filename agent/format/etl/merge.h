@@ -3,8 +3,6 @@
 #pragma once
 #include "format/etl/log.h"
 
-#define ETL_MERGE_MEMORY (512u << 20)
-
 struct etl_merge;
 
 /* The logs outlive the merge. */
@@ -18,5 +16,5 @@ enum read_result etl_merge_next(struct etl_merge *merge, struct etl_record *reco
 bool etl_merge_peek(const struct etl_merge *merge, size_t ahead, struct etl_record *record);
 
 uint64_t etl_merge_bytes_done(const struct etl_merge *merge);
-/* Whether more buffers overlapped than ETL_MERGE_MEMORY holds, so that some records came late. */
+/* Whether far more buffers overlapped than a session writes at once, so that some records came late. */
 bool etl_merge_lost_order(const struct etl_merge *merge);

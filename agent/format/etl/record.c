@@ -13,15 +13,13 @@ enum extended_type {
     EXTENDED_PROVIDER_TRAITS = 12,
 };
 
+/* In whole 100 ns units, so that a time is the one that Windows itself gives. */
 static int64_t ticks_to_nanoseconds(uint64_t ticks, uint64_t frequency)
 {
     uint64_t seconds = ticks / frequency, rest = ticks % frequency;
     if (seconds >= INT64_MAX / NANOSECONDS)
         return INT64_MAX;
-    /* In two steps, since rest * 10^9 overflows for a clock above 18 GHz. */
-    uint64_t microseconds = rest * 1000000 / frequency;
-    uint64_t nanoseconds = rest * 1000000 % frequency * 1000 / frequency;
-    return (int64_t)(seconds * NANOSECONDS + microseconds * 1000 + nanoseconds);
+    return (int64_t)(seconds * NANOSECONDS + rest * (NANOSECONDS / 100) / frequency * 100);
 }
 
 int64_t etl_clock_time(const struct etl_clock *clock, int64_t raw)

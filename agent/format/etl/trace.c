@@ -82,11 +82,11 @@ static bool preview(struct etl_trace *trace, struct error *err)
     const struct etl_log *log;
     while (result == READ_EVENT && (result = etl_merge_next(merge, &trace->record, &log, err)) == READ_EVENT)
         if (!etl_decoder_preview(trace->decoder, &trace->record, err) ||
- !(etl_stacks_learn(&trace->stacks, &trace->record) || error_no_memory(err)))
+            !(etl_stacks_learn(&trace->stacks, &trace->record) || error_no_memory(err)))
             result = READ_FAILED;
     if (result == READ_END && etl_merge_lost_order(merge))
-        reader_note_damage(trace->notes, log->source, 0,
-                           "more than the limit of 512 MB of buffers overlap in time; some events are out of order");
+        string_list_add(&trace->notes->warnings,
+                        "more buffers overlap in time than a session writes, so some events are out of order");
     etl_merge_free(merge);
     etl_decoder_end_preview(trace->decoder);
     return result == READ_END;
@@ -117,8 +117,8 @@ static void attach_stack(struct etl_trace *trace)
     struct etl_record next;
     size_t count = 0;
     for (size_t ahead = 0; ahead < STACK_LOOKAHEAD && etl_merge_peek(trace->merge, ahead, &next); ahead++)
-        count += etl_copy_frames(etl_stacks_find(&trace->stacks, &next, &trace->record), next.pointer_size, trace->frames + count,
-                                 ETL_MAX_WALKED_FRAMES - count);
+        count += etl_copy_frames(etl_stacks_find(&trace->stacks, &next, &trace->record), next.pointer_size,
+                                 trace->frames + count, ETL_MAX_WALKED_FRAMES - count);
     trace->event.frames = count ? trace->frames : NULL;
     trace->event.frame_count = (uint16_t)count;
 }

@@ -8,7 +8,7 @@ class Unconfirmed:
     switch_finalises_header: bool = True
     switch_loses_events: bool = False  # Of other writers, caught in the middle of it. They are counted.
     switch_adds_rundown: bool = False
-    switch_restarts_counts: bool = True  # The new file's sequence numbers, BuffersWritten and EventsLost.
+    switch_restarts_counts: bool = True  # The new file's sequence numbers and EventsLost.
     flush_updates_header: bool = False
     count_exceeds_ring: bool = True  # BuffersWritten, after a wrap.
     capture_state_needs_enable: bool = False  # Directly before it, or it reaches no provider.

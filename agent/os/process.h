@@ -11,6 +11,7 @@ struct process_info {
     uint64_t start_stamp; /* Tells a reused pid apart. On Linux, field 22 of /proc/PID/stat. */
     bool is_kernel;       /* A kernel thread, or Windows' Idle and System. */
     bool has_ended;       /* A zombie. */
+    bool name_is_a_guess; /* It has no command line, as while it exits. */
     /* A .NET program's entry assembly, else the executable's base name without ".exe". */
     char name[PROCESS_NAME_CAPACITY];
 };

@@ -101,6 +101,8 @@ static struct tracked *examine(struct targets *targets, uint32_t pid, int depth)
         return NULL;
     }
     bool is_new = !process->info.pid || process->is_gone;
+    if (!is_new && info.name_is_a_guess)
+        text_put(info.name, sizeof info.name, process->info.name);
     bool was_renamed = !is_new && strcmp(info.name, process->info.name) != 0;
     if (is_new)
         *process = (struct tracked){0};

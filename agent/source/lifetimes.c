@@ -190,7 +190,7 @@ static void take_news(void *context, const struct news *news)
 static void refresh_name(struct life *life)
 {
     struct process_info now;
-    if (process_describe(life->process.pid, &now) && !now.has_ended) {
+    if (process_describe(life->process.pid, &now) && !now.has_ended && !now.name_is_a_guess) {
         text_put(life->process.name, sizeof life->process.name, now.name);
         life->process.parent = life->process.parent ? life->process.parent : now.parent;
     }

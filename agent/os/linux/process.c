@@ -93,7 +93,7 @@ static const char *base_name(const char *path)
 
 /* People know a program by the name that they ran: `python3`, not the `python3.11` that it links to.
  * That is argv[0] while the kernel's short name agrees with it; a process that rewrote it goes by its file. */
-static void find_name(uint32_t pid, const struct process_stat *stat, char name[PROCESS_NAME_CAPACITY])
+static void find_name(uint32_t pid, const struct process_stat *stat, struct process_info *out)
 {
     char line[4096], executable[PATH_MAX];
     size_t size = read_entry(pid, "cmdline", line, sizeof line);
@@ -106,7 +106,8 @@ static void find_name(uint32_t pid, const struct process_stat *stat, char name[P
         program = executable[0] ? executable : stat->comm;
     }
     size_t first = size ? strlen(line) + 1 : 0;
-    process_name_from_command(program, line + first, first < size ? size - first : 0, name);
+    process_name_from_command(program, line + first, first < size ? size - first : 0, out->name);
+    out->name_is_a_guess = !size;
 }
 
 bool process_describe(uint32_t pid, struct process_info *out)
@@ -125,7 +126,7 @@ bool process_describe(uint32_t pid, struct process_info *out)
     if (out->is_kernel)
         text_put(out->name, sizeof out->name, stat.comm);
     else
-        find_name(pid, &stat, out->name);
+        find_name(pid, &stat, out);
     return true;
 }
 

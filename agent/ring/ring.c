@@ -139,6 +139,14 @@ void ring_append(struct ring *ring, struct ring_chunk *chunk, const void *data)
         ring->options.troubled(ring->options.context);
 }
 
+bool ring_is_congested(struct ring *ring)
+{
+    uv_mutex_lock(&ring->lock);
+    bool is_congested = ring->queue.size > RING_QUEUE_LIMIT / 2;
+    uv_mutex_unlock(&ring->lock);
+    return is_congested;
+}
+
 struct oldest {
     uint64_t sequence;
     int64_t evicted_until;

@@ -22,6 +22,8 @@ struct ring_chunk {
  * what was appended. When the disk fails or lags the chunk is dropped; the ring's owner counts and reports that, and
  * readers see a gap in the sequence. */
 void ring_append(struct ring *ring, struct ring_chunk *chunk, const void *data);
+/* Half the queue to the disk is taken. A feed whose source has a buffer of its own may leave a burst there. */
+bool ring_is_congested(struct ring *ring);
 /* The sequence of the oldest chunk still held; kept data that only older chunks need can be forgotten. */
 uint64_t ring_oldest_sequence(const struct ring *ring);
 /* The newest event time that has been evicted; 0 before the first wrap. */

@@ -14,6 +14,8 @@
 #define USUAL_DELAY (250 * MILLISECOND)
 #define BATCH_PERIOD (120 * MILLISECOND)
 #define SOCKET_CHECK_PERIOD (5 * MILLISECOND)
+#define PAUSE_STEP (5 * MILLISECOND)
+#define LONGEST_PAUSE SECOND
 
 /* Each side session costs the application a thread, so there is one a second after a burst of a few. */
 #define SIDE_PERIOD SECOND
@@ -43,8 +45,9 @@ struct attachment {
     int64_t barrier_wanted, barrier_asked_at, side_allowed_at;
     int64_t renewal_due, loss_check_allowed_at;
     int64_t rundown_due, rundown_period;
-    int64_t flush_asked_at; /* Or 0. */
-    int64_t quiet_at;       /* When the socket was last seen empty. */
+    int64_t flush_asked_at;  /* Or 0. */
+    int64_t quiet_at;        /* When the socket was last seen empty. */
+    int64_t congested_since; /* Or 0. */
     bool must_restate_arguments;
     bool is_stopping, may_have_leaked;
     struct error trouble;
@@ -317,6 +320,23 @@ static int64_t start_what_is_due(struct attachment *self, int64_t now)
     return LESSER(renewal_time(self), side_time(self));
 }
 
+/* A burst is better left in the runtime's buffer than dropped on the way to the disk, where it would take other
+ * processes' events with it. But an application cannot exit while it is not read, so a stuck disk is not waited for. */
+static int64_t pace(struct attachment *self, int64_t now)
+{
+    struct link *link = self->current.link;
+    if (!process_log_is_congested(self->process->log)) {
+        self->congested_since = 0;
+        return TIME_NEVER;
+    }
+    if (!self->congested_since)
+        self->congested_since = now;
+    if (!link || !link->is_in_burst || self->is_stopping || now - self->congested_since > LONGEST_PAUSE)
+        return TIME_NEVER;
+    link_pause(link);
+    return now + PAUSE_STEP;
+}
+
 static int64_t timeout_of(const struct attachment *self, const struct link *link)
 {
     return link && link->has_started && link->stop_asked_at ? link->stop_asked_at + self->timeout + 1 : TIME_NEVER;
@@ -330,7 +350,9 @@ int64_t attachment_advance(struct attachment *self)
     advance_successor(self, now);
     bool can_start = self->current.link && self->current.link->has_started && !self->is_stopping;
     int64_t next = can_start ? start_what_is_due(self, now) : TIME_NEVER;
-    return LESSER(next, LESSER(timeout_of(self, self->current.link), timeout_of(self, self->side.link)));
+    int64_t resume_at = pace(self, now);
+    return LESSER(LESSER(next, resume_at),
+                  LESSER(timeout_of(self, self->current.link), timeout_of(self, self->side.link)));
 }
 
 bool attachment_ask_barrier(struct attachment *self, int64_t time)

@@ -12,6 +12,7 @@
 
 /* One read for each turn of the loop, so that a flood from one process leaves time for the others. */
 #define READ_SIZE ((size_t)(128 * KILOBYTE))
+#define BURST_SIZE (32 * KILOBYTE)
 #define MAX_UNCONSUMED (16 * MEGABYTE)
 
 struct session_request link_idle_request(void)
@@ -77,6 +78,7 @@ static void on_readable(uv_poll_t *poll, int status, int events)
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     link->heard_at = clock_now();
+    link->is_in_burst = got > (ssize_t)BURST_SIZE;
     if (got <= 0) {
         end(link);
     } else {
@@ -84,7 +86,7 @@ static void on_readable(uv_poll_t *poll, int status, int events)
         if (link->state == LINK_REQUESTED)
             take_reply(link);
         if (link->input.size > MAX_UNCONSUMED)
-            uv_poll_stop(poll);
+            link_pause(link);
     }
     link->changed(link->context);
 }
@@ -141,6 +143,11 @@ void link_stop(struct link *link)
 void link_cut(struct link *link)
 {
     (void)shutdown(link->socket, SHUT_RD);
+}
+
+void link_pause(struct link *link)
+{
+    uv_poll_stop(&link->poll);
 }
 
 void link_resume(struct link *link)

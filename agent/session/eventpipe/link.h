@@ -12,6 +12,7 @@ struct link {
     bool has_started;
     bool must_be_repeated; /* The runtime wants the older request, which the next link will make. */
     struct error failure;  /* Why it ended without starting. */
+    bool is_in_burst;      /* The latest read was a large one. */
     struct buffer input;   /* Stream bytes, for the owner to consume. */
     int64_t requested_at, heard_at;
     int64_t stop_asked_at; /* Or 0. */
@@ -31,7 +32,8 @@ struct link *link_open(uv_loop_t *loop, struct endpoint *endpoint, const struct 
 void link_stop(struct link *link);
 /* Lets the stream end after the bytes that have been sent so far. */
 void link_cut(struct link *link);
-/* Reading pauses while far too much input lies unconsumed. Call this after consuming. */
+/* Reading also pauses by itself, while far too much input lies unconsumed: resume after consuming. */
+void link_pause(struct link *link);
 void link_resume(struct link *link);
 bool link_has_unread(const struct link *link);
 void link_close(struct link *link); /* Accepts NULL. The loop must run on to free it. */

@@ -148,6 +148,11 @@ void process_log_flush(struct process_log *log)
     nettrace_block_clear(&log->events);
 }
 
+bool process_log_is_congested(const struct process_log *log)
+{
+    return ring_is_congested(log->shelf->ring);
+}
+
 static uint32_t add_stack(struct process_log *log, struct nettrace_stack *stack)
 {
     if (stack->written_as < log->first_stack) {

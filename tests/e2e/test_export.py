@@ -66,10 +66,9 @@ def test_speedscope_loads_it(scratch):
     page = node_modules() / "speedscope" / "dist" / "release" / "index.html"
     with Browser(scratch / "profile") as browser:
         browser.open(f"{page.as_uri()}#localProfilePath={loader}&view=sandwich")
-        wait_until(lambda: "(1/" in browser.text("body"), "speedscope to import the tracks")
         shown = ""
-        for _ in range(5):
+        for track in range(1, 6):
+            wait_until(lambda: f"({track}/5)" in browser.text("body"), f"speedscope to show track {track}")
             shown += browser.text("body")
             browser.press("n")
-            browser.wait_painted()
     assert "http.request GET /checkout → 200" in shown and "2.50s" in shown and "CPU 0" in shown

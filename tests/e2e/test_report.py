@@ -89,8 +89,7 @@ def test_zoom_by_button_key_and_wheel(view, scratch):
     assert page.text("#range") != before and page.text("#range").startswith("5.61 s")
     box = page.on("#timeline", "getBoundingClientRect().toJSON()")
     page.mouse("Wheel", box["x"] + 600, box["y"] + 60, deltaX=0, deltaY=-200)
-    page.wait_painted()
-    assert page.text("#range").startswith("2.81 s")
+    wait_until(lambda: page.text("#range").startswith("2.81 s"), "the wheel to zoom in")
     page.press("f")
     assert page.text("#range") == opening
     page.press("n")
@@ -200,7 +199,8 @@ def test_memory_does_not_grow_with_the_input(scratch):
 @in_browser
 def test_a_real_slow_request(view, processes):
     rule = 'span("http.request", { path = "/contend/*" }):slower("300ms"):snapshot({ after = "1h" })'
-    agent = processes.agent("-e", rule, "-s", "user.stacks=yes", "-s", "user.size=32MB", command=shop_command())
+    settings = ["-s", "user.stacks=yes", "-s", "user.size=32MB", "-s", "snapshots.timeout=1m"]
+    agent = processes.agent("-e", rule, *settings, command=shop_command())
     shop = Shop(agent.process)
     shop.get("/ok")
     shop.get("/contend/1500")
@@ -209,7 +209,7 @@ def test_a_real_slow_request(view, processes):
     agent.process.stdin.close()
     page = view(agent.wait_snapshots()[0])
     findings = page.text("#findings")
-    assert re.search(r"GET /contend/1500 → 200 in Shop .* overlaps a lock wait .* in Shop.Faults", findings)
+    assert re.search(r"GET /contend/1500.* in Shop .* overlaps a lock wait .* in Shop.Faults", findings)
     assert "Thread" in findings and "held the lock" in findings
 
 

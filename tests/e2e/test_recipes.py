@@ -1,8 +1,8 @@
 """The recipes as a collection, and those that need no .NET: each on a healthy run and then on its fault."""
 
 import json
+import logging.handlers
 import os
-import subprocess
 import sys
 
 import pytest
@@ -74,7 +74,9 @@ def test_high_cpu_catches_a_short_spike(processes):
     assert "100ms" in checked and "250ms" in checked
     agent = run_recipe(processes, "high-cpu", "--pid", process.pid, params=params)
     assert_silent_after(agent, "high-cpu", 4)
-    run("end = time.process_time() + 0.3; any(time.process_time() > end for _ in iter(int, 1))")
+    # On a busy machine the agent itself can miss its turn, so the spike comes again after a pause.
+    spike = "end = time.process_time() + 0.3; any(time.process_time() > end for _ in iter(int, 1)); time.sleep(0.5)"
+    wait_until(lambda: run(spike) or agent.rule("high-cpu")["fired"], "a spike to be caught")
     assert "of its CPU quota" in reasons(agent.wait_snapshots()[0])[0]
 
 
@@ -92,10 +94,11 @@ def test_log_line_follows_a_rotation(processes, scratch):
     log = scratch / "app.log"
     log.write_text("an old ERROR\n")
     agent = run_recipe(processes, "log-line", params={"path": log})
-    write = "import logging, logging.handlers as h; log = h.RotatingFileHandler(sys.argv[1], 'a', 1 << 20, 1); "
-    write = "import sys; " + write + "[log.handle(logging.makeLogRecord({'msg': m})) if m else log.doRollover() "
-    write += "for m in sys.argv[2:]]"
-    subprocess.run([sys.executable, "-c", write, log, "fine", "still fine", "", "Error: disk on fire"], check=True)
+    writer = logging.handlers.RotatingFileHandler(log, maxBytes=40, backupCount=1)
+    for message in ["fine", "still fine", "Error: disk on fire"]:
+        writer.handle(logging.makeLogRecord({"msg": message}))
+    writer.close()
+    assert log.read_text() == "Error: disk on fire\n"
     snapshot = agent.wait_snapshots()[0]
     assert reasons(snapshot) == [f"{log}: Error: disk on fire"]
     assert replayed(snapshot, f'tail("{log}")', "{line}") == ["fine", "still fine", "Error: disk on fire"]

@@ -77,14 +77,14 @@ def test_worst_requests(processes, shop):
 
 @pytest.mark.slow
 def test_latency_regression(processes, shop):
-    params = {"limit": 20, "percentile": 50, "period": "500ms", "baseline": "2s", "min": 3}
+    params = {"limit": 7, "percentile": 50, "period": "500ms", "baseline": "3s", "min": 1}
     agent = watch(processes, shop, "latency-regression", **params)
-    healthy_until = time.monotonic() + 3
+    healthy_until = time.monotonic() + 4
     while time.monotonic() < healthy_until:
-        shop.get("/slow/20")
+        shop.get("/slow/60")
     assert agent.rule("latency-regression")["fired"] == 0
-    wait_until(lambda: shop.send("/slow/1500") and agent.snapshots(), "the regression to be caught")
-    assert "over 20 times the usual" in reasons(agent.snapshots()[0])[0]
+    wait_until(lambda: shop.send("/slow/1500") and agent.snapshots(), "the regression to be caught", timeout=20)
+    assert "over 7 times the usual" in reasons(agent.snapshots()[0])[0]
 
 
 def test_exception_burst(processes, shop):

@@ -41,7 +41,7 @@ def test_each_way_to_end_is_told_once_and_only_crashes_are_saved(scratch):
         [ $way != hog ] || wait_for saved crash
         sh -c 'echo $$ >> /out/pids; echo $$ > /sys/fs/cgroup/small/cgroup.procs; exec victim $0' $way || true
     done
-    wait_for logged ended {len(ways)}
+    wait_for logged "ended [0-9]" {len(ways)}
     keep crashes
 
     flightrec run crash -s kernel.size=2MB -s user.size=2MB -s snapshots.min_free=0 -s snapshots.cooldown=0 \\
@@ -99,10 +99,11 @@ def test_cpu_is_measured_against_the_quota_of_either_cgroup_version(scratch):
 
 @pytest.mark.parametrize("choice", ["--pid $worker", ""], ids=["target", "machine"])
 def test_slow_disk_fires_on_a_throttled_write_and_on_nothing_else(scratch, choice):
-    """The filler makes the agent's own snapshot take seconds on this disk."""
+    """The filler makes the agent's own snapshot take seconds on this disk. Nothing else writes meanwhile."""
     filler = json.dumps({"provider": "Filler", "event": "Line", "fields": {"text": "x" * 1000}})
     script = f"""
     export FLIGHTREC_DIR=/disk/agent
+    echo 0 > /proc/sys/vm/dirty_writeback_centisecs
     mkfifo jobs
     sh < jobs &
     worker=$!
@@ -115,7 +116,7 @@ def test_slow_disk_fires_on_a_throttled_write_and_on_nothing_else(scratch, choic
     sleep 2
     flightrec status --json > /out/healthy.json
     echo '/bin/dd if=/dev/zero of=/disk/big bs=1M count=2 oflag=direct' >&7
-    wait_for saved slow-disk
+    wait_for logged "a write on disk .* by dd took longer than 1500ms" 1
     flightrec stop
     cp -r $FLIGHTREC_DIR/snapshots /out
     """
@@ -124,5 +125,4 @@ def test_slow_disk_fires_on_a_throttled_write_and_on_nothing_else(scratch, choic
     (rule,) = json.loads((out / "healthy.json").read_text())["rules"]
     assert rule["seen"] >= 50 and rule["fired"] == 0
     snapshot = min((out / "snapshots").glob("*slow-disk*"))
-    assert "by dd took longer than 1500ms" in reasons(snapshot)[0]
     assert replayed(snapshot, 'span("disk.io", { op = "read", process = "dd" })', "{bytes}").count("4096") >= 50

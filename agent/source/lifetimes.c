@@ -147,6 +147,14 @@ static void note_birth(struct lifetimes *lifetimes, struct life *life, int64_t t
     make_due(lifetimes, life);
 }
 
+/* In target scope, the fork of a process that only becomes a target by its exec is not recorded. */
+static void note_unseen_birth(struct lifetimes *lifetimes, struct life *life, int64_t time)
+{
+    struct process_info now;
+    if (!life->born && !life->is_scanned && life->is_target)
+        note_birth(lifetimes, life, time, process_describe(life->process.pid, &now) ? now.parent : 0);
+}
+
 /* Learns whose the news is. A fork's is the parent's, whose name the child has until it execs. */
 static void identify(struct lifetimes *lifetimes, struct life *life, const struct news *news)
 {
@@ -177,6 +185,7 @@ static void take_news(void *context, const struct news *news)
     if (is_birth)
         note_birth(lifetimes, life, news->time, news->kind == NEWS_FORKED ? news->pid : (uint32_t)news->number);
     if (news->kind == NEWS_STARTED) {
+        note_unseen_birth(lifetimes, life, news->time);
         life->leader_has_ended = false;
         life->dying = 0;
         publish_start(lifetimes, life);
@@ -200,7 +209,7 @@ static void check_dying(struct life *life, int64_t now)
 {
     struct process_info info;
     if (!process_describe(life->process.pid, &info) || info.has_ended)
-        life->died = life->dying;
+        life->died = now; /* Other threads may have ended since, and their news is waited for too. */
     else if (now - life->dying > DYING_WAIT)
         life->dying = 0;
 }

@@ -51,7 +51,8 @@ mkdir /run/tracing && mount -t tracefs tracefs /run/tracing
 top_level > /out/top.before
 PLACE=/disk
 start feedback -s kernel.events=sched -s kernel.events=disk -s 'kernel.events=raw_syscalls:*' -s kernel.scope=machine \\
-    -e 'on("mark"):snapshot()' -- sh -c 'read word < go; ./alpha "calls 1"; echo > gone; read word < go'
+    -s triggers.timeout=30s -e 'on("mark"):snapshot()' -- \\
+    sh -c 'read word < go; ./alpha "calls 1"; echo > gone; read word < go'
 pidof flightrec > /out/feedback.pids
 echo > go && read word < gone
 write_direct seen 12k 3
@@ -73,6 +74,13 @@ write_direct stranger 28k 10
 read word < gone
 finish
 echo > go
+
+start newcomer --target alpha -s kernel.events=CALL -s triggers.timeout=30s \\
+    -e 'on("process.crash"):each(function() end)'
+kill -STOP $agent
+./beta "calls 1" && ./alpha "threads 1 1" "unknown" || true
+kill -CONT $agent
+finish
 
 start overload -s kernel.memory=1MB -s kernel.events=CALL
 kill -STOP $agent && workload "pin 0" "calls 30000" && kill -CONT $agent
@@ -141,6 +149,15 @@ def test_target_scope_keeps_the_targets_completions_and_no_strangers_requests(ou
     issued, completed = (sectors_written(events, step) for step in ("issue", "complete"))
     assert issued == completed == 10 * 20 * 2
     assert numbers_in(events) == [1, 2, 3]
+
+
+def test_target_that_crashes_before_it_is_noticed_is_recorded(out):
+    events = dump(out / "newcomer")
+    (ending,) = [event for event in events if event["event"] == "process.exit"]
+    assert (ending["process"], ending["fields"]["cause"], ending["fields"]["signal"]) == ("alpha", "crash", 6)
+    kernel = [event for event in events if event["session"] == "kernel"]
+    assert {event["pid"] for event in kernel} == {ending["pid"]}
+    assert {"sched:sched_process_exec", "task:task_newtask", "signal:signal_deliver"} <= {e["event"] for e in kernel}
 
 
 def test_probes(out):

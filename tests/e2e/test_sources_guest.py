@@ -33,7 +33,7 @@ def test_each_way_to_end_is_told_once_and_only_crashes_are_saved(scratch):
     echo +memory > /sys/fs/cgroup/cgroup.subtree_control
     mkdir /sys/fs/cgroup/small
     echo 30M > /sys/fs/cgroup/small/memory.max
-    record crash --target victim -s kernel.scope=machine -s snapshots.cooldown=0 -e '
+    record crash --target victim -s snapshots.cooldown=0 -e '
         on("process.start"):each(function(e) print("started " .. e.pid) end)
         on("process.exit"):each(function(e) print("ended " .. e.pid .. " " .. e.cause .. " " ..
             tostring(e.code or e.signal)) end)'

@@ -10,6 +10,8 @@
  * someone's request are counted as theirs; each prolongs the time, but only so often. */
 #define WAKE_TIME ((uint64_t)(200 * MILLISECOND))
 #define MAX_PROLONGATIONS 8
+/* When the agent writes this much at once, as for a snapshot, write-back that waits behind it counts as its own too. */
+#define BULK_SECTORS 512
 
 struct claim {
     enum request_owner owner;
@@ -27,6 +29,7 @@ struct device {
     struct id_map issued; /* By sector, to one of `claims`. Other processes' requests are not kept. */
     enum request_owner last_owner;
     uint64_t wake_ends;
+    uint64_t agent_sectors; /* Since its wake last ended. */
     uint32_t prolongations, agent_in_flight;
 };
 
@@ -60,8 +63,11 @@ static struct claim claim_by_wake(const struct device *device, uint64_t time)
 
 static struct claim claim_new(struct device *device, const struct request_event *event)
 {
-    if (event->running == OWNER_OTHER && event->is_kernel_sync)
-        return claim_by_wake(device, event->time);
+    if (event->running == OWNER_OTHER && event->is_by_kernel) {
+        struct claim claim = claim_by_wake(device, event->time);
+        bool is_behind_bulk = claim.owner == OWNER_AGENT && device->agent_sectors >= BULK_SECTORS;
+        return event->is_sync || is_behind_bulk ? claim : (struct claim){OWNER_OTHER, false};
+    }
     /* The next commit may be this request's, and must not be hidden as the agent's. */
     if (event->running == OWNER_OTHER && device->last_owner == OWNER_AGENT)
         device->wake_ends = 0;
@@ -110,6 +116,8 @@ static void put_issued(struct device *device, const struct request_event *event,
         id_map_free(&device->issued, NULL);
         device->agent_in_flight = 0;
     }
+    if (is_agents_own(claim))
+        device->agent_sectors += event->sectors;
     if (id_map_put(&device->issued, event->sector, &claims[claim.owner][claim.is_indirect]))
         device->agent_in_flight += is_agents_own(claim);
 }
@@ -130,6 +138,8 @@ enum request_owner disk_requests_attribute(struct disk_requests *disks, const st
     struct claim claim = {OWNER_OTHER, false};
     if (!device)
         return event->running;
+    if (claim_by_wake(device, event->time).owner != OWNER_AGENT)
+        device->agent_sectors = 0;
     if (event->step == REQUEST_INSERT || event->step == REQUEST_ISSUE) {
         if (!take_queued(device, event, &claim))
             claim = claim_new(device, event);

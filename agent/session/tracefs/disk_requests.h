@@ -13,7 +13,8 @@ struct request_event {
     uint64_t time, sector;
     uint32_t device, sectors;
     enum request_owner running; /* Whose thread the event ran in. */
-    bool is_kernel_sync;        /* A kernel thread's synchronous request, as for a journal commit or a flush. */
+    bool is_by_kernel;          /* In a kernel thread or an interrupt. */
+    bool is_sync;               /* Unlike background write-back. */
 };
 
 struct disk_requests {

@@ -178,9 +178,9 @@ static void pass_on(struct drain *drain, struct cpu_reader *reader)
     struct thread_table *threads = &drain->sieve.threads;
     uint32_t tid = record_tid(walk->record);
     struct thread *thread = reader->lane == LANE_FILTERED ? thread_table_find(threads, tid, walk->time) : NULL;
-    enum verdict verdict = type->role != ROLE_PLAIN   ? sieve_judge(&drain->sieve, type, walk, thread)
-                           : thread && thread->is_own ? VERDICT_DROP
-                                                      : VERDICT_KEEP;
+    enum verdict verdict = type->role != ROLE_PLAIN || !thread ? sieve_judge(&drain->sieve, type, walk, thread)
+                           : thread->is_own                    ? VERDICT_DROP
+                                                               : VERDICT_KEEP;
     if (!(*kept = verdict != VERDICT_DROP && type->is_recorded))
         return;
     if (!thread)

@@ -21,9 +21,12 @@ static bool select_events(const struct session_plan *plan, const struct trace_fo
 {
     if (follows_targets(plan) && !plan->has_targets)
         return error_set(err, CAUSE_USAGE, "kernel.scope = target needs a target: give --target, --pid or a COMMAND");
+    enum reach reach = !follows_targets(plan)                    ? REACH_MACHINE
+                       : plan->settings->agent.targets.count > 0 ? REACH_NAMES
+                                                                 : REACH_FAMILIES;
     struct string_list available = {0};
     bool ok = (!root || trace_folder_read_lines(root, "available_events", &available, err)) &&
-              selection_add_needs(out, plan->needs, root ? &available : NULL, follows_targets(plan), err);
+              selection_add_needs(out, plan->needs, root ? &available : NULL, reach, err);
     string_list_free(&available);
     return ok;
 }

@@ -11,14 +11,6 @@
 #define IMPOSSIBLE_PID "4194304"
 #define MAX_ROUNDS 4
 
-static bool pid_list_add(struct pid_list *list, uint32_t pid)
-{
-    if (!ARRAY_RESERVE(list->pids, list->capacity, list->count + 1))
-        return false;
-    list->pids[list->count++] = pid;
-    return true;
-}
-
 struct listing {
     struct id_map seen;
     struct buffer text;

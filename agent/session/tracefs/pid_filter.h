@@ -5,11 +5,6 @@
 #include "session/tracefs/thread_table.h"
 #include <uv.h>
 
-struct pid_list {
-    uint32_t *pids;
-    size_t count, capacity;
-};
-
 struct pid_filter;
 
 /* The caller zeroes it, and sets the first three members. */

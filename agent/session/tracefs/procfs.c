@@ -1,4 +1,5 @@
 #include "session/tracefs/procfs.h"
+#include "base/array.h"
 #include "base/text.h"
 #include "base/units.h"
 #include <dirent.h>
@@ -13,6 +14,14 @@
 /* The kernel gives the first pid namespace this fixed inode. */
 #define MACHINE_PID_NAMESPACE 0xEFFFFFFCu
 #define HEAD_CAPACITY 384
+
+bool pid_list_add(struct pid_list *list, uint32_t pid)
+{
+    if (!ARRAY_RESERVE(list->pids, list->capacity, list->count + 1))
+        return false;
+    list->pids[list->count++] = pid;
+    return true;
+}
 
 static bool read_head(const char *path, char text[HEAD_CAPACITY])
 {

@@ -1,6 +1,7 @@
 /* procfs.h: what /proc says about threads, and about the namespaces that the agent runs in. Calls block briefly. */
 #pragma once
 #include "base/error.h"
+#include <stddef.h>
 #include <stdint.h>
 
 #define COMM_CAPACITY 16
@@ -9,6 +10,14 @@ struct thread_status {
     uint32_t pid, parent;
     char comm[COMM_CAPACITY];
 };
+
+/* A zeroed list is empty; the caller frees `pids`. */
+struct pid_list {
+    uint32_t *pids;
+    size_t count, capacity;
+};
+
+bool pid_list_add(struct pid_list *list, uint32_t pid); /* False when out of memory. */
 
 typedef void procfs_visitor(void *context, uint32_t id);
 

@@ -2,7 +2,6 @@
  * It sleeps until a buffer has an event, lets more gather for a moment, and then drains them as one batch. */
 #include "base/array.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "base/timestamp.h"
 #include "os/clock.h"
 #include "os/file.h"
@@ -86,6 +85,19 @@ static void note_trouble(struct recording *recording, const struct error *troubl
     recording->trouble = *trouble;
 }
 
+static void admit(struct recording *recording, uint32_t pid)
+{
+    if (!pid_filter_admit(&recording->filter, pid))
+        note_trouble(recording, &(struct error){CAUSE_MEMORY, "there was no memory to follow a target"});
+}
+
+static void admit_newcomers(struct recording *recording)
+{
+    struct pid_list *newcomers = &recording->drain.sieve.newcomers;
+    while (newcomers->count > 0)
+        admit(recording, newcomers->pids[--newcomers->count]);
+}
+
 static void tidy(struct recording *recording)
 {
     struct error err;
@@ -117,6 +129,7 @@ static void on_due(uv_timer_t *timer)
     uint64_t pages_before = drain->pages_read;
     bool holds_records = drain_run(drain, recording_kernel_time(recording, now - SETTLING_TIME));
     recording->is_busy = drain->pages_read - pages_before >= BUSY_PAGES;
+    admit_newcomers(recording);
 
     tracer_done *flushed = now - SETTLING_TIME >= recording->flush_until ? recording->done : NULL;
     void *context = recording->done_context;
@@ -169,28 +182,24 @@ static bool reconfigure(struct tracer *tracer, struct error *err)
     return !recording->plan.can_change || recording_reselect(recording, err);
 }
 
-/* A target that no glob names is COMMAND, a --pid or a descendant of one, and so are all of its own descendants. */
-static bool is_family(const struct recording *recording, const struct process_info *process)
+/* The kernel passes the filter on to children, and the table of threads mirrors that while it hears only of theirs. */
+static bool is_in_filter(const struct recording *recording, const struct thread *known)
 {
-    const struct string_list *globs = &recording->host->plan.settings->agent.targets;
-    for (size_t i = 0; i < globs->count; i++)
-        if (glob_match(globs->items[i], process->name))
-            return false;
-    return true;
+    const struct chosen_event *births = selection_find(&recording->enabled, "task:task_newtask");
+    return known && !known->ended_at && (known->is_family || (known->is_followed && !births->is_unfiltered));
 }
 
 static void target_added(struct tracer *tracer, const struct process_info *process)
 {
     struct recording *recording = recording_of(tracer);
-    struct thread_table *threads = &recording->drain.sieve.threads;
+    struct sieve *sieve = &recording->drain.sieve;
     if (!recording->host->plan.has_targets)
         return;
-    const struct thread *known = thread_table_peek(threads, process->pid);
-    bool is_admitted = !recording->plan.follows_targets || (known && known->is_followed && !known->ended_at);
-    thread_table_follow(threads, process->pid, is_family(recording, process), recording->drain.horizon);
-    struct error err;
-    if (!is_admitted && !pid_filter_admit(&recording->filter, process->pid) && !error_no_memory(&err))
-        note_trouble(recording, &err);
+    if (recording->plan.follows_targets && !is_in_filter(recording, thread_table_peek(&sieve->threads, process->pid)))
+        admit(recording, process->pid);
+    /* A target that no glob names is COMMAND, a --pid or a descendant of one, and so are its own descendants. */
+    thread_table_follow(&sieve->threads, process->pid, !sieve_names_target(sieve, process->name),
+                        recording->drain.horizon);
 }
 
 static void close_handles(struct recording *recording);

@@ -237,6 +237,7 @@ static void describe_drain(struct recording *recording, struct ring *ring)
         .packer = {.ring = ring,
                    .kind = (uint16_t)recording->plan.feed->type->kind,
                    .clock_offset = clock_offset() + procfs_clock_shift()},
+        .sieve.target_globs = &host->plan.settings->agent.targets,
         .sieve.threads = {.can_use_procfs = knows_pids,
                           .sees_every_thread = !recording->plan.follows_targets,
                           .command_pid = host->command ? command_pid(host->command) : 0},

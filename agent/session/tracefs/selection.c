@@ -89,6 +89,7 @@ struct resolver {
     struct selection *selection;
     const struct string_list *available;
     bool hears_strangers; /* Signals and OOM kills are wanted whoever causes them. */
+    bool is_unfiltered;   /* So is whatever is added now. */
     size_t matches;
     struct error *err;
 };
@@ -104,7 +105,8 @@ static bool add_matches(struct resolver *resolver, const char *glob, bool is_nam
             return error_no_memory(resolver->err);
         event->is_recorded = true;
         event->is_unfiltered |=
-            event_name_has_role(name, ROLE_REQUEST) || event_name_has_role(name, ROLE_COMPLETION) ||
+            resolver->is_unfiltered || event_name_has_role(name, ROLE_REQUEST) ||
+            event_name_has_role(name, ROLE_COMPLETION) ||
             (event_name_has_role(name, ROLE_STRIKE) && (resolver->hears_strangers || is_named_by_user));
         resolver->matches++;
     }
@@ -150,12 +152,14 @@ static bool add_need(struct resolver *resolver, const char *wanted)
 }
 
 bool selection_add_needs(struct selection *selection, const struct needs *needs, const struct string_list *available,
-                         bool follows_targets, struct error *err)
+                         enum reach reach, struct error *err)
 {
-    struct resolver resolver = {selection, available, needs->process_events || !follows_targets, 0, err};
+    struct resolver resolver = {selection, available, needs->process_events || reach == REACH_MACHINE, false, 0, err};
     for (size_t i = 0; i < needs->kernel_events.count; i++)
         if (!add_need(&resolver, needs->kernel_events.items[i]))
             return false;
+    /* A program that crashes as it starts is gone before the pid filter could take it in. */
+    resolver.is_unfiltered = reach == REACH_NAMES;
     return (!needs->process_events || add_need(&resolver, "process")) &&
            (!needs->exit_codes || add_matches(&resolver, EXIT_CODE_EVENT, false));
 }

@@ -24,7 +24,13 @@ bool selection_add_bookkeeping(struct selection *selection, struct error *err);
 bool selection_has_unfiltered(const struct selection *selection);
 void selection_free(struct selection *selection); /* Leaves it empty and usable. */
 
+enum reach {
+    REACH_MACHINE,
+    REACH_FAMILIES, /* Targets that are known at the start, and their descendants. */
+    REACH_NAMES,    /* Also targets that any process may start at any time. */
+};
+
 /* Resolves the needs' groups, names and globs among the `available` events; with NULL for those, it checks only what
  * can be known without tracefs. An unknown name is CAUSE_USAGE, with a suggestion. */
 bool selection_add_needs(struct selection *selection, const struct needs *needs, const struct string_list *available,
-                         bool follows_targets, struct error *err);
+                         enum reach reach, struct error *err);

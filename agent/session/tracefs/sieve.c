@@ -4,7 +4,7 @@
 #include "event/value.h"
 #include <limits.h>
 #include <sched.h>
-#include <stdio.h>
+#include <stdlib.h>
 
 enum { REQUEST_DEVICE, REQUEST_SECTOR, REQUEST_SECTORS, REQUEST_KIND };
 #define REQUEST_FIELDS                                                                                                 \
@@ -124,6 +124,29 @@ static enum verdict follow_life(const struct record *record, struct thread *thre
     return verdict;
 }
 
+bool sieve_names_target(const struct sieve *sieve, const char *process)
+{
+    for (size_t i = 0; i < sieve->target_globs->count; i++)
+        if (glob_match(sieve->target_globs->items[i], process))
+            return true;
+    return false;
+}
+
+/* Everyone's life events come here when a target may end before the pid filter could take it in. */
+static enum verdict follow_anyones_life(const struct record *record)
+{
+    struct sieve *sieve = record->sieve;
+    struct thread *thread = thread_table_find(&sieve->threads, record->event.tid, record->time);
+    enum verdict verdict = follow_life(record, thread);
+    if (record->type->role == ROLE_EXEC && !thread->is_followed && !thread->is_own &&
+        sieve_names_target(sieve, thread->process)) {
+        thread->is_followed = true;
+        thread->check_at = UINT64_MAX;
+        pid_list_add(&sieve->newcomers, thread->pid); /* Failing that, the next scan for targets brings it. */
+    }
+    return thread->is_followed ? verdict : VERDICT_DROP;
+}
+
 /* An event between two threads is the agent's own when no one else takes part. A switch between the agent and
  * another thread is kept, since that thread's timeline needs it. */
 static enum verdict judge_pair(const struct record *record, const struct thread *actor)
@@ -166,7 +189,8 @@ static enum verdict judge_request(const struct record *record)
         bool is_interrupted = record_level(record->event.payload) > 0;
         if (!is_interrupted)
             request.running = thread->is_own ? OWNER_AGENT : thread->is_followed ? OWNER_TARGET : OWNER_OTHER;
-        request.is_kernel_sync = (thread->is_kernel || is_interrupted) && strpbrk(kind, "SFM");
+        request.is_by_kernel = thread->is_kernel || is_interrupted;
+        request.is_sync = strpbrk(kind, "SF") != NULL;
     }
     enum request_owner owner = disk_requests_attribute(&record->sieve->disks, &request);
     if (owner == OWNER_TARGET)
@@ -196,8 +220,10 @@ enum verdict sieve_judge(struct sieve *sieve, const struct event_type *type, con
         return judge_request(&record);
     case ROLE_COMPLETION:
         return VERDICT_KEEP_FOR_TARGET;
+    case ROLE_PLAIN:
+        return acquaintance(&record, record.event.tid)->is_followed ? VERDICT_KEEP : VERDICT_DROP;
     default:
-        return follow_life(&record, thread);
+        return thread ? follow_life(&record, thread) : follow_anyones_life(&record);
     }
 }
 
@@ -211,5 +237,6 @@ void sieve_free(struct sieve *sieve)
 {
     thread_table_free(&sieve->threads);
     disk_requests_clear(&sieve->disks);
+    free(sieve->newcomers.pids);
     buffer_free(&sieve->scratch);
 }

@@ -2,6 +2,7 @@
  * filter cannot; and keeps the table of threads up to date on the way. */
 #pragma once
 #include "base/buffer.h"
+#include "base/string_list.h"
 #include "format/tracedat/event_format.h"
 #include "session/tracefs/disk_requests.h"
 #include "session/tracefs/thread_table.h"
@@ -30,10 +31,12 @@ struct event_type {
     bool is_recorded;            /* Otherwise it only keeps the table of threads. */
 };
 
-/* The caller zeroes it, and sets up `threads`. */
+/* The caller zeroes it, and sets up the first two members. */
 struct sieve {
+    const struct string_list *target_globs;
     struct thread_table threads;
     struct disk_requests disks;
+    struct pid_list newcomers; /* Processes seen to become targets, which the caller admits to the pid filter. */
     struct buffer scratch;
 };
 
@@ -48,8 +51,10 @@ void event_type_classify(struct event_type *type);
 /* Whether this event, as SYSTEM:NAME, has the role. */
 bool event_name_has_role(const char *name, enum event_role role);
 
-/* For every role but ROLE_PLAIN and ROLE_STACK. `thread` is the one that ran, and is NULL for a record from the
- * instance that has no pid filter, so that strangers are not looked up in vain. */
+bool sieve_names_target(const struct sieve *sieve, const char *process);
+/* For all but stacks, and plain events that passed the pid filter.
+ * `thread` is the one that ran, and is NULL for a record from the instance that has no
+ * pid filter, so that strangers are not looked up in vain. */
 enum verdict sieve_judge(struct sieve *sieve, const struct event_type *type, const struct page_walk *walk,
                          struct thread *thread);
 /* Events before `time` were lost. */

@@ -3,7 +3,7 @@
 #include "session/tracefs/disk_requests.h"
 #include "support/check.h"
 
-enum runner { STRANGER = OWNER_OTHER, AGENT = OWNER_AGENT, TARGET = OWNER_TARGET, JOURNAL };
+enum runner { STRANGER = OWNER_OTHER, AGENT = OWNER_AGENT, TARGET = OWNER_TARGET, JOURNAL, FLUSHER };
 
 struct step {
     uint64_t milliseconds;
@@ -24,8 +24,9 @@ static void play(const struct step *steps, size_t count)
             .time = step->milliseconds * MILLISECOND,
             .sector = step->sector,
             .sectors = step->sectors,
-            .running = step->runner == JOURNAL ? OWNER_OTHER : (enum request_owner)step->runner,
-            .is_kernel_sync = step->runner == JOURNAL,
+            .running = step->runner >= JOURNAL ? OWNER_OTHER : (enum request_owner)step->runner,
+            .is_by_kernel = step->runner >= JOURNAL,
+            .is_sync = step->runner != FLUSHER,
         };
         if (disk_requests_attribute(&disks, &event) != step->expected)
             fail_msg("step %zu has the wrong owner", i + 1);
@@ -79,12 +80,26 @@ static void the_journal_commit_of_the_agents_sync_is_the_agents(void **state)
     play(steps, COUNT_OF(steps));
 }
 
+static void write_back_is_hidden_only_behind_a_snapshot(void **state)
+{
+    (void)state;
+    static const struct step steps[] = {
+        {0, REQUEST_ISSUE, 100, 8, AGENT, OWNER_AGENT},       {1, REQUEST_ISSUE, 200, 8, FLUSHER, OWNER_OTHER},
+        {2, REQUEST_ISSUE, 1000, 2048, AGENT, OWNER_AGENT},   {3, REQUEST_ISSUE, 300, 8, FLUSHER, OWNER_AGENT},
+        {4, REQUEST_COMPLETE, 100, 8, STRANGER, OWNER_AGENT}, {5, REQUEST_COMPLETE, 1000, 2048, STRANGER, OWNER_AGENT},
+        {1000, REQUEST_ISSUE, 400, 8, FLUSHER, OWNER_OTHER},  {2000, REQUEST_ISSUE, 100, 8, AGENT, OWNER_AGENT},
+        {2001, REQUEST_ISSUE, 500, 8, FLUSHER, OWNER_OTHER},
+    };
+    play(steps, COUNT_OF(steps));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_request_stays_with_whoever_queued_it),
         cmocka_unit_test(a_merged_request_keeps_its_completion),
         cmocka_unit_test(the_journal_commit_of_the_agents_sync_is_the_agents),
+        cmocka_unit_test(write_back_is_hidden_only_behind_a_snapshot),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -248,6 +248,7 @@ def ticks_on_disk(guest):
 
 
 @pytest.mark.slow
+@pytest.mark.build_independent  # With the sanitizers, each command takes many seconds in an emulated guest.
 def test_power_loss(scratch):
     with Guest(scratch, programs=[PROGRAM, NUMBERED_CALLS], disk="16M") as guest:
         guest.start(BEFORE_THE_CUT).wait_console("-manual")

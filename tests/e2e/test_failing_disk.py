@@ -70,6 +70,7 @@ def test_a_kill_at_each_call_of_a_snapshot_leaves_it_whole_or_absent(processes, 
     assert nth > 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("effect", [FAIL_ONCE, KILL], ids=["failure", "kill"])
 def test_trouble_at_each_call_of_a_recovery_does_not_lose_the_history(processes, scratch, effect):
     disk = FaultyDisk(scratch)

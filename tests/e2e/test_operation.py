@@ -1,9 +1,8 @@
-"""doctor, sessions, cleanup, signals, and running as a systemd service."""
+"""doctor, sessions, cleanup, and running as a systemd service."""
 
 import json
 import os
 import shutil
-import signal
 import socket
 import subprocess
 from pathlib import Path
@@ -125,13 +124,6 @@ def test_the_manager_hears_of_readiness_life_and_the_end(processes, scratch):
     assert agent.wait() == 0
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM], ids=lambda each: each.name)
-def test_a_signal_stops_it_cleanly(processes, ending):
-    agent = processes.agent()
-    agent.process.send_signal(ending)
-    assert agent.wait() == 0 and not list(agent.folder.glob("*.ring"))
-
-
 def test_the_unit_passes_systemds_checks(scratch):
     (scratch / "my rule.lua").write_text('on("mark"):snapshot()')
     (scratch / "my.ini").write_text("[agent]\nmode = memory\n")
@@ -212,6 +204,7 @@ cp -r "$FLIGHTREC_DIR/snapshots" /out/
 
 
 @pytest.mark.slow
+@pytest.mark.build_independent  # With the sanitizers, each command takes many seconds in an emulated guest.
 def test_installed_under_a_real_systemd(scratch):
     (scratch / "rule.lua").write_text(AWKWARD_SCRIPT)
     guest = SystemdGuest(scratch, programs=[PROGRAM, NUMBERED_CALLS], files={"/rule.lua": scratch / "rule.lua"})

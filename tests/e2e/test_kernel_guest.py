@@ -62,6 +62,7 @@ finish
 echo > go
 
 PLACE=/tmp/agents
+sync
 start target -s kernel.events=disk -s kernel.events=CALL -s user.probe=/tmp/beta:shop:order -- sh -c '
     read word < go
     dd if=/dev/zero of=/disk/own bs=20k count=10 oflag=direct
@@ -80,6 +81,7 @@ start newcomer --target alpha -s kernel.events=CALL -s triggers.timeout=30s \\
 kill -STOP $agent
 ./beta "calls 1" && ./alpha "threads 1 1" "unknown" || true
 kill -CONT $agent
+wait_for sh -c 'flightrec status --json | grep -E "seen.: ?[1-9]"'
 finish
 
 start overload -s kernel.memory=1MB -s kernel.events=CALL

@@ -141,8 +141,8 @@ static json_t *describe_instance(const struct trace_folder *folder, const char *
         lost += instance_count_lost(folder, cpu);
     json_t *object =
         json_pack("{s:o, s:s, s:b, s:I, s:I, s:I, s:b, s:I}", "name", json_repaired_string(name), "kind", "tracefs",
-                  "ours", is_ours, "memory", (json_int_t)(kilobytes * KILOBYTE), "lost", (json_int_t)lost, "buffers",
-                  (json_int_t)cpus, "running", is_on != 0, "events", (json_int_t)events.count);
+                  "ours", is_ours, "memory", (json_int_t)kilobytes * (json_int_t)KILOBYTE, "lost", (json_int_t)lost,
+                  "buffers", (json_int_t)cpus, "running", is_on != 0, "events", (json_int_t)events.count);
     string_list_free(&events);
     return object;
 }

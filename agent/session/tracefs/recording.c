@@ -258,7 +258,7 @@ static void add_status(struct tracer *tracer, struct session_status *status)
     json_object_set_new(status->details, recording->plan.feed->type->name,
                         json_pack("{s:s, s:s, s:I}", "instance", recording->instances[LANE_FILTERED].name, "scope",
                                   recording->plan.follows_targets ? "target" : "machine", "memory",
-                                  (json_int_t)(recording->cpu_bytes * recording->online_cpus)));
+                                  (json_int_t)recording->cpu_bytes * recording->online_cpus));
 }
 
 static void dismantle(uv_work_t *work)

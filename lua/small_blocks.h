@@ -20,13 +20,13 @@ static inline size_t small_block_class(size_t size)
 /* `size` is not 0, and `block` may be NULL. */
 static inline void *small_blocks_resize(void *block, size_t size)
 {
-    size_t class = small_block_class(size), rounded = (class + 1) * SMALL_BLOCK_STEP;
-    if (class >= SMALL_BLOCK_CLASSES)
+    size_t size_class = small_block_class(size), rounded = (size_class + 1) * SMALL_BLOCK_STEP;
+    if (size_class >= SMALL_BLOCK_CLASSES)
         return realloc(block, size);
-    if (block || !small_blocks.unused[class])
+    if (block || !small_blocks.unused[size_class])
         return realloc(block, rounded);
-    block = small_blocks.unused[class];
-    small_blocks.unused[class] = *(void **)block;
+    block = small_blocks.unused[size_class];
+    small_blocks.unused[size_class] = *(void **)block;
     small_blocks.bytes -= rounded;
     return block;
 }
@@ -34,12 +34,12 @@ static inline void *small_blocks_resize(void *block, size_t size)
 /* `size` is what was last asked for. Accepts NULL. */
 static inline void small_blocks_free(void *block, size_t size)
 {
-    size_t class = small_block_class(size);
-    if (!block || class >= SMALL_BLOCK_CLASSES || small_blocks.bytes >= SMALL_BLOCKS_KEPT) {
+    size_t size_class = small_block_class(size);
+    if (!block || size_class >= SMALL_BLOCK_CLASSES || small_blocks.bytes >= SMALL_BLOCKS_KEPT) {
         free(block);
         return;
     }
-    *(void **)block = small_blocks.unused[class];
-    small_blocks.unused[class] = block;
-    small_blocks.bytes += (class + 1) * SMALL_BLOCK_STEP;
+    *(void **)block = small_blocks.unused[size_class];
+    small_blocks.unused[size_class] = block;
+    small_blocks.bytes += (size_class + 1) * SMALL_BLOCK_STEP;
 }

@@ -7,6 +7,7 @@
 #define POLL_PERIOD (10 * MILLISECOND)
 #define WATCH_PERIOD (100 * MILLISECOND)
 #define FLUSH_SIZE ((size_t)64 << 10)
+#define WAIT_ABANDONED_AFTER (2 * SECOND) /* With no further request, as when its deadline was cancelled. */
 #define QUESTION_PATIENCE (5 * SECOND)
 /* The worker's own watchdog comes first and knows the line; this leaves it room even on a busy machine. */
 #define SILENT_TIMEOUTS 3
@@ -45,10 +46,11 @@ static int64_t seek_proof(struct script *script, int64_t proven, int64_t now)
     int64_t wanted = state->is_blocked ? state->deadline : script->finish.done ? script->finish.time : TIME_NEVER;
     if (wanted > now || wanted <= proven || host->is_replay)
         return INT64_MIN;
-    if (proven >= script->barrier.time) {
+    if (proven >= script->barrier.time || now - script->barrier.asked_at > WAIT_ABANDONED_AFTER) {
         script->barrier.time = wanted;
         script->barrier.since = now;
     }
+    script->barrier.asked_at = now;
     host->barrier(host->context, script->sessions, wanted);
     int64_t max_wait = host->settings->triggers.max_wait;
     return now - script->barrier.since >= max_wait ? now - max_wait : INT64_MIN;

@@ -84,7 +84,7 @@ struct script {
 
     int64_t polled_at, likely;
     struct {
-        int64_t time, since;
+        int64_t time, since, asked_at;
     } barrier; /* The proof that is being waited for. */
     struct {
         int64_t time, give_up_at;

@@ -1,4 +1,5 @@
 -- What `why` says of a rule: the count at each step, its nearest miss, and names that match nothing.
+local filters = require("filters")
 local host = require("host")
 local items = require("items")
 local words = require("words")
@@ -56,22 +57,31 @@ local function fields_of(sources, catalog)
   return fields
 end
 
----Sentences on the fields that a rule reads and its sources do not have.
+---@param name any
+---@param shape Shape
+---@param catalog table[]
+---@return string?
+local function doubt_field(name, shape, catalog)
+  if type(name) ~= "string" or not shape.sources[1] then return nil end
+  for _, always in ipairs(ALWAYS_THERE) do
+    if name == always then return nil end
+  end
+  if shape.is_overdue and filters.is_stop_field(shape, name) then
+    return name .. " is known only once a span has stopped, so it is always missing after :slower()"
+  end
+  local fields = fields_of(shape.sources, catalog)
+  if not fields or fields[name] then return nil end
+  return string.format("%s has never had the field %s%s", shape.sources[1].name, name, closest(fields, name))
+end
+
+---Sentences on the fields that a rule reads and its items do not have.
 ---@param rule Rule
 ---@param catalog table[]
 ---@return string[]
 function explain.unknown_fields(rule, catalog)
   local hints = {}
   for _, stage in ipairs(rule.stages) do
-    local fields = stage.step.reads and stage.shape.sources[1] and fields_of(stage.shape.sources, catalog)
-    for _, name in ipairs(fields and stage.step.reads or {}) do
-      local is_known = type(name) ~= "string" or (fields or {})[name]
-      for _, always in ipairs(ALWAYS_THERE) do is_known = is_known or name == always end
-      if fields and not is_known then
-        hints[#hints + 1] =
-          string.format("%s has never had the field %s%s", stage.shape.sources[1].name, name, closest(fields, name))
-      end
-    end
+    for _, name in ipairs(stage.step.reads or {}) do hints[#hints + 1] = doubt_field(name, stage.shape, catalog) end
   end
   return hints
 end

@@ -123,7 +123,10 @@ end
 ---@param ... any
 function handlers.print(...)
   local parts = table.pack(...)
-  for position = 1, parts.n do parts[position] = tostring(parts[position]) end
+  for position = 1, parts.n do
+    local part = parts[position]
+    parts[position] = type(part) == "table" and words.plain(part) or tostring(part)
+  end
   local text, early = table.concat(parts, " "), handlers.early_notes
   if not early then return host.note(text) end
   if #early < MOST_EARLY_NOTES then early[#early + 1] = text:gsub("\0", " "):sub(1, 1000) end

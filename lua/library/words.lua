@@ -5,6 +5,7 @@ local words = {}
 
 local LONGEST_VALUE = 80
 local LONGEST_EXACT_NUMBER = 8
+local DEEPEST_SHOWN = 4
 local MOST_LISTED = 20
 local KIND_ORDER = { number = 1, string = 2, boolean = 3 }
 
@@ -51,13 +52,15 @@ end
 
 ---A value as it goes into a reason.
 ---@param value any
+---@param depth integer?
 ---@return string
-function words.plain(value)
+function words.plain(value, depth)
   if type(value) == "number" then return words.number(value) end
   if type(value) ~= "table" or getmetatable(value) then return tostring(value) end
+  if depth == DEEPEST_SHOWN then return "{...}" end
   local parts = {}
   for position, key in ipairs(words.sorted_keys(value)) do
-    parts[position] = (key == position and "" or tostring(key) .. "=") .. words.plain(value[key])
+    parts[position] = (key == position and "" or tostring(key) .. "=") .. words.plain(value[key], (depth or 0) + 1)
   end
   return "{" .. table.concat(parts, ", ") .. "}"
 end

@@ -52,6 +52,11 @@ def test_check_points_out_a_field_that_a_built_in_source_lacks():
     assert "did you mean path?" in flightrec("check", "-e", 'span("http.request", { paht = "/" }):snapshot()').stdout
 
 
+def test_check_points_out_a_field_that_an_open_span_lacks():
+    script = 'span("http.request"):slower("1s"):where({ status = 500 }):snapshot()'
+    assert "always missing after :slower()" in flightrec("check", "-e", script).stdout
+
+
 def test_check_needs_no_rights(scratch):
     scratch.chmod(0o755)
     program = shutil.copy(PROGRAM, scratch)

@@ -75,6 +75,11 @@ def test_an_event_has_its_header_and_fields(timeline):
     ]
 
 
+def test_a_table_is_printed_by_its_content(timeline):
+    script = "local t = { 5, a = true } note(t) local loop = {} loop[1] = loop note(loop)"
+    assert timeline.notes(script, [event(0)]) == ["{5, a=true}", "{{{{{...}}}}}"]
+
+
 def test_a_kept_event_outlives_its_type(timeline):
     script = """local first on("A/*"):each(function(e)
       first = first or e

@@ -21,6 +21,12 @@ def why(agent, *rule):
     return json.loads(agent.ask("why", "--json", *rule).stdout)
 
 
+def handled(agent):
+    """How many events the first rule's second step has had; -1 while its worker does not answer."""
+    rule = why(agent)["rules"][0]
+    return rule["steps"][1]["count"] if "steps" in rule else -1
+
+
 def wait_problem(agent, part):
     return wait_until(lambda: [each for each in agent.status()["problems"] if part in each], f"the problem {part}")[0]
 
@@ -105,12 +111,7 @@ def test_a_hung_script_is_restarted_and_nothing_else_notices(processes):
     [snapshot] = agent.wait_snapshots()
     assert len(dump(snapshot, "--event", "A/E")) == 501 and not manifest(snapshot)["firings"][0]["uncertain"]
     assert "-e:2: timed out" in wait_problem(agent, "was restarted")
-
-    def is_accounted_for():
-        [rule] = why(agent, "inline")["rules"]
-        return "steps" in rule and rule["dropped"] + rule["steps"][1]["count"] == 500
-
-    wait_until(is_accounted_for, "each later event to be run or counted as dropped")
+    wait_until(lambda: handled(agent) + agent.rule("inline")["dropped"] == 500, "each later event to be accounted for")
     assert agent.rule("inline-2")["dropped"] == 0
     assert agent.status()["sessions"]["user"]["lost"] == 0
     emit(agent, ("A/E", {}))
@@ -140,7 +141,7 @@ def test_a_script_that_falls_behind_drops_events_and_says_so(processes):
     emit(agent, ("A/F", {}), *[("A/E", {"text": "x" * 10_000})] * 600)
     os.kill(worker, signal.SIGCONT)
     dropped = agent.rule("inline")["dropped"]
-    wait_until(lambda: why(agent)["rules"][0]["steps"][1]["count"] == 600 - dropped, "the queue to be run")
+    wait_until(lambda: handled(agent) == 600 - dropped, "the queue to be run")
     emit(agent, ("A/F", {}))
     [snapshot] = agent.wait_snapshots()
     assert 100 < dropped < 600 and f"missed {dropped} event" in wait_problem(agent, "missed")

@@ -51,11 +51,12 @@ static json_t *describe_reads(const struct needs *needs, const json_t *rules)
 static json_t *describe_cost(const struct offline_scripts *scripts, const struct session_cost *cost)
 {
     const struct settings *settings = scripts->host.settings;
+    uint64_t script_memory = scripts->count * script_worst_memory(settings);
     return json_pack("{si sI sI sI sI sI sI sI}", "sessions", (int)cost->sessions, "system_memory",
                      (json_int_t)cost->system_memory, "paged_memory", (json_int_t)cost->paged_memory, "process_memory",
                      (json_int_t)cost->process_memory, "agent_memory", (json_int_t)cost->agent_memory, "script_memory",
-                     (json_int_t)(scripts->count * script_worst_memory(settings)), "ring_disk", (json_int_t)cost->disk,
-                     "snapshot_disk", (json_int_t)settings->snapshots.max_total);
+                     (json_int_t)script_memory, "ring_disk", (json_int_t)cost->disk, "snapshot_disk",
+                     (json_int_t)settings->snapshots.max_total);
 }
 
 static json_t *describe(const struct offline_scripts *scripts, const struct needs *needs,

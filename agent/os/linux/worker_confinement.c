@@ -118,7 +118,7 @@ static void close_inherited_files(void)
         close(file);
 }
 
-static bool lower_limit(int resource, rlim_t most)
+static bool lower_limit(unsigned resource, rlim_t most)
 {
     struct rlimit limit;
     if (getrlimit(resource, &limit) != 0)

@@ -223,6 +223,21 @@ static void without_proof_a_deadline_passes_as_uncertain(void **state)
     assert_heard(stage, "slow 1 at 110?;");
 }
 
+static void an_abandoned_wait_does_not_count_against_the_next(void **state)
+{
+    struct stage *stage = open_stage(state, SLOWER);
+    offer(stage, 10, "Start", 1);
+    advance(stage, 10, 1000);
+    offer(stage, 20, "Stop", 1);
+    advance(stage, 20, 1000);
+    stage->script->barrier.since -= 2 * HOUR;
+    stage->script->barrier.asked_at -= 2 * HOUR;
+    offer(stage, 2000, "Start", 2);
+    advance(stage, 20, 3000);
+    assert_heard(stage, "");
+    assert_int_equal(stage->barrier, at(stage, 2100));
+}
+
 static void a_short_timer_needs_no_proof(void **state)
 {
     struct stage *stage = open_stage(state, REPEATER "every('400ms'):snapshot('tick')");
@@ -300,6 +315,7 @@ int main(int argc, char **argv)
         cmocka_unit_test_teardown(a_span_that_comes_late_is_judged_by_its_own_times, close_stage),
         cmocka_unit_test_teardown(late_events_count_in_their_own_window, close_stage),
         cmocka_unit_test_teardown(without_proof_a_deadline_passes_as_uncertain, close_stage),
+        cmocka_unit_test_teardown(an_abandoned_wait_does_not_count_against_the_next, close_stage),
         cmocka_unit_test_teardown(a_short_timer_needs_no_proof, close_stage),
         cmocka_unit_test_teardown(finishing_waits_for_proof_and_runs_nothing_later, close_stage),
         cmocka_unit_test_teardown(a_worker_that_does_not_answer_is_killed_and_replaced, close_stage),

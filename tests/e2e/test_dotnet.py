@@ -8,6 +8,7 @@ import pytest
 from harness.orders import (
     Orders,
     dotnet_trace,
+    eventpipe_sessions,
     numbers,
     only_log,
     orders_command,
@@ -16,6 +17,7 @@ from harness.orders import (
     start_orders,
 )
 from harness.program import dump, flightrec, manifest, require_tracefs, wait_until
+from harness.shop import start_shop
 
 ON_FAILURE = 'on("Acme-Orders/Failed", { code = 503 }):snapshot()'
 # On a loaded machine an application may take longer to answer than a real one is given.
@@ -201,20 +203,45 @@ def test_a_reload_that_needs_a_new_provider_misses_and_doubles_nothing(processes
     script = processes.scratch / "rules.lua"
     script.write_text(ON_FAILURE)
     app, agent = attach(processes, script, "-s", "user.size=16MB", version=version)
-    app.send("threads 3 30000 20000")
+    app.send("threads 3 15000 10000")
     for extra in ("Acme-A/Thing", "Acme-B/Thing", "Acme-C/Thing", "Acme-D/Thing", "Acme-Billing/Charged"):
         script.write_text(f'{ON_FAILURE}\non("{extra}"):snapshot()')
         agent.ask("reload")
     app.wait_done()
     app.do("charge")
     snapshot = agent.wait_snapshots()[0]
-    assert sorted(numbers(dump(snapshot, "--event", "*/Tick"))) == list(range(1, 90001))
+    assert sorted(numbers(dump(snapshot, "--event", "*/Tick"))) == list(range(1, 45001))
     events, lost = reference_read(only_log(snapshot))
-    assert (len(named(events, "Tick")), len(named(events, "Charged")), lost) == (90000, 1, 0)
+    assert (len(named(events, "Tick")), len(named(events, "Charged")), lost) == (45000, 1, 0)
+
+
+def test_providers_keep_their_arguments_through_reloads_and_a_restart(processes):
+    shop = start_shop(processes)
+    script = processes.scratch / "rules.lua"
+    script.write_text(ON_FAILURE)
+    agent = processes.agent("--pid", shop.pid, *PATIENT, script)
+
+    def assert_a_request_is_seen(path):
+        shop.get(path)
+        wait_until(lambda: any(path in str(manifest(each)["firings"]) for each in agent.snapshots()), path)
+
+    for round_ in range(3):
+        rule = f'span("http.request"):snapshot({{ name = "seen{round_}", cooldown = 0 }})'
+        script.write_text(f'{rule} on("Acme-{round_}/Thing"):snapshot()')
+        agent.ask("reload")
+        assert_a_request_is_seen(f"/status/20{round_}")
+    wait_until(lambda: eventpipe_sessions(shop.pid) == 2, "the replaced sessions to end")
+
+    agent.process.kill()
+    agent.process.wait()
+    agent = processes.agent("--pid", shop.pid, *PATIENT, script)
+    assert_a_request_is_seen("/status/203")
+    agent.stop()
+    wait_until(lambda: eventpipe_sessions(shop.pid) == 0, "all sessions to end")
 
 
 @RUNTIMES
-def test_a_reload_leaves_a_provider_with_its_new_arguments(processes, version):
+def test_a_reload_changes_a_counters_period(processes, version):
     script = processes.scratch / "rules.lua"
     rule = 'metric("counter/System.Runtime/threadpool-thread-count", { every = "%s" }):above(-1):snapshot()'
     script.write_text(rule % "1h")

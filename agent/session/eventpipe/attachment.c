@@ -40,7 +40,7 @@ struct attachment {
     void (*changed)(void *context);
     void *context;
     int64_t timeout;
-    struct pipe_session current, successor, side;
+    struct pipe_session current, successor, side, anchor;
 
     int64_t barrier_wanted, barrier_asked_at, side_allowed_at;
     int64_t renewal_due, loss_check_allowed_at;
@@ -48,7 +48,6 @@ struct attachment {
     int64_t flush_asked_at;  /* Or 0. */
     int64_t quiet_at;        /* When the socket was last seen empty. */
     int64_t congested_since; /* Or 0. */
-    bool must_restate_arguments;
     bool is_stopping, may_have_leaked;
     struct error trouble;
 };
@@ -69,7 +68,7 @@ static bool open_session(struct attachment *self, struct pipe_session *session, 
                          struct error *err)
 {
     struct traced_process *process = self->process;
-    intake_init(&session->intake, process, request, session != &self->side);
+    intake_init(&session->intake, process, request, session == &self->current || session == &self->successor);
     session->link = link_open(process->host->loop, &process->endpoint, request, self->changed, self->context, err);
     return session->link != NULL;
 }
@@ -120,6 +119,7 @@ bool attachment_close(struct attachment *self)
     close_session(self, &self->current);
     close_session(self, &self->successor);
     close_session(self, &self->side);
+    close_session(self, &self->anchor);
     bool is_clean = !self->may_have_leaked;
     free(self);
     return is_clean;
@@ -179,7 +179,6 @@ static void promote_successor(struct attachment *self)
     close_session(self, &self->current);
     self->current = self->successor;
     self->successor.link = NULL;
-    self->must_restate_arguments = true;
     /* The old session's last sequence point may not have come, and the new one's stacks must not pile on its. */
     process_log_add_sequence_point(self->process->log);
 }
@@ -200,36 +199,59 @@ static void advance_current(struct attachment *self, int64_t now)
     }
 }
 
+/* When any session ends, its providers forget their arguments, though other sessions still have them on. So an anchor,
+ * which wants none of their events, gives the arguments again and stays. The runtime serves requests in order: queued
+ * right behind a stop, it leaves them without for a moment only. */
+static void open_anchor(struct attachment *self)
+{
+    const struct needs *needs = self->process->host->plan.needs;
+    struct provider_need *providers = calloc(needs->provider_count + 1, sizeof *providers);
+    struct session_request request = {.providers = providers, .megabytes = 1};
+    for (const struct provider_need *each = needs->providers;
+         providers && each < needs->providers + needs->provider_count; each++)
+        if (each->arguments)
+            providers[request.provider_count++] =
+                (struct provider_need){.name = each->name, .level = 1, .arguments = each->arguments};
+    close_session(self, &self->anchor);
+    if (!providers)
+        error_no_memory(&self->trouble);
+    else if (request.provider_count && !self->is_stopping)
+        open_session(self, &self->anchor, &request, &self->trouble);
+    free(providers);
+}
+
 static void abandon_renewal(struct attachment *self, int64_t now)
 {
     self->current.intake.is_being_replaced = false;
     overlap_free(&self->current.intake.bequeathed);
     self->renewal_due = now + RENEWAL_RETRY;
+    open_anchor(self);
 }
 
 /* The successor's bytes wait in memory until the current session has ended. */
 static void advance_successor(struct attachment *self, int64_t now)
 {
     const struct link *link = self->successor.link;
-    if (link && link->has_started) {
+    if (link && link->has_started && !self->current.link->stop_asked_at) {
         self->trouble.cause = CAUSE_NONE;
         link_stop(self->current.link);
-    } else if (link && link->state == LINK_ENDED) {
+        open_anchor(self);
+    } else if (link && !link->has_started && link->state == LINK_ENDED) {
         self->trouble = link->failure;
         close_session(self, &self->successor);
         abandon_renewal(self, now);
     }
 }
 
-static void advance_side(struct attachment *self, int64_t now)
+static void advance_helper(struct attachment *self, struct pipe_session *helper, int64_t now)
 {
     struct error broken;
-    const struct link *link = self->side.link;
-    if (!link || (take_in(self, &self->side, &broken) && !has_timed_out(self, link, now)))
+    const struct link *link = helper->link;
+    if (!link || (take_in(self, helper, &broken) && !has_timed_out(self, link, now)))
         return;
     if (link->has_started || link->failure.cause)
         self->trouble = link->failure;
-    close_session(self, &self->side);
+    close_session(self, helper);
 }
 
 /* Only the end of a session shows what a thread lost last, so one that may have overflowed is replaced. */
@@ -239,13 +261,16 @@ static int64_t renewal_time(const struct attachment *self)
     int64_t due = self->renewal_due;
     if (current->intake.may_hide_loss && due == TIME_NEVER)
         due = GREATER(self->flush_asked_at ? 0 : current->link->heard_at + USUAL_DELAY, self->loss_check_allowed_at);
-    return self->successor.link ? TIME_NEVER : due;
+    bool is_anchoring = self->anchor.link && !self->anchor.link->has_started;
+    return self->successor.link || is_anchoring ? TIME_NEVER : due;
 }
 
 static void start_renewal(struct attachment *self, int64_t now)
 {
     self->loss_check_allowed_at = now + LOSS_CHECK_PERIOD;
     self->current.intake.is_being_replaced = true;
+    if (self->anchor.link)
+        link_stop(self->anchor.link);
     if (!open_recording(self, &self->successor, &self->trouble))
         abandon_renewal(self, now);
 }
@@ -265,41 +290,21 @@ static int64_t side_time(const struct attachment *self)
     if (self->side.link || self->successor.link)
         return TIME_NEVER;
     int64_t due = LESSER(barrier_time(self), self->current.intake.has_rundown ? self->rundown_due : TIME_NEVER);
-    return self->must_restate_arguments ? 0 : GREATER(due, self->side_allowed_at);
-}
-
-/* A provider obeys the arguments of whichever session changed last, and after a renewal that is the old one. */
-static struct provider_need *providers_with_arguments(const struct needs *needs, size_t *count)
-{
-    struct provider_need *chosen = calloc(needs->provider_count + 1, sizeof *chosen);
-    *count = 0;
-    for (size_t i = 0; chosen && i < needs->provider_count; i++)
-        if (needs->providers[i].arguments)
-            chosen[(*count)++] = needs->providers[i];
-    return chosen;
+    return GREATER(due, self->side_allowed_at);
 }
 
 static void start_side(struct attachment *self, int64_t now)
 {
     struct session_request request = link_idle_request();
-    size_t count = 0;
-    struct provider_need *restated =
-        self->must_restate_arguments ? providers_with_arguments(self->process->host->plan.needs, &count) : NULL;
-    if (count) {
-        request.providers = restated;
-        request.provider_count = count;
-    }
     request.rundown = self->current.intake.has_rundown && now >= self->rundown_due;
     if (request.rundown) {
         request.megabytes = RUNDOWN_MEGABYTES;
         self->rundown_period = LESSER(self->rundown_period * RUNDOWN_BACKOFF, LONGEST_RUNDOWN_PERIOD);
         self->rundown_due = now + self->rundown_period;
     }
-    self->must_restate_arguments = false;
     self->side_allowed_at = GREATER(self->side_allowed_at, now - SIDE_BURST * SIDE_PERIOD) + SIDE_PERIOD;
     if (open_session(self, &self->side, &request, &self->trouble))
         link_stop(self->side.link);
-    free(restated);
 }
 
 static bool is_flushed(const struct attachment *self)
@@ -345,7 +350,8 @@ static int64_t timeout_of(const struct attachment *self, const struct link *link
 int64_t attachment_advance(struct attachment *self)
 {
     int64_t now = clock_now();
-    advance_side(self, now);
+    advance_helper(self, &self->side, now);
+    advance_helper(self, &self->anchor, now);
     advance_current(self, now);
     advance_successor(self, now);
     bool can_start = self->current.link && self->current.link->has_started && !self->is_stopping;
@@ -382,7 +388,7 @@ void attachment_ask_renewal(struct attachment *self)
 
 static void for_each_link(struct attachment *self, void (*act)(struct link *link))
 {
-    struct link *links[] = {self->current.link, self->successor.link, self->side.link};
+    struct link *links[] = {self->current.link, self->successor.link, self->side.link, self->anchor.link};
     for (size_t i = 0; i < COUNT_OF(links); i++)
         if (links[i])
             act(links[i]);
@@ -410,15 +416,15 @@ struct attachment_state attachment_state(const struct attachment *self)
     const struct link *link = self->current.link;
     struct attachment_state state = {
         .is_recording = link && link->has_started,
-        .is_over = !link && !(self->is_stopping && self->side.link),
+        .is_over = !link && !(self->is_stopping && (self->side.link || self->anchor.link)),
         .is_silent = is_unanswered(self, link, now) || is_unanswered(self, self->successor.link, now) ||
-                     is_unanswered(self, self->side.link, now),
+                     is_unanswered(self, self->side.link, now) || is_unanswered(self, self->anchor.link, now),
         .trouble = self->trouble.cause ? self->trouble.message : NULL,
     };
     state.is_flushing = state.is_recording && self->flush_asked_at;
-    state.is_changing =
-        link && !state.is_silent &&
-        (!link->has_started || self->successor.link || self->renewal_due == 0 || self->must_restate_arguments);
+    state.is_changing = link && !state.is_silent &&
+                        (!link->has_started || self->successor.link || self->renewal_due == 0 ||
+                         (self->anchor.link && !self->anchor.link->has_started));
     return state;
 }
 

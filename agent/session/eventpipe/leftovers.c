@@ -2,11 +2,14 @@
 #include "base/array.h"
 #include "os/file.h"
 #include "session/eventpipe/link.h"
+#include "session/eventpipe/peek.h"
 #include <inttypes.h>
 #include <stdlib.h>
 
 #define FILE_NAME "dotnet-processes"
 #define HEADING "flightrec .NET processes 1\n"
+#define WAIT_STEP_MS 20
+#define LONGEST_WAIT_MS 500
 #define MAX_FILE_SIZE ((size_t)MEGABYTE)
 
 static bool describe(const struct leftover *item, struct process_info *out)
@@ -159,6 +162,17 @@ static void visit_all(uv_loop_t *loop, const struct leftovers *list, struct visi
     uv_run(loop, UV_RUN_DEFAULT);
 }
 
+/* The dead sessions end a moment after ours, and must do so before new ones start: their providers forget all
+ * arguments then. Other tools' sessions cannot be told from them, so the wait is short. */
+static void await_their_end(const struct visit *visits, size_t count)
+{
+    unsigned waited = 0;
+    for (const struct visit *visit = visits; visit < visits + count; visit++)
+        for (; visit->has_worked && waited < LONGEST_WAIT_MS && peek_count_sessions(visit->process.pid);
+             waited += WAIT_STEP_MS)
+            uv_sleep(WAIT_STEP_MS);
+}
+
 static bool clear(const struct session_plan *plan, struct leftovers *list, struct string_list *removed,
                   struct error *err)
 {
@@ -174,6 +188,7 @@ static bool clear(const struct session_plan *plan, struct leftovers *list, struc
     }
     visit_all(&loop, list, visits, plan->settings->snapshots.timeout);
     uv_loop_close(&loop);
+    await_their_end(visits, count);
 
     bool ok = true;
     for (const struct visit *visit = visits; visit < visits + count; visit++)

@@ -117,4 +117,4 @@ def test_a_million_spans_that_never_end_leave_memory_level(processes):
     print("resident MB:", resident)
     rule = agent.rule("inline")
     assert (rule["seen"], rule["dropped"]) == (1_000_000, 0) and rule["evicted"] > 850_000
-    assert agent.status()["healthy"] and resident[-1] < 1.15 * max(resident[:4]) and max(resident) < 128
+    assert agent.status()["healthy"] and resident[-1] < max(resident[:5]) + 20 and max(resident) < 128

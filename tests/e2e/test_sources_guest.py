@@ -17,7 +17,9 @@ export FLIGHTREC_DIR=/tmp/agent
 record() {
     flightrec run -s kernel.size=2MB -s user.size=2MB -s snapshots.min_free=0 -s snapshots.after=0 \\
         -s triggers.timeout=30s "$@" 2>>/out/log &
-    wait_for sh -c 'flightrec status; [ $? != 3 ]'
+    starts=$((starts + 1))
+    wait_for logged "recording the" $starts
+    flightrec status >/dev/null || [ $? = 1 ]
 }
 logged() { [ "$(grep -c "$1" /out/log)" -ge "$2" ]; }
 saved() { ls -d $FLIGHTREC_DIR/snapshots/*$1; }

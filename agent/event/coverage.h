@@ -22,6 +22,12 @@ struct coverage {
     uint64_t lost[LOSS_PLACE_COUNT];
 };
 
+struct traffic {
+    uint64_t bytes;
+    char noisiest[160]; /* The provider, or the kernel event, with the most bytes; "" when there was none. */
+    uint64_t noisiest_bytes;
+};
+
 struct progress {
     int64_t proven; /* Every event up to this time has been offered to the tap. Deadlines wait for it. */
     int64_t

@@ -20,6 +20,7 @@ struct watcher {
     struct event_builder builder;
     struct buffer line, scratch;
     uint64_t skipped;
+    unsigned sessions; /* Those in whose `watchers` it is counted. */
 };
 
 static void send_line(struct watcher *watcher, const struct event *event)
@@ -98,11 +99,32 @@ static void observe(struct observer *observer, const struct event *event, bool i
         show(watcher, event);
 }
 
+/* ETW's tap carries only what someone reads. */
+static void watch_sessions(struct watcher *watcher, unsigned sessions)
+{
+    unsigned *counts = watcher->recorder->host.plan.watchers;
+    for (unsigned kind = 0; kind < SESSION_KIND_COUNT; kind++)
+        counts[kind] += (sessions >> kind & 1) - (watcher->sessions >> kind & 1);
+    watcher->sessions = sessions;
+    session_set_watchers_changed(&watcher->recorder->sessions);
+}
+
+static unsigned sessions_named(const struct watcher *watcher)
+{
+    struct source_info info;
+    if (watcher->deriver && source_describe(&watcher->spec, &info, NULL))
+        return info.sessions;
+    if (glob_match("kernel/*", watcher->name))
+        return SESSION_BIT(SESSION_KERNEL);
+    return watcher->name[0] == '*' || !strchr(watcher->name, '/') ? ALL_SESSIONS : SESSION_BIT(SESSION_USER);
+}
+
 static void on_closed(struct connection_stream *stream)
 {
     struct watcher *watcher = CONTAINER_OF(stream, struct watcher, stream);
     if (watcher->recorder->router)
         router_remove_observer(watcher->recorder->router, &watcher->observer);
+    watch_sessions(watcher, 0);
     deriver_free(watcher->deriver);
     builder_free(&watcher->builder);
     buffer_free(&watcher->line);
@@ -139,6 +161,7 @@ bool request_watch(struct recorder *recorder, struct connection *connection, con
         return false;
     if (!router_add_observer(recorder->router, &watcher->observer))
         return error_set(err, CAUSE_FAILED, "too many are watching this agent; end one of them");
+    watch_sessions(watcher, sessions_named(watcher));
     connection_reply(connection, json_pack("{sb}", "seen", router_has_shown(recorder->router, &watcher->observer)));
     return true;
 }

@@ -1,5 +1,6 @@
 /* router.h: the tap's far end. It knows each event type seen, and which scripts and observers want it. */
 #pragma once
+#include "event/coverage.h"
 #include "event/tap.h"
 #include "os/targets.h"
 #include "recorder/script.h"
@@ -28,12 +29,6 @@ void router_remove_observer(struct router *router, struct observer *observer);
 void router_sweep(struct router *router);
 /* A new array, busiest first: {"provider", "event", "count", "bytes", "fields": [NAME...]}. NULL when out of memory. */
 json_t *router_catalog(struct router *router);
-
-struct traffic {
-    uint64_t bytes;
-    char noisiest[160]; /* The provider, or the kernel event, with the most bytes; "" when there was none. */
-    uint64_t noisiest_bytes;
-};
 
 /* What the tap has seen of one session since the start. */
 void router_traffic(struct router *router, enum session_kind session, struct traffic *out);

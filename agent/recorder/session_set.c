@@ -81,6 +81,13 @@ bool session_set_reconfigure(struct session_set *set, struct error *err)
     return ok;
 }
 
+void session_set_watchers_changed(struct session_set *set)
+{
+    struct tracer *tracer;
+    EACH_TRACER (set, tracer, watchers_changed)
+        tracer->ops->watchers_changed(tracer);
+}
+
 void session_set_target_added(struct session_set *set, const struct process_info *process)
 {
     struct tracer *tracer;

@@ -28,6 +28,7 @@ void session_set_stop(struct session_set *set, tracer_done *done, void *context)
 
 /* As in tracer.h, for every session. */
 bool session_set_reconfigure(struct session_set *set, struct error *err);
+void session_set_watchers_changed(struct session_set *set);
 void session_set_target_added(struct session_set *set, const struct process_info *process);
 void session_set_target_removed(struct session_set *set, const struct process_info *process);
 void session_set_record(struct session_set *set, const struct event *event);

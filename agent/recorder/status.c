@@ -54,8 +54,9 @@ static json_t *describe_session(struct recorder *recorder, enum session_kind kin
 {
     const struct coverage *coverage = &status->coverage[kind];
     const char *name = session_kind_name(kind);
-    struct traffic traffic;
-    router_traffic(recorder->router, kind, &traffic);
+    struct traffic traffic = status->traffic[kind];
+    if (!traffic.bytes)
+        router_traffic(recorder->router, kind, &traffic);
     double share = traffic.bytes ? 100.0 * (double)traffic.noisiest_bytes / (double)traffic.bytes : 0;
     int64_t capacity = capacity_of(recorder, kind, coverage, &traffic);
     if (capacity < expected.before)

@@ -15,7 +15,8 @@ struct session_plan {
     const struct needs *needs;
     /* "flightrec-" and a hash of the agent's folder: every session, instance and probe group is named from it. */
     char name[32];
-    bool has_targets; /* By --target, --pid or a COMMAND. */
+    bool has_targets;                      /* By --target, --pid or a COMMAND. */
+    unsigned watchers[SESSION_KIND_COUNT]; /* How many `watch` commands want all that a session records. */
 };
 
 /* Fills in `name` from the settings. */
@@ -39,6 +40,7 @@ struct session_host {
 /* Several tracers add to one of these. */
 struct session_status {
     struct coverage coverage[SESSION_KIND_COUNT];
+    struct traffic traffic[SESSION_KIND_COUNT]; /* From a session whose tap does not see all of it; else zero. */
     struct string_list problems; /* Sentences, each with what to do. Any of them makes the agent degraded. */
     struct string_list notes;    /* Sentences that are worth knowing and no fault. */
     json_t *processes;           /* An array of those attached: {"pid", "name"}, and more if useful. */
@@ -52,6 +54,8 @@ typedef void tracer_done(void *context);
 struct tracer_ops {
     /* The plan's needs have changed. Nothing that both the old and the new ones name may be missed. */
     bool (*reconfigure)(struct tracer *tracer, struct error *err);
+    /* The plan's watchers have changed. */
+    void (*watchers_changed)(struct tracer *tracer);
     void (*target_added)(struct tracer *tracer, const struct process_info *process);
     void (*target_removed)(struct tracer *tracer, const struct process_info *process);
     /* Records one of the agent's own events, if those are this tracer's job. The recorder offers it to the tap. */

@@ -7,7 +7,7 @@ import pytest
 
 from harness import etl_files
 from harness.program import json_lines, manifest, wait_until
-from harness.wine import ON_MODEL
+from harness.wine import ON_MODEL, windows_path
 from windows.model import Etw, providers, win32
 
 pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
@@ -255,6 +255,38 @@ def test_reload_changes_what_is_recorded_and_read(machine, scratch):
     snapshot = agent.wait_snapshots()[0]
     assert [firing["reason"] for firing in manifest(snapshot)["firings"]] == ["\\ours.db"]
     assert machine.ticks_in(snapshot) == [1]
+
+
+def test_status_names_what_fills_a_ring_that_no_rule_reads(machine):
+    agent = machine.start("-s", "snapshots.before=1h")
+    machine.tick(range(600), size=2000)
+    wait_until(lambda: any("less of Acme-Orders" in problem for problem in agent.status()["problems"]), "the warning")
+
+
+def test_watch_sees_what_no_rule_reads_and_only_meanwhile(machine, processes):
+    agent = machine.start()
+    line = machine.wine.line(ON_MODEL, "watch", "--dir", agent.folder, "Acme-Orders/Tick", "--json", "--count", 1)
+    watch = processes.start(*line, env=machine.wine.environment)
+    wait_until(lambda: machine.session("tap").enabled[ORDERS].ids is None, "the tap to widen")
+    machine.tick([5])
+    assert json.loads(watch.stdout.readline())["fields"]["n"] == 5
+    wait_until(lambda: machine.session("tap").enabled[ORDERS].ids, "the tap to narrow")
+
+
+def test_ps_lists_the_hosts_of_the_runtime(machine):
+    machine.app.runtime()
+    assert [one["pid"] for one in json.loads(machine.run("ps", "--json").stdout)] == [machine.app.pid]
+
+
+def test_a_crash_runs_the_hook(machine, scratch):
+    told = scratch / "told"
+    (scratch / "hook.ini").write_text(f"[hook tell]\ncommand = cmd /c set FLIGHTREC_RULE>{windows_path(told)}\n")
+    agent = machine.start("-c", scratch / "hook.ini", "-s", "snapshots.hook=tell", "--target", "Orders", "crash")
+    machine.etw.start_process("Stranger.exe").exit(0xC0000005)
+    machine.app.exit(0xC0000005)
+    (firing,) = manifest(agent.wait_snapshots()[0])["firings"]
+    assert firing["evidence"][0]["process"] == "Orders"
+    wait_until(lambda: told.exists() and firing["rule"] in told.read_text(), "the hook")
 
 
 def test_a_command_has_the_agent_s_streams_and_gives_its_status(machine):

@@ -8,12 +8,14 @@
 #include "session/etw/kernel_flags.h"
 #include "session/etw/late_arguments.h"
 #include "session/etw/log_file.h"
+#include "session/etw/noise.h"
 #include "session/etw/ring_folder.h"
 #include "session/etw/saving.h"
 #include <stdlib.h>
 
 #define FIRST_PAUSE SECOND
 #define LONGEST_PAUSE MINUTE
+#define SAMPLING_PERIOD (30 * SECOND)
 
 static void init_recordings(struct controller *controller)
 {
@@ -223,6 +225,14 @@ static void prune(struct controller *controller, enum session_kind kind)
     etw_history_prune(history, start);
 }
 
+static void sample_noise(struct controller *controller, struct recording *recording)
+{
+    if (!recording->live.path || !recording->live_buffers || clock_now() - recording->sampled_at < SAMPLING_PERIOD)
+        return;
+    recording->sampled_at = clock_now();
+    noise_sample(recording->live.path, recording->live_buffers, controller->profile, &recording->sample);
+}
+
 void controller_poll(struct controller *controller)
 {
     for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++) {
@@ -230,6 +240,7 @@ void controller_poll(struct controller *controller)
         if (!recording_check(&controller->recordings[kind]) && is_wanted)
             restart(controller, (enum logger_role)kind);
         prune(controller, kind);
+        sample_noise(controller, &controller->recordings[kind]);
     }
     poll_tap(controller);
 }

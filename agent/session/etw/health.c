@@ -98,12 +98,22 @@ static void add_failures(const struct controller *controller, struct session_sta
                          controller->late_providers.items[i]);
 }
 
+static struct traffic traffic_of(const struct recording *recording)
+{
+    struct traffic traffic = recording->sample;
+    double share = traffic.bytes ? (double)traffic.noisiest_bytes / (double)traffic.bytes : 0;
+    traffic.bytes = recording->buffers_written * logger_buffer_bytes(&recording->state.granted);
+    traffic.noisiest_bytes = (uint64_t)(share * (double)traffic.bytes);
+    return traffic;
+}
+
 void controller_status(const struct controller *controller, struct session_status *status)
 {
     json_t *sessions = json_array();
     for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++) {
         const struct recording *recording = &controller->recordings[kind];
         status->coverage[kind] = recording_coverage(recording);
+        status->traffic[kind] = traffic_of(recording);
         if (recording->is_running) {
             json_array_append_new(sessions, logger_to_json(&recording->state));
             note_differences(&recording->spec, &recording->state.granted, &status->notes);

@@ -87,44 +87,42 @@ bool log_file_wait_released(const char *path, int64_t deadline)
     return !is_held;
 }
 
-/* A file that is open for editing. Its buffers are all of one size, since ETW itself wrote it. */
-struct edit {
+/* A file as a row of buffers. They are all of one size, since ETW itself wrote it. */
+struct raw_log {
     struct log_file log;
     uint8_t head[HEAD_SIZE];
     uint32_t buffer_size;
     uint64_t buffer_count;
 };
 
-static bool edit_open(const char *path, struct edit *edit, struct error *err)
+static bool raw_log_open(const char *path, enum file_mode mode, struct raw_log *raw, struct error *err)
 {
-    if (!open_as(path, FILE_MODE_UPDATE, &edit->log, err) ||
-        !read_exactly(&edit->log.source, 0, edit->head, sizeof edit->head, err))
+    if (!open_as(path, mode, &raw->log, err) || !read_exactly(&raw->log.source, 0, raw->head, sizeof raw->head, err))
         return false;
-    edit->buffer_size = load_u32(edit->head + BUFFER_SIZE_AT);
-    if (edit->buffer_size < HEAD_SIZE || edit->buffer_size > LARGEST_BUFFER ||
-        edit->buffer_size > edit->log.source.size)
+    raw->buffer_size = load_u32(raw->head + BUFFER_SIZE_AT);
+    if (raw->buffer_size < HEAD_SIZE || raw->buffer_size > LARGEST_BUFFER || raw->buffer_size > raw->log.source.size)
         return error_set(err, CAUSE_DAMAGED, "%s has no ETL header", path);
-    edit->buffer_count = edit->log.source.size / edit->buffer_size;
+    raw->buffer_count = raw->log.source.size / raw->buffer_size;
     return true;
 }
 
-static bool trim(struct edit *edit, struct error *err)
+static bool trim(struct raw_log *raw, struct error *err)
 {
-    uint64_t count = edit->buffer_count;
+    uint64_t count = raw->buffer_count;
     for (uint32_t size = 0; count > 1; count--) {
-        if (!read_exactly(&edit->log.source, (count - 1) * edit->buffer_size, &size, sizeof size, err))
+        if (!read_exactly(&raw->log.source, (count - 1) * raw->buffer_size, &size, sizeof size, err))
             return false;
         if (size != 0)
             break;
     }
-    return count == edit->buffer_count || file_truncate(&edit->log.file, count * edit->buffer_size, err);
+    return count == raw->buffer_count || file_truncate(&raw->log.file, count * raw->buffer_size, err);
 }
 
 bool log_file_trim(const char *path, struct error *err)
 {
-    struct edit edit;
-    bool trimmed = edit_open(path, &edit, err) && trim(&edit, err);
-    log_file_close(&edit.log);
+    struct raw_log raw;
+    bool trimmed = raw_log_open(path, FILE_MODE_UPDATE, &raw, err) && trim(&raw, err);
+    log_file_close(&raw.log);
     return trimmed;
 }
 
@@ -135,10 +133,10 @@ struct etl_clock etw_clock(void)
     return (struct etl_clock){.raw_origin = 0, .time_origin = clock_offset(), .frequency = frequency.QuadPart};
 }
 
-static bool align_clock(struct edit *edit, struct error *err)
+static bool align_clock(struct raw_log *raw, struct error *err)
 {
     struct etl_clock clock = etw_clock();
-    uint8_t *head = edit->head;
+    uint8_t *head = raw->head;
     if (load_u32(head + POINTER_SIZE_AT) != 8 || load_u32(head + CLOCK_KIND_AT) != CLOCK_QPC ||
         load_u64(head + FREQUENCY_AT) != (uint64_t)clock.frequency)
         return true;
@@ -147,14 +145,14 @@ static bool align_clock(struct edit *edit, struct error *err)
     uint64_t shift = (uint64_t)(wanted / FILETIME_TICK - timestamp_from_filetime((int64_t)start) / FILETIME_TICK);
     store_u64(head + START_TIME_AT, start + shift);
     store_u64(head + END_TIME_AT, end ? end + shift : 0);
-    return file_write_at(&edit->log.file, 0, head, HEAD_SIZE, err);
+    return file_write_at(&raw->log.file, 0, head, HEAD_SIZE, err);
 }
 
 bool log_file_align_clock(const char *path, struct error *err)
 {
-    struct edit edit;
-    bool aligned = edit_open(path, &edit, err) && align_clock(&edit, err);
-    log_file_close(&edit.log);
+    struct raw_log raw;
+    bool aligned = raw_log_open(path, FILE_MODE_UPDATE, &raw, err) && align_clock(&raw, err);
+    log_file_close(&raw.log);
     return aligned;
 }
 
@@ -194,33 +192,53 @@ static bool keep_news(uint8_t *buffer, uint32_t size, const struct id_map *seen,
     return true;
 }
 
-static bool drop_repeats(struct edit *edit, const struct id_map *seen, struct buffer *ledger, struct error *err)
+static bool drop_repeats(struct raw_log *raw, const struct id_map *seen, struct buffer *ledger, struct error *err)
 {
-    uint32_t size = edit->buffer_size, kept = 1;
+    uint32_t size = raw->buffer_size, kept = 1;
     uint8_t *buffer = malloc(size);
     bool ok = buffer || error_no_memory(err);
-    for (uint64_t index = 1; buffer && ok && index < edit->buffer_count; index++) {
-        ok = read_exactly(&edit->log.source, index * size, buffer, size, err);
+    for (uint64_t index = 1; buffer && ok && index < raw->buffer_count; index++) {
+        ok = read_exactly(&raw->log.source, index * size, buffer, size, err);
         if (ok && keep_news(buffer, size, seen, ledger))
-            ok = file_write_at(&edit->log.file, (uint64_t)kept++ * size, buffer, size, err);
+            ok = file_write_at(&raw->log.file, (uint64_t)kept++ * size, buffer, size, err);
     }
     free(buffer);
-    return ok && file_write_at(&edit->log.file, BUFFERS_WRITTEN_AT, &kept, sizeof kept, err) &&
-           file_truncate(&edit->log.file, (uint64_t)kept * size, err);
+    return ok && file_write_at(&raw->log.file, BUFFERS_WRITTEN_AT, &kept, sizeof kept, err) &&
+           file_truncate(&raw->log.file, (uint64_t)kept * size, err);
 }
 
 bool log_file_drop_repeats(const char *path, const char *ledger, struct error *err)
 {
-    struct edit edit;
+    struct raw_log raw;
     struct id_map seen = {0};
     struct buffer entries = {0};
-    bool dropped = edit_open(path, &edit, err) && ledger_load(ledger, &seen, err) &&
-                   drop_repeats(&edit, &seen, &entries, err) && (!entries.failed || error_no_memory(err)) &&
+    bool dropped = raw_log_open(path, FILE_MODE_UPDATE, &raw, err) && ledger_load(ledger, &seen, err) &&
+                   drop_repeats(&raw, &seen, &entries, err) && (!entries.failed || error_no_memory(err)) &&
                    file_write_whole(ledger, entries.data, entries.size, err);
-    log_file_close(&edit.log);
+    log_file_close(&raw.log);
     id_map_free(&seen, NULL);
     buffer_free(&entries);
     return dropped;
+}
+
+static bool append_buffer(struct raw_log *raw, uint64_t index, struct buffer *out, struct error *err)
+{
+    uint8_t *room = buffer_reserve(out, raw->buffer_size);
+    if (!room)
+        return error_no_memory(err);
+    out->size += raw->buffer_size;
+    return read_exactly(&raw->log.source, index * raw->buffer_size, room, raw->buffer_size, err);
+}
+
+bool log_file_sample(const char *path, uint64_t written, size_t count, struct buffer *out, struct error *err)
+{
+    struct raw_log raw;
+    bool sampled = raw_log_open(path, FILE_MODE_READ, &raw, err) && append_buffer(&raw, 0, out, err);
+    uint64_t held = sampled ? LESSER(written, raw.buffer_count - 1) : 0, taken = LESSER(held, count);
+    for (uint64_t i = 0; sampled && i < taken; i++)
+        sampled = append_buffer(&raw, 1 + i * held / taken, out, err);
+    log_file_close(&raw.log);
+    return sampled;
 }
 
 bool log_file_place(const char *from, const char *to, bool may_link, struct error *err)

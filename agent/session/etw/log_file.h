@@ -1,4 +1,4 @@
-/* log_file.h: an .etl file that ETW has finished with, on its way into a snapshot. Every call blocks. */
+/* log_file.h: an .etl file that ETW has written, on its way into a snapshot. Every call blocks. */
 #pragma once
 #include "format/etl/survey.h"
 #include "os/file.h"
@@ -23,6 +23,9 @@ bool log_file_align_clock(const char *path, struct error *err);
 /* Flushing a memory ring does not empty it. This removes the records that the flush before already had, which it
  * knows from the file `ledger`, and rewrites that for the next. */
 bool log_file_drop_repeats(const char *path, const char *ledger, struct error *err);
+
+/* Appends a small .etl file: the header, and at most `count` of the first `written` buffers, evenly spread. */
+bool log_file_sample(const char *path, uint64_t written, size_t count, struct buffer *out, struct error *err);
 
 /* A hard link where that is possible and `may_link` allows it, else a copy. */
 bool log_file_place(const char *from, const char *to, bool may_link, struct error *err);

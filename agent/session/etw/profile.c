@@ -115,14 +115,16 @@ static void size_loggers(struct etw_profile *profile, const struct settings *set
     loggers[ROLE_METHOD_RUNDOWN] = rundown_logger(EVENT_TRACE_USE_PAGED_MEMORY, settings->user.size);
 }
 
-static bool set_kernel_flags(struct etw_profile *profile, const struct needs *needs, struct error *err)
+static bool set_kernel_flags(struct etw_profile *profile, const struct session_plan *plan, struct error *err)
 {
+    const struct needs *needs = plan->needs;
     /* An address means nothing without the image that holds it. */
     ULONG recorded = KERNEL_FLAGS_FOR_NAMES | EVENT_TRACE_FLAG_IMAGE_LOAD, tapped = 0;
     if (!kernel_flags_add(&needs->kernel_events, &recorded, err) ||
         !kernel_flags_add(&needs->kernel_tapped, &tapped, err))
         return false;
     profile->taps_kernel = tapped != 0;
+    tapped |= plan->watchers[SESSION_KERNEL] ? recorded : 0;
     profile->loggers[ROLE_KERNEL].flags = recorded;
     profile->loggers[ROLE_TAP].flags = profile->kernel != CHOICE_NO ? tapped | KERNEL_FLAGS_FOR_NAMES : 0;
     profile->loggers[ROLE_KERNEL_RUNDOWN].flags = KERNEL_FLAGS_FOR_NAMES | EVENT_TRACE_FLAG_IMAGE_LOAD;
@@ -212,10 +214,12 @@ static bool fill(struct etw_profile *profile, const struct session_plan *plan,
     for (size_t i = 0; i < plan->needs->provider_count; i++)
         if (!add_provider(profile, &plan->needs->providers[i], directory, err))
             return false;
+    for (size_t i = 0; plan->watchers[SESSION_USER] && i < profile->provider_count; i++)
+        profile->providers[i].is_tapped = !profile->providers[i].identity.is_classic;
     size_loggers(profile, settings);
     for (enum logger_role role = 0; role < ROLE_COUNT; role++)
         text_put(profile->loggers[role].name, LOGGER_NAME_CAPACITY, profile_logger_name(plan, role).text);
-    return set_kernel_flags(profile, plan->needs, err);
+    return set_kernel_flags(profile, plan, err);
 }
 
 struct etw_profile *profile_make(const struct session_plan *plan, const struct provider_directory *directory,

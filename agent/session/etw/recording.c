@@ -54,7 +54,9 @@ static void take_counts(struct recording *recording, const struct logger_state *
     recording->live.events_lost += events;
     recording->buffers_lost += buffers;
     recording->live.buffers_lost += buffers;
-    recording->live_buffers += logger_counter_growth(before->buffers_written, now->buffers_written);
+    ULONG written = logger_counter_growth(before->buffers_written, now->buffers_written);
+    recording->live_buffers += written;
+    recording->buffers_written += written;
     recording->state = *now;
     recording->seen_at = clock_now();
     mark_fill(recording);

@@ -24,7 +24,9 @@ struct recording {
     uint64_t live_buffers;
     struct fill_mark marks[FILL_MARKS]; /* A ring; the newest is at (mark_count - 1) % FILL_MARKS. */
     size_t mark_count;
-    uint64_t events_lost, buffers_lost; /* In all. */
+    uint64_t events_lost, buffers_lost, buffers_written; /* In all. */
+    struct traffic sample;                               /* Of the live file, as of `sampled_at`. */
+    int64_t sampled_at;
 };
 
 void recording_init(struct recording *recording, enum session_kind kind, const struct logger_spec *spec,

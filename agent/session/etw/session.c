@@ -234,6 +234,13 @@ static bool reconfigure(struct tracer *tracer, struct error *err)
     return true;
 }
 
+static void watchers_changed(struct tracer *tracer)
+{
+    struct error err;
+    if (!reconfigure(tracer, &err))
+        log_warning("%s", err.message);
+}
+
 static bool is_settled(struct tracer *tracer)
 {
     return etw_of(tracer)->reconfigurations == 0;
@@ -261,8 +268,10 @@ static void status(struct tracer *tracer, struct session_status *out)
 {
     struct etw_tracer *etw = etw_of(tracer);
     const struct session_status *known = &etw->known.status;
-    for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++)
+    for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++) {
         coverage_merge(&out->coverage[kind], &known->coverage[kind]);
+        out->traffic[kind] = known->traffic[kind];
+    }
     string_list_merge(&out->problems, &known->problems);
     string_list_merge(&out->notes, &known->notes);
     string_list_merge(&out->notes, &etw->notes);
@@ -319,6 +328,7 @@ static void stop(struct tracer *tracer, tracer_done *done, void *context)
 
 static const struct tracer_ops etw_ops = {
     .reconfigure = reconfigure,
+    .watchers_changed = watchers_changed,
     .target_added = target_added,
     .progress = progress,
     .barrier = barrier,

@@ -182,6 +182,18 @@ static void derive(struct engine *engine, struct subscription *subscription, str
     subscription->evictions = evictions;
 }
 
+/* The usual case: with no one to share the object with, it is made where the call needs it. */
+static void call_only_listener(struct engine *engine, const struct listener *listener, const struct held_event *event,
+                               struct cursor packed)
+{
+    lua_State *thread = sandbox_thread();
+    lua_settop(thread, 0);
+    lua_rawgeti(thread, LUA_REGISTRYINDEX, listener->function);
+    event_object_push(thread, event->schema, packed.at, cursor_left(&packed));
+    lua_pushinteger(thread, event->time);
+    call_rule(engine, 2, listener->rule);
+}
+
 void engine_run_event(struct engine *engine, const struct held_event *event)
 {
     if (sandbox_memory_used() > engine->memory_pressure)
@@ -202,12 +214,17 @@ void engine_run_event(struct engine *engine, const struct held_event *event)
             derive(engine, subscription, event->schema, body.at);
             continue;
         }
+        if (count == 1 && subscription->listener_count == 1) {
+            call_only_listener(engine, subscription->listeners, event, body);
+            continue;
+        }
         if (!has_object)
             event_object_push(engine->lua, event->schema, body.at, cursor_left(&body));
         has_object = true;
         call_listeners(engine, subscription, event->time, NULL);
     }
-    lua_settop(engine->lua, 0);
+    if (has_object)
+        lua_settop(engine->lua, 0);
 }
 
 void engine_find_deadline(struct engine *engine)

@@ -1,5 +1,6 @@
 #include "lua/event_object.h"
 #include "event/match.h"
+#include "event/scalar.h"
 #include "format/jsonl/line.h"
 #include "lua/wire.h"
 #include <lauxlib.h>
@@ -16,6 +17,11 @@ static struct {
     int reference; /* Of a table from a schema's serial to its metatable. */
     size_t count;
 } cache = {LUA_NOREF, 0};
+/* Events come in runs of one type, so the latest metatable also has a place of its own in the registry. */
+static struct {
+    int reference;
+    uint64_t serial;
+} latest;
 
 static void push_value(lua_State *lua, const struct value *value);
 
@@ -72,9 +78,18 @@ static int read_name(lua_State *lua)
     if (lua_rawget(lua, lua_upvalueindex(1)) == LUA_TNIL)
         return 1;
     lua_Integer meaning = lua_tointeger(lua, -1);
+    const uint8_t *packed = lua_touserdata(lua, 1);
+    struct schema *schema = lua_touserdata(lua, lua_upvalueindex(2));
+    uint32_t size;
+    int64_t integer;
+    const uint8_t *payload = wire_event_payload(packed, &size);
+    if (meaning >= 0 && scalar_plain_integer(&schema->fields[meaning], payload, size, &integer)) {
+        lua_pushinteger(lua, integer);
+        return 1;
+    }
     struct event event;
     struct value value;
-    wire_view_event(lua_touserdata(lua, 1), lua_touserdata(lua, lua_upvalueindex(2)), &event);
+    wire_view_event(packed, schema, &event);
     if (meaning == NAME_FIELDS)
         push_collection(lua, event_fields(&event));
     else if (meaning == NAME_RAW)
@@ -167,9 +182,8 @@ static void push_cache(lua_State *lua)
     lua_rawgeti(lua, LUA_REGISTRYINDEX, cache.reference);
 }
 
-void event_object_push(lua_State *lua, struct schema *schema, const uint8_t *packed, size_t size)
+static void make_latest(lua_State *lua, struct schema *schema)
 {
-    memcpy(lua_newuserdatauv(lua, size, 0), packed, size);
     push_cache(lua);
     if (lua_rawgeti(lua, -1, (lua_Integer)schema->serial) == LUA_TNIL) {
         lua_pop(lua, 1);
@@ -178,8 +192,21 @@ void event_object_push(lua_State *lua, struct schema *schema, const uint8_t *pac
         lua_rawseti(lua, -3, (lua_Integer)schema->serial);
         cache.count++;
     }
-    lua_setmetatable(lua, -3);
+    if (latest.serial)
+        lua_rawseti(lua, LUA_REGISTRYINDEX, latest.reference);
+    else
+        latest.reference = luaL_ref(lua, LUA_REGISTRYINDEX);
+    latest.serial = schema->serial;
     lua_pop(lua, 1);
+}
+
+void event_object_push(lua_State *lua, struct schema *schema, const uint8_t *packed, size_t size)
+{
+    if (schema->serial != latest.serial)
+        make_latest(lua, schema);
+    memcpy(lua_newuserdatauv(lua, size, 0), packed, size);
+    lua_rawgeti(lua, LUA_REGISTRYINDEX, latest.reference);
+    lua_setmetatable(lua, -2);
 }
 
 void event_object_forget(lua_State *lua, const struct schema *schema)

@@ -1,7 +1,7 @@
 #include "lua/wire.h"
 #include <stdlib.h>
 
-/* The activity ids, the process's name and the payload follow, in that order. */
+/* The payload, the activity ids and the process's name follow, in that order. */
 struct packed_event {
     int64_t time;
     uint32_t pid, tid, cpu, payload_size;
@@ -168,48 +168,56 @@ static inline uint8_t *put(uint8_t *at, const void *data, size_t size)
     return at + size;
 }
 
+/* The head's members go to and from memory one by one: copying it whole just after filling it stalls the processor. */
+#define HEAD(packed, member) ((packed) + offsetof(struct packed_event, member))
+
 void wire_append_event(struct buffer *out, const struct event *event)
 {
-    struct packed_event head = {
-        .time = event->time,
-        .pid = event->pid,
-        .tid = event->tid,
-        .cpu = event->cpu,
-        .payload_size = event->payload_size,
-        .process_size = event->process ? (uint32_t)strlen(event->process) + 1 : 0,
-        .session = event->session,
-        .pointer_size = event->pointer_size,
-        .has_activity = event->activity != NULL,
-        .has_related = event->related != NULL,
-    };
-    uint8_t *at = buffer_reserve(out, sizeof head + 2 * sizeof(struct guid) + head.process_size + head.payload_size);
-    if (!at)
+    size_t process_size = event->process ? strlen(event->process) + 1 : 0;
+    uint8_t *head =
+        buffer_reserve(out, sizeof(struct packed_event) + 2 * sizeof(struct guid) + process_size + event->payload_size);
+    if (!head)
         return;
-    at = put(at, &head, sizeof head);
+    store_u64(HEAD(head, time), (uint64_t)event->time);
+    store_u32(HEAD(head, pid), event->pid);
+    store_u32(HEAD(head, tid), event->tid);
+    store_u32(HEAD(head, cpu), event->cpu);
+    store_u32(HEAD(head, payload_size), event->payload_size);
+    store_u32(HEAD(head, process_size), (uint32_t)process_size);
+    *HEAD(head, session) = event->session;
+    *HEAD(head, pointer_size) = event->pointer_size;
+    *HEAD(head, has_activity) = event->activity != NULL;
+    *HEAD(head, has_related) = event->related != NULL;
+    uint8_t *at = put(head + sizeof(struct packed_event), event->payload, event->payload_size);
     at = put(at, event->activity, event->activity ? sizeof(struct guid) : 0);
     at = put(at, event->related, event->related ? sizeof(struct guid) : 0);
-    at = put(at, event->process, head.process_size);
-    out->size = (size_t)(put(at, event->payload, head.payload_size) - out->data);
+    out->size = (size_t)(put(at, event->process, process_size) - out->data);
+}
+
+const uint8_t *wire_event_payload(const uint8_t *packed, uint32_t *size)
+{
+    *size = load_u32(HEAD(packed, payload_size));
+    return packed + sizeof(struct packed_event);
 }
 
 void wire_view_event(const uint8_t *packed, struct schema *schema, struct event *out)
 {
-    struct packed_event head;
-    memcpy(&head, packed, sizeof head);
-    const struct guid *ids = (const struct guid *)(packed + sizeof head);
-    const uint8_t *process = (const uint8_t *)(ids + head.has_activity + head.has_related);
+    uint32_t payload_size;
+    const uint8_t *payload = wire_event_payload(packed, &payload_size);
+    const struct guid *ids = (const struct guid *)(payload + payload_size);
+    bool has_activity = *HEAD(packed, has_activity), has_related = *HEAD(packed, has_related);
     *out = (struct event){
-        .time = head.time,
+        .time = (int64_t)load_u64(HEAD(packed, time)),
         .schema = schema,
-        .payload = process + head.process_size,
-        .payload_size = head.payload_size,
-        .pid = head.pid,
-        .tid = head.tid,
-        .cpu = head.cpu,
-        .session = head.session,
-        .pointer_size = head.pointer_size,
-        .process = head.process_size ? (const char *)process : NULL,
-        .activity = head.has_activity ? ids : NULL,
-        .related = head.has_related ? ids + head.has_activity : NULL,
+        .payload = payload,
+        .payload_size = payload_size,
+        .pid = load_u32(HEAD(packed, pid)),
+        .tid = load_u32(HEAD(packed, tid)),
+        .cpu = load_u32(HEAD(packed, cpu)),
+        .session = *HEAD(packed, session),
+        .pointer_size = *HEAD(packed, pointer_size),
+        .process = load_u32(HEAD(packed, process_size)) ? (const char *)(ids + has_activity + has_related) : NULL,
+        .activity = has_activity ? ids : NULL,
+        .related = has_related ? ids + has_activity : NULL,
     };
 }

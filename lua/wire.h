@@ -104,3 +104,4 @@ struct schema *wire_read_schema(struct cursor *body, struct error *err);
 void wire_append_event(struct buffer *out, const struct event *event);
 /* `packed` is trusted, and `out` points into it. */
 void wire_view_event(const uint8_t *packed, struct schema *schema, struct event *out);
+const uint8_t *wire_event_payload(const uint8_t *packed, uint32_t *size);

@@ -6,7 +6,7 @@
 #include "os/worker_process.h"
 #include <stdlib.h>
 
-#define READ_SIZE ((size_t)64 << 10)
+#define READ_SIZE ((size_t)256 << 10)
 #define INBOX_HORIZON (10 * SECOND)
 /* What an event's message has before the part that is held. */
 #define EVENT_PREFIX_SIZE (WIRE_HEADER_SIZE + sizeof(uint32_t))

@@ -1,4 +1,4 @@
-/* scalar.h: turns the bytes of one located element into a value. For value.c. */
+/* scalar.h: turns the bytes of one located element into a value. */
 #pragma once
 #include "base/cursor.h"
 #include "event/value.h"
@@ -23,3 +23,15 @@ size_t utf16_size_to_nul(const uint8_t *at, size_t size);
 bool scalar_read(enum field_type type, const uint8_t *at, size_t size, struct buffer *scratch, struct value *out);
 bool scalar_from_utf8(const uint8_t *at, size_t size, struct buffer *scratch, struct value *out);
 bool scalar_from_bits(uint64_t bits, struct buffer *scratch, struct value *out);
+
+/* The quick way to the commonest kind of field: one integer at a known offset. False for any other; value.h reads
+ * those. */
+static inline bool scalar_plain_integer(const struct field *field, const uint8_t *payload, uint32_t size, int64_t *out)
+{
+    if (field->type > FIELD_UINT || !field->offset_is_known || field->place > PLACE_OFFSET ||
+        field->count.kind != EXTENT_NONE || (uint64_t)field->offset + field->size > size)
+        return false;
+    const uint8_t *at = payload + field->offset;
+    *out = field->type == FIELD_INT ? load_signed(at, field->size) : (int64_t)load_unsigned(at, field->size);
+    return field->type == FIELD_INT || *out >= 0;
+}

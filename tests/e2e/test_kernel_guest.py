@@ -9,7 +9,8 @@ from harness.guest import Guest
 from harness.kernel import CALL, WORKLOAD, assert_trace_cmd_agrees, calls_in, numbers_in
 from harness.program import PROGRAM, dump, flightrec, manifest, require_tool
 
-pytestmark = pytest.mark.slow
+# With the sanitizers, each command takes many seconds in an emulated guest.
+pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
 
 SCRIPT = """
 start() {

@@ -118,6 +118,14 @@ static void explain_no_socket(struct candidate *candidate, const struct error *e
     }
 }
 
+/* It may have called exec since the last scan, as COMMAND has, and the name that it is attached under stays. */
+static void refresh_name(struct process_info *info)
+{
+    struct process_info now;
+    if (process_describe(info->pid, &now) && now.start_stamp == info->start_stamp && !now.name_is_a_guess)
+        *info = now;
+}
+
 static bool attach(struct candidate *candidate, struct error *err)
 {
     struct roster *roster = candidate->roster;
@@ -128,6 +136,7 @@ static bool attach(struct candidate *candidate, struct error *err)
                          roster->attached_count);
     if (!process->log && !(process->log = process_log_open(&roster->shelf)))
         return error_no_memory(err);
+    refresh_name(&process->info);
     if (leftovers_add(&roster->leftovers, &process->info))
         save_leftovers(roster);
     if (!(candidate->attachment = attachment_open(process, roster->changed, candidate, err)))

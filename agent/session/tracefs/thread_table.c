@@ -48,7 +48,7 @@ static void learn_process(const struct thread_table *table, struct thread *threa
         memcpy(thread->process, leader->process, sizeof thread->process);
         thread->is_followed = leader->is_followed;
         thread->is_family = leader->is_family;
-    } else if (process_describe(thread->pid, &info) && !(info.has_ended && thread->process[0])) {
+    } else if (process_describe(thread->pid, &info) && !(info.name_is_a_guess && thread->process[0])) {
         memcpy(thread->process, info.name, sizeof thread->process);
         thread->is_kernel = info.is_kernel;
     }
@@ -156,7 +156,7 @@ void thread_table_renamed(struct thread *thread, const char *comm)
 static bool still_runs(const struct thread *thread, struct process_info *info)
 {
     struct thread_status status;
-    return process_describe(thread->tid, info) && !info->has_ended && procfs_read_thread(thread->tid, &status) &&
+    return process_describe(thread->tid, info) && !info->name_is_a_guess && procfs_read_thread(thread->tid, &status) &&
            strcmp(status.comm, thread->comm) == 0;
 }
 

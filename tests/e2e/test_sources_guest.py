@@ -9,7 +9,8 @@ from harness.firings import reasons, replayed
 from harness.guest import Guest
 from harness.program import BUILD, PROGRAM, dump
 
-pytestmark = pytest.mark.slow
+# With the sanitizers, each command takes many seconds in the emulated guest.
+pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
 
 VICTIM = BUILD / "tests" / "apps" / "victim" / "victim"
 HELPERS = """

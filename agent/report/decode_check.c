@@ -51,10 +51,10 @@ static json_t *describe(const struct check *check, const struct input *input)
                             json_pack("{sI sI}", "events", (json_int_t)check->events[kind], "lost",
                                       (json_int_t)input_lost(input, kind)));
     return json_pack("{sb sI so sI sI sI so so}", "ok", !input_is_damaged(input), "events",
-                     (json_int_t)(check->events[SESSION_KERNEL] + check->events[SESSION_USER]), "sessions", sessions,
-                     "files", (json_int_t)json_array_size(json_object_get(input_manifest(input), "files")), "frames",
-                     (json_int_t)check->frames, "unnamed_frames", (json_int_t)check->unnamed_frames, "undecoded",
-                     list_undecoded(check->undecoded), "problems", json_from_list(input_warnings(input)));
+                     (json_int_t)check->events[SESSION_KERNEL] + (json_int_t)check->events[SESSION_USER], "sessions",
+                     sessions, "files", (json_int_t)json_array_size(json_object_get(input_manifest(input), "files")),
+                     "frames", (json_int_t)check->frames, "unnamed_frames", (json_int_t)check->unnamed_frames,
+                     "undecoded", list_undecoded(check->undecoded), "problems", json_from_list(input_warnings(input)));
 }
 
 json_t *decode_check(struct input *input, struct error *err)

@@ -80,6 +80,7 @@ BAD_LINES = {
     '{"time":"2026-01-02T03:04:05Z","provider":"A","event":"B","fields":{"a":': "the line ends",
     "{'time':'2026-01-02T03:04:05Z'}": "column 2: expected text in straight double quotes",
     json.dumps(event(1, "A/B", {"deep": json.loads("[" * 16 + "]" * 16)})): "nested more than 16 deep",
+    '{"time":9223372036854775807,"provider":"A","event":"B"}': "within 1679 to 2260",
     "hello": "one JSON object on each line",
 }
 

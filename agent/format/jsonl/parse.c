@@ -11,6 +11,9 @@
 /* Smaller numbers could as well be seconds, milliseconds or microseconds. */
 #define LEAST_NANOSECONDS INT64_C(100000000000000000)
 
+/* A little short of what 64 bits hold, so that every time that is read can be written and read again. */
+#define FARTHEST_TIME INT64_C(9200000000000000000)
+
 enum key {
     KEY_TIME,
     KEY_SESSION,
@@ -88,15 +91,13 @@ static bool refuse_value(enum key key, const char *wanted, struct error *err)
 
 static bool convert_time(const struct value *value, int64_t *time, struct error *err)
 {
-    if (value->kind == VALUE_TEXT) {
-        if (timestamp_parse(value->text.data, time, err))
-            return true;
-        return error_wrap(err, "\"time\"");
-    }
-    if (value->kind != VALUE_INT || value->integer < LEAST_NANOSECONDS)
+    if (value->kind == VALUE_INT && value->integer >= LEAST_NANOSECONDS)
+        *time = value->integer;
+    else if (value->kind != VALUE_TEXT)
         return refuse_value(KEY_TIME, "like \"2026-01-02T03:04:05.678Z\", or whole nanoseconds since 1970", err);
-    *time = value->integer;
-    return true;
+    else if (!timestamp_parse(value->text.data, time, err))
+        return error_wrap(err, "\"time\"");
+    return (*time > -FARTHEST_TIME && *time < FARTHEST_TIME) || refuse_value(KEY_TIME, "within 1679 to 2260", err);
 }
 
 static bool convert_id(enum key key, const struct value *value, uint32_t *id, struct error *err)

@@ -6,7 +6,7 @@
 #define WINDOW_SIZE (256 * KILOBYTE)
 #define END_OF_FILE_MARK 0x1A
 
-static const uint8_t *find_unit(const struct text_lines *lines, const uint8_t *bytes, size_t size, char wanted)
+static const uint8_t *find_unit(const struct text_lines *lines, const uint8_t *bytes, size_t size, uint8_t wanted)
 {
     if (lines->unit == 1)
         return memchr(bytes, wanted, size);

@@ -7,7 +7,7 @@ struct text_lines {
     uint64_t start; /* Of the first line, past any byte-order mark. */
     uint8_t unit;   /* Bytes in a code unit. */
     bool is_big_endian;
-    char line_end;
+    uint8_t line_end;
     struct buffer window, stray, decoded;
     uint64_t window_offset;
 };

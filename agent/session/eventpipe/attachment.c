@@ -269,6 +269,7 @@ static void start_renewal(struct attachment *self, int64_t now)
 {
     self->loss_check_allowed_at = now + LOSS_CHECK_PERIOD;
     self->current.intake.is_being_replaced = true;
+    self->current.intake.bequeathed.first_ticks = (uint64_t)(now - self->process->endpoint.clock_offset);
     if (self->anchor.link)
         link_stop(self->anchor.link);
     if (!open_recording(self, &self->successor, &self->trouble))

@@ -9,7 +9,7 @@
 #define FILE_NAME "dotnet-processes"
 #define HEADING "flightrec .NET processes 1\n"
 #define WAIT_STEP_MS 20
-#define LONGEST_WAIT_MS 500
+#define LONGEST_WAIT_MS 1000
 #define MAX_FILE_SIZE ((size_t)MEGABYTE)
 
 static bool describe(const struct leftover *item, struct process_info *out)

@@ -7,6 +7,7 @@
 #include "format/nettrace/decoder.h"
 
 struct overlap {
+    uint64_t first_ticks; /* Set by the caller: when the new session was asked for. */
     struct id_map last_by_thread;
     uint64_t last_ticks;
 };

@@ -59,8 +59,38 @@ static void no_event_is_missed_or_doubled(void **state)
     }
 }
 
+/* The old session got the payloads in `old`, a millisecond apart; the new one begins with the last of them, later. */
+static bool is_taken_for_a_twin(const char *old, uint64_t asked_at, uint64_t distance)
+{
+    static const struct schema type = {.name = "Tick"};
+    struct overlap overlap = {.first_ticks = asked_at * MILLISECOND};
+    struct nettrace_record record = {.payload_size = 1};
+    for (; *old; old++) {
+        record.payload = (const uint8_t *)old;
+        record.ticks += MILLISECOND;
+        overlap_remember(&overlap, &type, &record);
+    }
+    record.ticks += distance * MILLISECOND;
+    bool is_twin = overlap_has_seen(&overlap, &type, &record);
+    overlap_free(&overlap);
+    return is_twin;
+}
+
+static void a_preempted_twin_is_told_from_a_heartbeat(void **state)
+{
+    (void)state;
+    assert_true(is_taken_for_a_twin("a", 0, 40));
+    assert_true(is_taken_for_a_twin("ab", 10, 40));
+    assert_false(is_taken_for_a_twin("a", 10, 40));
+    assert_false(is_taken_for_a_twin("aa", 0, 40));
+    assert_false(is_taken_for_a_twin("ab", 10, 400));
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(no_event_is_missed_or_doubled)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_event_is_missed_or_doubled),
+        cmocka_unit_test(a_preempted_twin_is_told_from_a_heartbeat),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -70,7 +70,8 @@ static void test_a_live_manifest_is_announced_and_describes_later_events(void **
 {
     (void)state;
     struct witness witness = {0};
-    struct etl_decoder *decoder = etl_decoder_create(&(struct etl_decoder_options){&witness, note_manifest, NULL}, NULL);
+    struct etl_decoder *decoder =
+        etl_decoder_create(&(struct etl_decoder_options){&witness, note_manifest, NULL}, NULL);
     assert_true(decode(decoder, record_of(1, 7, NULL, 0))->schema->is_raw);
     send_manifest(decoder, 7, 0);
     send_manifest(decoder, 8, 0);
@@ -190,8 +191,10 @@ static void test_xpress_matches_of_every_length(void **state)
         const char *length_bytes;
         size_t size, length;
     } cases[] = {
-        {"\x00\0", 2, 3},           {"\x07\0\x02", 3, 12},
-        {"\x07\0\x0F\x01", 4, 26},  {"\x07\0\x0F\xFF\x26\x01", 6, 297},
+        {"\x00\0", 2, 3},
+        {"\x07\0\x02", 3, 12},
+        {"\x07\0\x0F\x01", 4, 26},
+        {"\x07\0\x0F\xFF\x26\x01", 6, 297},
         {"\x07\0\x0F\xFF\0\0\0\0\1\0", 10, 65539},
     };
     static uint8_t out[70000];

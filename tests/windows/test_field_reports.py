@@ -39,6 +39,10 @@ class Machine:
             sessions = [one for one in self.etw.sessions.values() if not one.mode & win32.REAL_TIME]
         return next(one for one in sessions if bool(one.mode & win32.SYSTEM_LOGGER) == is_kernel)
 
+    def records(self, provider):
+        with self.etw.changed:
+            return any(provider in one.enabled for one in self.etw.sessions.values() if one.path)
+
     def wrap(self, source, times=2):
         """Returns how many ticks that took."""
         session, count = self.recorder(is_kernel=False), 0
@@ -112,6 +116,35 @@ def test_the_incident_is_saved_and_decodes_on_either_side_of_each_unconfirmed_po
     assert (numbers(snapshot)[-100:], numbers(snapshot, "Failed")) == (list(range(ticks - 100, ticks)), [1])
     assert {one.get("process") for one in dump(snapshot, "--event", "Acme/*")} == {"Orders"}
     assert manifest(snapshot)["sessions"]["user"]["wrapped"] and len(machine.etw.sessions) == 3
+
+
+@pytest.mark.parametrize(
+    "call", ["query", "update", "flush", "enable", "capture_state", "start_trace", "stop", "enumerate_guids"]
+)
+def test_the_incident_is_saved_whichever_call_fails_meanwhile(boot, call):
+    machine = boot(unconfirmed=Unconfirmed(live_rundown="silent"))
+    source = machine.source()
+    agent = machine.agent()
+    source.write("Failed", n=1)
+    machine.etw.fail(call, win32.NO_SYSTEM_RESOURCES)
+    snapshot = agent.snapshot()
+    machine.etw.heal()
+    assert [one["id"] for one in dump(snapshot) if one.get("guid") == str(ACME)].count(2) == 1
+    wait_until(lambda: machine.records(ACME), "the recording to go on")
+    source.write("Failed", n=2)
+    assert numbers(agent.snapshot(), "Failed")[-1] == 2
+
+
+def test_a_real_kernel_trace_drives_rules_through_the_tap(boot):
+    machine = boot()
+    agent = machine.agent("-e", 'on("kernel/Process/Stop"):count(60, "1m"):snapshot()', "-s", "kernel.size=8MB")
+    machine.etw.replay(etl.real_trace("etl-parser/ShutdownPerfDiagLogger.etl"))
+    (snapshot,) = agent.wait_snapshots()
+
+    def stopped(source):
+        return {(one["pid"], one["process"]) for one in dump(source, "--event", "kernel/Process/Stop")}
+
+    assert stopped(snapshot) >= stopped(etl.real_trace("etl-parser/ShutdownPerfDiagLogger.etl"))
 
 
 @pytest.mark.parametrize("mode", ["circular", "memory"])

@@ -209,7 +209,8 @@ static ULONG event_information(EVENT_RECORD *record, ULONG context_count, TDH_CO
     if (!record || (context_count && !context))
         return ERROR_INVALID_PARAMETER;
     const EVENT_HEADER *header = &record->EventHeader;
-    struct model_call call = MODEL_CALL("event_information", header->EventDescriptor.Id, header->EventDescriptor.Version);
+    struct model_call call =
+        MODEL_CALL("event_information", header->EventDescriptor.Id, header->EventDescriptor.Version);
     model_call_add(&call, &header->ProviderId, sizeof header->ProviderId);
     return finish_into(&call, information, size ? *size : 0, size);
 }

@@ -29,6 +29,8 @@ struct process_exit {
 
 /* Calls `visit` for each pid. It is cheap: nothing about the processes is read. */
 bool process_each(void (*visit)(void *context, uint32_t pid), void *context, struct error *err);
+/* A number that changes when any process starts or ends, and costs less than listing them. 0 where there is none. */
+uint64_t process_churn(void);
 /* These return false when the process is gone or cannot be read. */
 bool process_describe(uint32_t pid, struct process_info *out);
 bool process_measure(uint32_t pid, struct process_usage *out);

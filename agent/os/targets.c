@@ -37,7 +37,7 @@ struct targets {
     struct id_map tracked;
     bool is_everyone, has_scanned;
     uint32_t self, ancestor;
-    uint64_t scans;
+    uint64_t scans, churn;
     int64_t scan_time;
 };
 
@@ -121,20 +121,25 @@ void targets_examine(struct targets *targets, uint32_t pid)
     examine(targets, pid, 0);
 }
 
+static bool is_due_for_reading(const struct targets *targets, const struct tracked *process)
+{
+    bool is_young = targets->scan_time - process->changed < YOUTH;
+    /* A chosen process is always read, so that its end shows while it is still a zombie. */
+    bool is_chosen = process->is_target && !targets->is_everyone;
+    /* Only a name can make an old process a target. */
+    bool has_its_turn = (targets->globs.count || targets->is_everyone) &&
+                        (targets->scans + process->info.pid) % SCANS_BETWEEN_READS == 0;
+    return !process->is_gone && !process->info.is_kernel && (is_young || is_chosen || has_its_turn);
+}
+
 static void visit(void *context, uint32_t pid)
 {
     struct targets *targets = context;
     struct tracked *process = id_map_get(&targets->tracked, pid);
-    if (process && !process->is_gone) {
+    if (!process || process->is_gone || is_due_for_reading(targets, process))
+        examine(targets, pid, 0);
+    else
         process->seen_in = targets->scans;
-        bool is_young = targets->scan_time - process->changed < YOUTH;
-        /* A chosen process is always read, so that its end shows while it is still a zombie. */
-        bool is_chosen = process->is_target && !targets->is_everyone;
-        bool has_its_turn = (targets->scans + pid) % SCANS_BETWEEN_READS == 0;
-        if (process->info.is_kernel || !(is_young || is_chosen || has_its_turn))
-            return;
-    }
-    examine(targets, pid, 0);
 }
 
 static bool is_forgettable(void *value, void *context)
@@ -183,15 +188,24 @@ static void on_timer(uv_timer_t *timer)
     targets_scan(CONTAINER_OF(timer, struct targets, timer));
 }
 
+static void read_again(struct targets *targets, struct tracked *process)
+{
+    examine(targets, process->info.pid, 0);
+}
+
 void targets_scan(struct targets *targets)
 {
     struct error err;
+    uint64_t churn = process_churn();
     targets->scans++;
     targets->scan_time = clock_now();
-    if (process_each(visit, targets, &err))
+    if (churn && churn == targets->churn && targets->scans % SCANS_BETWEEN_READS)
+        tell_each(targets, is_due_for_reading, read_again);
+    else if (process_each(visit, targets, &err))
         tell_each(targets, was_missed, retire);
     else
         log_warning("%s", err.message);
+    targets->churn = churn;
     id_map_sweep(&targets->tracked, is_forgettable, targets);
     if (targets->has_scanned)
         return;

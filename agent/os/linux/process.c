@@ -6,9 +6,11 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -83,6 +85,21 @@ bool process_each(void (*visit)(void *context, uint32_t pid), void *context, str
             visit(context, (uint32_t)strtoul(entry->d_name, NULL, 10));
     closedir(folder);
     return true;
+}
+
+/* /proc/loadavg ends with the number of threads and the latest pid. A container's may be made up by LXCFS. */
+uint64_t process_churn(void)
+{
+    char text[128] = {0};
+    struct statfs system;
+    int file = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+    bool is_read = file >= 0 && fstatfs(file, &system) == 0 && system.f_type == PROC_SUPER_MAGIC &&
+                   read(file, text, sizeof text - 1) > 0;
+    if (file >= 0)
+        close(file);
+    char *at = is_read ? strchr(text, '/') : NULL;
+    uint64_t threads = at ? strtoull(at + 1, &at, 10) : 0;
+    return threads ? threads << 32 | strtoull(at, NULL, 10) : 0;
 }
 
 static const char *base_name(const char *path)

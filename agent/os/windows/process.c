@@ -20,6 +20,11 @@
 #define FILETIME_TICK 100
 #define THREAD_COUNTS_LAST (50 * MILLISECOND)
 
+uint64_t process_churn(void)
+{
+    return 0;
+}
+
 bool process_each(void (*visit)(void *context, uint32_t pid), void *context, struct error *err)
 {
     DWORD *pids = NULL, used = 0;

@@ -8,6 +8,8 @@
 
 #define LARGEST_TRANSFER ((size_t)1 << 30)
 #define CURRENT_POSITION (-1)
+#define RENAME_PAUSE (50 * MILLISECOND)
+#define USUAL_RENAME_PATIENCE (500 * MILLISECOND)
 
 static enum cause cause_of_status(int status)
 {
@@ -229,11 +231,39 @@ bool path_exists(const char *path)
     return path_describe(path, &info, NULL);
 }
 
-bool path_rename(const char *from, const char *to, struct error *err)
+bool path_sync(const char *path, struct error *err)
 {
     uv_fs_t request;
-    return conclude(&request, uv_fs_rename(NULL, &request, path_for_system(from), path_for_system(to), NULL),
-                    "renaming", from, err);
+    int descriptor = uv_fs_open(NULL, &request, path_for_system(path), UV_FS_O_RDWR | platform_no_follow_flag, 0, NULL);
+    if (!conclude(&request, descriptor, "syncing", path, descriptor == UV_EBUSY ? NULL : err))
+        return descriptor == UV_EBUSY;
+    bool synced = conclude(&request, uv_fs_fsync(NULL, &request, descriptor, NULL), "syncing", path, err);
+    uv_fs_close(NULL, &request, descriptor, NULL);
+    uv_fs_req_cleanup(&request);
+    return synced;
+}
+
+/* Windows gives "access denied" for a folder with an open file in it, and for an open file that is to be replaced. */
+static bool may_be_held_open(int status)
+{
+    return this_platform == PLATFORM_WINDOWS && (status == UV_EBUSY || status == UV_EPERM || status == UV_EACCES);
+}
+
+bool path_rename_within(const char *from, const char *to, int64_t patience, struct error *err)
+{
+    for (int64_t waited = 0;; waited += RENAME_PAUSE) {
+        uv_fs_t request;
+        int status = uv_fs_rename(NULL, &request, path_for_system(from), path_for_system(to), NULL);
+        if (!may_be_held_open(status) || waited >= patience)
+            return conclude(&request, status, "renaming", from, err);
+        uv_fs_req_cleanup(&request);
+        uv_sleep((unsigned)(RENAME_PAUSE / MILLISECOND));
+    }
+}
+
+bool path_rename(const char *from, const char *to, struct error *err)
+{
+    return path_rename_within(from, to, USUAL_RENAME_PATIENCE, err);
 }
 
 static bool remove_entries(const char *folder, struct error *err)

@@ -41,6 +41,10 @@ bool file_replace_whole(const char *path, const void *data, size_t size, struct 
 
 bool path_describe(const char *path, struct file_info *out, struct error *err); /* Follows links. */
 bool path_exists(const char *path);
+/* Passes over a file that another program has closed to writers, which Windows cannot sync. */
+bool path_sync(const char *path, struct error *err);
+/* Windows refuses to rename what a virus scanner has open, so these try again: for `patience`, or for a moment. */
+bool path_rename_within(const char *from, const char *to, int64_t patience, struct error *err);
 bool path_rename(const char *from, const char *to, struct error *err);
 /* Removes a file, or a folder with all in it, following no link. A missing path is success. */
 bool path_remove(const char *path, struct error *err);

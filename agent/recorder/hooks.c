@@ -2,7 +2,7 @@
 #include "base/array.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "os/file.h"
+#include "os/platform.h"
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -89,12 +89,14 @@ static void start_first(struct hooks *hooks)
     /* Standard output is COMMAND's, so all that a hook prints goes to standard error. */
     uv_stdio_container_t streams[] = {
         {.flags = UV_IGNORE}, {.flags = UV_INHERIT_FD, .data.fd = 2}, {.flags = UV_INHERIT_FD, .data.fd = 2}};
+    /* On Windows a detached process has no console, and PowerShell then ends with status 0 having run nothing. */
+    unsigned own_group = this_platform == PLATFORM_WINDOWS ? 0 : UV_PROCESS_DETACHED;
     uv_process_options_t options = {
         .exit_cb = on_ended,
         .file = job->hook->command.items[0],
         .args = job->hook->command.items,
         .env = job->environment.items,
-        .flags = UV_PROCESS_DETACHED | UV_PROCESS_WINDOWS_HIDE,
+        .flags = own_group | UV_PROCESS_WINDOWS_HIDE,
         .stdio_count = COUNT_OF(streams),
         .stdio = streams,
     };

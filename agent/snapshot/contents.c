@@ -70,14 +70,6 @@ struct sync_job {
     struct error error;
 };
 
-static bool sync_file(const char *path, struct error *err)
-{
-    struct file file = {0};
-    bool synced = file_open(path, FILE_MODE_UPDATE, &file, err) && file_sync(&file, err);
-    file_close(&file);
-    return synced;
-}
-
 static bool sync_each(struct sync_job *job, const struct string_list *names, bool (*sync)(const char *, struct error *))
 {
     bool synced = true;
@@ -93,7 +85,7 @@ static void run_sync_job(void *context)
 {
     struct sync_job *job = context;
     job->synced =
-        sync_each(job, &job->contents->files, sync_file) && sync_each(job, &job->contents->folders, folder_sync);
+        sync_each(job, &job->contents->files, path_sync) && sync_each(job, &job->contents->folders, folder_sync);
 }
 
 static bool hash_file(const char *path, uint64_t *size, uint64_t *hash, struct error *err)

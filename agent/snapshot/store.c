@@ -14,6 +14,7 @@
 #define ID_CAPACITY 128
 #define UNFINISHED_PREFIX ".unfinished-"
 #define REMOVED_PREFIX ".removed-"
+#define COMMIT_PATIENCE (30 * SECOND) /* For a virus scanner to finish with the new files. */
 
 struct snapshot_id {
     char text[ID_CAPACITY];
@@ -233,7 +234,7 @@ char *store_commit(struct store *store, const char *unfinished, const struct sna
     struct snapshot_id id = choose_id(store, &summary->firings[0]);
     char *path = path_join(store->folder, id.text);
     bool is_entered = path ? finish_folder(store, unfinished, summary, id.text, err) : error_no_memory(err);
-    if (!is_entered || !make_room(store, err) || !path_rename(unfinished, path, err)) {
+    if (!is_entered || !make_room(store, err) || !path_rename_within(unfinished, path, COMMIT_PATIENCE, err)) {
         if (is_entered)
             catalog_remove_last(&store->catalog);
         store_abandon(store, unfinished);

@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "event/own.h"
 #include "os/clock.h"
+#include "os/platform.h"
 #include "source/log_file.h"
 #include "source/path_glob.h"
 #include "source/probes.h"
@@ -108,6 +109,12 @@ static bool is_a_copy(const struct tail *tail, const struct log_file *log)
     return false;
 }
 
+/* On Windows an open file would stop its writer from opening it for itself alone, or from making it anew. */
+static bool may_keep_open(const struct tail *tail)
+{
+    return this_platform != PLATFORM_WINDOWS && tail->open_count < KEPT_OPEN;
+}
+
 static void read_log(struct tail *tail, struct log_file *log, size_t *budget)
 {
     struct error err;
@@ -126,7 +133,7 @@ static void read_log(struct tail *tail, struct log_file *log, size_t *budget)
     }
     if (ok && log->info.size > log->offset + FAR_BEHIND)
         complain(tail, "a file grows faster than it is read");
-    if (!was_open && tail->open_count >= KEPT_OPEN)
+    if (!was_open && !may_keep_open(tail))
         file_close(&log->file);
     tail->open_count += !was_open && log->file.path;
 }
@@ -136,7 +143,8 @@ static bool follow_log(struct tail *tail, struct log_file *log, size_t *budget)
 {
     bool is_matched = log->matched_in == tail->listing;
     if (is_matched || (log->file.path && clock_now() - log->last_active < LINGER)) {
-        if (log->file.path || log->info.size != log->offset || tail->open_count < KEPT_OPEN)
+        bool needs_first_look = !log->real_path && tail->open_count < KEPT_OPEN;
+        if (log->file.path || log->info.size != log->offset || needs_first_look || may_keep_open(tail))
             read_log(tail, log, budget);
         return true;
     }

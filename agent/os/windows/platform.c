@@ -110,9 +110,14 @@ static bool close_existing_folder(const char *path, wchar_t *wide, ACL *entries,
         return error_set(err, CAUSE_EXISTS, "%s is not a folder; choose another with --dir", path);
     if (!path_check_protected(path, err))
         return error_advise(err, "name a folder that does not exist yet, and flightrec makes it private");
-    DWORD code =
-        SetNamedSecurityInfoW(wide, SE_FILE_OBJECT, DACL_SECURITY_INFORMATION | PROTECTED_DACL_SECURITY_INFORMATION,
-                              NULL, NULL, entries, NULL);
+    /* An owner can always open it up again, and the service refuses a folder that a user owns. */
+    uint8_t administrators[SECURITY_MAX_SID_SIZE];
+    DWORD size = sizeof administrators;
+    SECURITY_INFORMATION parts = DACL_SECURITY_INFORMATION | PROTECTED_DACL_SECURITY_INFORMATION;
+    if (platform_is_privileged() && CreateWellKnownSid(WinBuiltinAdministratorsSid, NULL, administrators, &size))
+        parts |= OWNER_SECURITY_INFORMATION;
+    DWORD code = SetNamedSecurityInfoW(wide, SE_FILE_OBJECT, parts,
+                                       parts & OWNER_SECURITY_INFORMATION ? administrators : NULL, NULL, entries, NULL);
     return code == ERROR_SUCCESS || error_from_win32(err, code, "making %s private", path);
 }
 

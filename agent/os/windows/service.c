@@ -1,7 +1,9 @@
 #include "os/service.h"
 
 #include "base/array.h"
+#include "base/text.h"
 #include "os/file.h"
+#include "os/process.h"
 #include "os/windows/win32.h"
 #include <signal.h>
 #include <stdlib.h>
@@ -107,14 +109,23 @@ static void WINAPI run_as_service(DWORD argc, wchar_t **argv)
     report(SERVICE_STOPPED);
 }
 
+/* True when in doubt. */
+static bool may_be_a_service(void)
+{
+    struct process_info self, parent;
+    if (!process_describe(GetCurrentProcessId(), &self))
+        return true;
+    return self.parent && (!process_describe(self.parent, &parent) || text_same(parent.name, "services"));
+}
+
 int service_main(int (*main)(void *context), void *context)
 {
     process.main = main;
     process.context = context;
     wchar_t any_name[] = L"";
     SERVICE_TABLE_ENTRYW table[] = {{any_name, run_as_service}, {NULL, NULL}};
-    /* It fails at once in a process that the service manager did not start. */
-    return StartServiceCtrlDispatcherW(table) ? process.status : main(context);
+    /* It fails in a process that the service manager did not start, but under Wine only after ten seconds. */
+    return may_be_a_service() && StartServiceCtrlDispatcherW(table) ? process.status : main(context);
 }
 
 static void set_attached(struct service *service)

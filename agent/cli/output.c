@@ -2,12 +2,14 @@
 #include "base/log.h"
 #include "base/unicode.h"
 #include "cli/subcommand.h"
+#include "os/platform.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <uv.h>
 
 int output_failure(const struct error *err)
 {
+    platform_report_unheard(err->message);
     fflush(stdout);
     log_error("%s", err->message);
     return err->cause == CAUSE_USAGE ? EXIT_USAGE : err->cause == CAUSE_NO_AGENT ? EXIT_NO_AGENT : EXIT_FAILED;

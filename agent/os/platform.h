@@ -9,6 +9,9 @@ extern const enum platform this_platform;
 bool platform_start(int *argc, char ***argv, struct error *err);
 bool platform_is_privileged(void); /* Root, or an elevated administrator. */
 
+/* Puts a failure in the Event Log when there is no standard error to hear it, as for a Windows service. */
+void platform_report_unheard(const char *message);
+
 bool path_is_separator(char character);
 bool path_is_absolute(const char *path);
 /* The spelling to hand to libuv: on Windows a long path needs a prefix. A thread's last two results stay valid. */

@@ -1,5 +1,6 @@
 """The Windows build, run under Wine."""
 
+import contextlib
 import functools
 import os
 import shutil
@@ -113,6 +114,15 @@ class Wine:
         result = subprocess.run(line, env=env, capture_output=True, encoding="utf-8", errors="replace", **options)
         assert status in (None, result.returncode), f"exit status {result.returncode}: {result.stdout}{result.stderr}"
         return result
+
+    def worker_count(self):
+        """Workers run in the Windows folder, which tells this prefix's from any other's."""
+        count = 0
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                is_here = (process / "cwd").readlink().is_relative_to(self.prefix.resolve())
+                count += is_here and b"\0worker" in (process / "cmdline").read_bytes()
+        return count
 
     def agent(self, folder, *arguments, environment, ready=True):
         """Starts `run` on the model that `environment` names."""

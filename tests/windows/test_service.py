@@ -57,6 +57,7 @@ def test_the_control_pipe_belongs_to_one_live_agent(wine, scratch):
         assert manifest(snapshot)["firings"][0]["reason"] == "crème brûlée"
         agent.ask("verify", snapshot)
 
+        wait_until(lambda: wine.worker_count() == 1, "the one worker")
         agent.kill()
         wait_until(lambda: agent.ask("status", status=None).returncode == 3, "the pipe to go")
-        wait_until(lambda: ON_MODEL not in wine.run("tasklist").stdout, "the worker to die with the agent")
+        wait_until(lambda: wine.worker_count() == 0, "the worker to die with the agent")

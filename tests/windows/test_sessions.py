@@ -142,6 +142,14 @@ def test_a_session_that_is_stopped_comes_back_and_the_gap_is_told(machine):
     assert {event["fields"]["where"] for event in machine.dump(snapshot, "flightrec/loss")} == {"kernel", "tap"}
 
 
+def test_kernel_events_that_are_turned_off_come_back(machine):
+    agent = machine.start()
+    kernel = machine.session("kernel")
+    with machine.etw.changed:
+        wanted, kernel.enable_flags = kernel.enable_flags, 0
+    wait_until(lambda: kernel.enable_flags == wanted and not agent.status()["healthy"], "the flags and a report")
+
+
 def test_a_switch_that_fails_still_saves_the_incident(machine):
     agent = machine.start()
     machine.tick([1])
@@ -240,6 +248,22 @@ def test_rings_of_a_newer_release_are_kept(machine):
     assert machine.session("user").path.exists()
 
 
+def test_a_ring_file_that_someone_holds_stops_no_start_and_is_no_crash(machine, processes):
+    agent = machine.start()
+    agent.snapshot()
+    held = min(machine.folder.glob("flightrec-*/user-*[0-9].etl"))
+    line = machine.wine.line("cmd", "/c", f"cmd /c set /p word=holding 2>>{windows_path(held)}")
+    holder = processes.start(*line, env=machine.wine.environment)
+    assert holder.stdout.read(7) == "holding"
+    assert agent.stop() == 0 and held.exists()
+    agent = machine.start()
+    machine.tick([1])
+    snapshot = agent.snapshot()
+    holder.communicate("go\n")
+    assert machine.ticks_in(snapshot) == [1] and not manifest(snapshot)["sessions"]["user"]["wrapped"]
+    assert [manifest(each)["kind"] for each in agent.snapshots()] == ["manual", "manual"]
+
+
 def test_reload_changes_what_is_recorded_and_read(machine, scratch):
     script = scratch / "rules.lua"
     script.write_text('on("Acme-Other/*"):snapshot()')
@@ -287,6 +311,19 @@ def test_a_crash_runs_the_hook(machine, scratch):
     (firing,) = manifest(agent.wait_snapshots()[0])["firings"]
     assert firing["evidence"][0]["process"] == "Orders"
     wait_until(lambda: told.exists() and firing["rule"] in told.read_text(), "the hook")
+
+
+def test_a_command_s_descendants_are_targets_however_short_their_lives(machine):
+    agent = machine.start("-e", 'on("process.exit"):snapshot({ reason = "{code}" })', "--", "cmd", "/c", "set /p word=")
+    command = machine.dump(agent.snapshot(), "flightrec/process.start")[0]["pid"]
+    with machine.etw.changed:
+        for pid, parent in ((2_000_000, 4), (2_000_004, command), (2_000_008, 2_000_004)):
+            machine.etw.machine.write(etl_files.process_record(1, pid, "child.exe", "child", parent=parent))
+        for pid, status in ((2_000_000, 1), (2_000_008, 3)):
+            machine.etw.machine.write(etl_files.process_record(2, pid, "child.exe", "child", status=status))
+    snapshot = next(each for each in agent.wait_snapshots(2) if manifest(each)["kind"] == "trigger")
+    assert [firing["reason"] for firing in manifest(snapshot)["firings"]] == ["3"]
+    agent.process.communicate("go\n")
 
 
 def test_a_command_has_the_agent_s_streams_and_gives_its_status(machine):

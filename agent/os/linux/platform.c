@@ -28,6 +28,11 @@ bool platform_is_privileged(void)
     return geteuid() == 0;
 }
 
+void platform_report_unheard(const char *message)
+{
+    (void)message; /* systemd keeps a service's standard error. */
+}
+
 bool path_is_separator(char character)
 {
     return character == '/';

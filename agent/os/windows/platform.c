@@ -63,6 +63,19 @@ bool platform_start(int *argc, char ***argv, struct error *err)
     return convert_arguments(argc, argv, err);
 }
 
+void platform_report_unheard(const char *message)
+{
+    HANDLE log = GetStdHandle(STD_ERROR_HANDLE) ? NULL : RegisterEventSourceW(NULL, L"flightrec");
+    if (!log)
+        return;
+    wchar_t *wide = wide_from_text(message);
+    const wchar_t *texts[] = {wide};
+    if (wide)
+        ReportEventW(log, EVENTLOG_ERROR_TYPE, 0, 1, NULL, COUNT_OF(texts), 0, texts, NULL);
+    free(wide);
+    DeregisterEventSource(log);
+}
+
 bool path_is_separator(char character)
 {
     return character == '\\' || character == '/';

@@ -80,7 +80,7 @@ static bool start_service(const struct connection *connection, struct string_lis
     else
         error_set(err, CAUSE_FAILED, "the service %s ended as it started, with status %lu", connection->name,
                   status.dwServiceSpecificExitCode);
-    return error_advise(err, "`flightrec run` with the same options shows why");
+    return error_advise(err, "the Application log in the Event Viewer says why");
 }
 
 static bool register_service(struct connection *connection, const struct string_list *arguments, struct error *err)

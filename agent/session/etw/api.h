@@ -32,13 +32,13 @@ struct etw_api {
     /* StartTraceW, ControlTraceW, EnableTraceEx2, QueryAllTracesW, TraceSetInformation */
     ULONG (*start_trace)(TRACEHANDLE *session, const wchar_t *name, EVENT_TRACE_PROPERTIES *properties);
     ULONG (*control_trace)(TRACEHANDLE session, const wchar_t *name, EVENT_TRACE_PROPERTIES *properties, ULONG code);
-    ULONG (*enable_trace)
+    ULONG(*enable_trace)
     (TRACEHANDLE session, const GUID *provider, ULONG code, UCHAR level, ULONGLONG match_any, ULONGLONG match_all,
      ULONG timeout, ENABLE_TRACE_PARAMETERS *parameters);
     ULONG (*query_all_traces)(EVENT_TRACE_PROPERTIES **properties, ULONG capacity, ULONG *count);
     ULONG (*set_information)(TRACEHANDLE session, TRACE_INFO_CLASS kind, void *information, ULONG size);
     /* EnumerateTraceGuidsEx. Only TraceGuidQueryInfo is asked: who hosts a provider, and whether it is classic. */
-    ULONG (*enumerate_guids)
+    ULONG(*enumerate_guids)
     (TRACE_QUERY_INFO_CLASS kind, void *in, ULONG in_size, void *out, ULONG out_size, ULONG *needed);
 
     /* OpenTraceW (which fails through GetLastError), ProcessTrace, CloseTrace. Only real-time sessions are opened. */
@@ -48,12 +48,12 @@ struct etw_api {
 
     /* TdhEnumerateProviders, TdhGetEventInformation */
     ULONG (*enumerate_providers)(PROVIDER_ENUMERATION_INFO *providers, ULONG *size);
-    ULONG (*event_information)
+    ULONG(*event_information)
     (EVENT_RECORD *record, ULONG context_count, TDH_CONTEXT *context, TRACE_EVENT_INFO *information, ULONG *size);
 
     /* EventRegister, EventWrite, EventUnregister: for the tap's barrier and for selftest's provider. */
     ULONG (*event_register)(const GUID *provider, PENABLECALLBACK callback, void *context, REGHANDLE *registration);
-    ULONG (*event_write)
+    ULONG(*event_write)
     (REGHANDLE registration, const EVENT_DESCRIPTOR *descriptor, ULONG count, EVENT_DATA_DESCRIPTOR *data);
     ULONG (*event_unregister)(REGHANDLE registration);
 };

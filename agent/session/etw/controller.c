@@ -59,6 +59,8 @@ bool controller_adopt(struct controller *controller, struct string_list *stopped
 {
     if (!etw_check_working(err) || !ring_folder_check_format(controller->folder, err))
         return false;
+    /* A session with CPU samples needs it to start and for every update, a switch of file included. */
+    win32_enable_privilege(L"SeSystemProfilePrivilege");
     for (enum logger_role role = ROLE_TAP; role < ROLE_COUNT; role++)
         if (!stop_stray(controller->profile->loggers[role].name, stopped, err))
             return false;
@@ -144,7 +146,9 @@ static bool replace_leftovers(struct controller *controller, struct error *err)
     bool removed = controller_adopt(controller, NULL, err) && controller_stop(controller, err);
     init_recordings(controller);
     buffer_clear(&controller->losses);
-    return removed && ring_folder_create(controller->folder, err);
+    return removed && ring_folder_create(controller->folder, err) &&
+           recording_pass_over_files(&controller->recordings[SESSION_KERNEL], err) &&
+           recording_pass_over_files(&controller->recordings[SESSION_USER], err);
 }
 
 /* The rundown that a system logger begins with would be the first thing overwritten. */
@@ -163,7 +167,6 @@ bool controller_start(struct controller *controller, struct inbox *inbox, struct
     controller->inbox = inbox;
     if (!replace_leftovers(controller, err))
         return false;
-    win32_enable_privilege(L"SeSystemProfilePrivilege"); /* For CPU samples. */
     enum choice kernel = controller->profile->kernel;
     for (enum logger_role role = kernel == CHOICE_NO ? ROLE_USER : ROLE_KERNEL; role < STANDING_ROLES; role++) {
         const struct error *cause = &controller->outages[role].cause;
@@ -253,10 +256,7 @@ void controller_reconfigure(struct controller *controller, struct etw_profile *p
     controller_poll(controller); /* The handle of a session that has stopped may be someone else's by now. */
     controller->profile = profile;
     if (kernel->spec.flags != profile->loggers[ROLE_KERNEL].flags) {
-        kernel->spec.flags = profile->loggers[ROLE_KERNEL].flags;
-        /* If this fails, the next poll sees that flags are missing and tries again. */
-        if (kernel->is_running)
-            logger_update(kernel->spec.name, kernel->spec.flags, NULL, NULL);
+        recording_set_flags(kernel, profile->loggers[ROLE_KERNEL].flags);
         set_kernel_stacks(controller);
     }
     if (controller->consumer && (controller->tap.granted.mode & EVENT_TRACE_SYSTEM_LOGGER_MODE) &&
@@ -294,5 +294,7 @@ bool controller_stop(struct controller *controller, struct error *err)
             if (log_file_wait_released(history->segments[i].path, deadline))
                 path_remove(history->segments[i].path, NULL);
     }
-    return stopped && path_remove(controller->folder, err);
+    if (stopped)
+        ring_folder_remove(controller->folder);
+    return stopped;
 }

@@ -7,7 +7,7 @@
 /* One file of a recording. */
 struct segment {
     char *path;
-    uint32_t number;    /* Counts from 1 with no holes, so a hole shows that files between were removed. */
+    uint32_t number;    /* Counts up with no holes, so a hole shows that files between were removed. */
     bool is_rundown;    /* Manifests and rundown were asked for while it was being written. */
     int64_t down_since; /* The session was not running from then until this file began; else 0. */
     uint64_t events_lost, buffers_lost;
@@ -20,13 +20,13 @@ struct segment {
     int64_t first, last; /* As in struct coverage. */
 };
 
-/* A zeroed history needs only its first four members set. */
 struct etw_history {
     const char *folder;
     enum session_kind kind;
     uint64_t size;            /* How much is worth keeping. */
     bool is_in_memory;        /* Its files are flushes of a buffering session. */
     bool is_inherited;        /* From a dead agent, whose clock and counts are not known. */
+    uint32_t numbers_before;  /* Those up to this were taken when the recording began. */
     struct segment *segments; /* Oldest first. */
     size_t count, capacity;
 };

@@ -8,8 +8,8 @@
 
 #define USUAL_SESSION_LIMIT 64
 #define SYSTEM_LOGGER_LIMIT 8
-/* The live file, the history, which may pass its size by one file, and twice as much for rundown. */
-#define DISK_PER_RING 5
+/* The live file, the history, twice as much for rundown, one file over those, and the last rundown. */
+#define DISK_PER_RING 6
 #define AGENT_MEMORY (160 * MEGABYTE) /* The inbox, and the two rows in which records are put in order. */
 
 static void add_logger_cost(const struct logger_spec *spec, struct session_cost *cost)

@@ -20,7 +20,8 @@ bool etw_prepare_controller(const struct session_plan *plan, struct provider_dir
 static bool has_history(const struct controller *controller)
 {
     for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++)
-        if (controller->recordings[kind].is_running || controller->recordings[kind].history.count)
+        if (controller->recordings[kind].is_running ||
+            (controller->recordings[kind].history.count && ring_folder_is_in_use(controller->folder)))
             return true;
     return false;
 }

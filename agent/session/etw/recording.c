@@ -115,14 +115,29 @@ static bool adopt_session(struct recording *recording, const struct logger_state
     return recording->live.path || error_no_memory(err);
 }
 
-bool recording_adopt(struct recording *recording, struct error *err)
+static bool load_files(struct recording *recording, struct error *err)
 {
     struct etw_history *history = &recording->history;
-    history->is_inherited = true;
     if (!etw_history_load(history, err))
         return false;
     if (history->count)
         recording->live.number = history->segments[history->count - 1].number + 1;
+    return true;
+}
+
+bool recording_pass_over_files(struct recording *recording, struct error *err)
+{
+    bool loaded = load_files(recording, err);
+    etw_history_free(&recording->history);
+    recording->history.numbers_before = recording->live.number - 1;
+    return loaded;
+}
+
+bool recording_adopt(struct recording *recording, struct error *err)
+{
+    recording->history.is_inherited = true;
+    if (!load_files(recording, err))
+        return false;
     struct logger_state state;
     struct error failure;
     if (logger_query(recording->spec.name, &state, &failure))
@@ -162,6 +177,7 @@ bool recording_start(struct recording *recording, uint64_t min_free, struct erro
     }
     recording->is_running = true;
     recording->seen_at = clock_now();
+    recording->shown_flags = recording->spec.flags & recording->state.granted.flags;
     if (recording->history.is_in_memory)
         recording->history.size = logger_ring_bytes(&recording->state.granted);
     begin_segment(recording, path);
@@ -170,13 +186,24 @@ bool recording_start(struct recording *recording, uint64_t min_free, struct erro
     return true;
 }
 
-/* Whether the update was ours or someone else's, one that drops the kernel's flags must be undone. */
-static void restore_flags(struct recording *recording)
+void recording_set_flags(struct recording *recording, ULONG flags)
 {
-    ULONG wanted = recording->spec.flags & ~(ULONG)EVENT_TRACE_FLAG_NO_SYSCONFIG;
-    if ((recording->state.granted.flags & wanted) != wanted &&
-        logger_update(recording->spec.name, recording->spec.flags, NULL, NULL))
-        recording->state.granted.flags |= wanted;
+    struct logger_state now;
+    recording->spec.flags = recording->shown_flags = flags;
+    if (recording->is_running && logger_update(recording->spec.name, flags, NULL, NULL) &&
+        logger_query(recording->spec.name, &now, NULL))
+        recording->shown_flags = flags & now.granted.flags;
+}
+
+/* Whether the update was ours or someone else's, one that drops the kernel's flags must be undone. */
+static void take_state(struct recording *recording, const struct logger_state *now)
+{
+    int64_t last_seen = recording->seen_at;
+    take_counts(recording, now);
+    if (recording->shown_flags & ~now->granted.flags) {
+        recording_set_flags(recording, recording->spec.flags);
+        report_loss(recording, LOSS_KERNEL, 0, last_seen);
+    }
 }
 
 bool recording_check(struct recording *recording)
@@ -185,16 +212,10 @@ bool recording_check(struct recording *recording)
     struct error failure;
     if (!recording->is_running)
         return false;
-    if (logger_query(recording->spec.name, &now, &failure)) {
-        int64_t last_seen = recording->seen_at;
-        bool lost_flags = (recording->state.granted.flags & recording->spec.flags & ~now.granted.flags) != 0;
-        take_counts(recording, &now);
-        if (lost_flags)
-            report_loss(recording, LOSS_KERNEL, 0, last_seen);
-        restore_flags(recording);
-    } else if (failure.cause == CAUSE_MISSING) {
+    if (logger_query(recording->spec.name, &now, &failure))
+        take_state(recording, &now);
+    else if (failure.cause == CAUSE_MISSING)
         note_stopped(recording);
-    }
     return recording->is_running;
 }
 
@@ -219,8 +240,7 @@ static bool switch_file(struct recording *recording, char *path, struct error *e
     if (logger_query(recording->spec.name, &now, NULL)) {
         bool was_accepted = switched;
         switched = text_same(path_name(now.file), path_name(path));
-        take_counts(recording, &now);
-        restore_flags(recording);
+        take_state(recording, &now);
         if (was_accepted && !switched)
             error_set(err, CAUSE_FAILED, "the ETW session %s did not move to a new file", recording->spec.name);
     }
@@ -294,7 +314,8 @@ struct coverage recording_coverage(const struct recording *recording)
     uint64_t live_bytes = recording_live_bytes(recording);
     size_t start = etw_history_start(history, UINT32_MAX, live_bytes), index = history->count;
     bool is_unbroken = !recording->is_running || !recording->live.down_since;
-    coverage.wrapped = live_bytes >= history->size || (start < history->count && history->segments[start].number > 1);
+    coverage.wrapped = live_bytes >= history->size ||
+                       (start < history->count && history->segments[start].number > history->numbers_before + 1);
     while (is_unbroken && index-- > start) {
         const struct segment *segment = &history->segments[index];
         coverage.first = segment->first ? segment->first : coverage.first;

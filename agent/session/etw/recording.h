@@ -20,6 +20,7 @@ struct recording {
     bool is_running;
     struct logger_state state; /* As of `seen_at`. */
     int64_t seen_at;
+    ULONG shown_flags;   /* Those of the spec that a query shows while they are on. It need not show all. */
     struct segment live; /* The file being written, or the next one. */
     uint64_t live_buffers;
     struct fill_mark marks[FILL_MARKS]; /* A ring; the newest is at (mark_count - 1) % FILL_MARKS. */
@@ -33,9 +34,13 @@ void recording_init(struct recording *recording, enum session_kind kind, const s
                     const char *folder, struct buffer *losses);
 /* Takes over a dead agent's files, and its session if that still runs. */
 bool recording_adopt(struct recording *recording, struct error *err);
+/* For a new recording: numbers its files after any that could not be removed. */
+bool recording_pass_over_files(struct recording *recording, struct error *err);
 bool recording_start(struct recording *recording, uint64_t min_free, struct error *err);
 /* Asks Windows how the session is, and returns is_running. */
 bool recording_check(struct recording *recording);
+/* Changes which kernel events are recorded. If that fails, each check reports a loss and tries again. */
+void recording_set_flags(struct recording *recording, ULONG flags);
 /* Moves all that has been recorded into the history, and goes on recording. */
 bool recording_cut(struct recording *recording, struct error *err);
 /* The last file joins the history. */

@@ -37,3 +37,30 @@ bool ring_folder_create(const char *folder, struct error *err)
     free(path);
     return created;
 }
+
+static void remove_entry(const char *folder, const char *name)
+{
+    char *path = path_join(folder, name);
+    if (path)
+        path_remove(path, NULL);
+    free(path);
+}
+
+void ring_folder_remove(const char *folder)
+{
+    struct string_list names = {0};
+    remove_entry(folder, FORMAT_FILE);
+    folder_list(folder, &names, NULL);
+    for (size_t i = 0; i < names.count; i++)
+        remove_entry(folder, names.items[i]);
+    string_list_free(&names);
+    path_remove(folder, NULL);
+}
+
+bool ring_folder_is_in_use(const char *folder)
+{
+    char *path = path_join(folder, FORMAT_FILE);
+    bool is_in_use = !path || path_exists(path);
+    free(path);
+    return is_in_use;
+}

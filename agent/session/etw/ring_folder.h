@@ -10,3 +10,7 @@ char *ring_folder_path(const struct session_plan *plan);
 /* Fails with CAUSE_TOO_NEW when a later release wrote the folder. One that is missing passes. */
 bool ring_folder_check_format(const char *folder, struct error *err);
 bool ring_folder_create(const char *folder, struct error *err);
+/* Removes all that it can. A file stays while someone has it open through a snapshot's hard link. */
+void ring_folder_remove(const char *folder);
+/* Whether it was created and not removed. Files that merely stayed are no one's history. */
+bool ring_folder_is_in_use(const char *folder);

@@ -88,9 +88,10 @@ static void warn_of_gap(struct saving *saving, enum session_kind kind, const str
 }
 
 /* `follows` is whether the segment just before it is in the snapshot too. */
-static void add_segment(struct saving *saving, enum session_kind kind, const struct segment *segment, bool follows,
-                        bool is_last)
+static void add_segment(struct saving *saving, const struct etw_history *history, const struct segment *segment,
+                        bool follows, bool is_last)
 {
+    enum session_kind kind = history->kind;
     struct coverage *coverage = &saving->capture->coverage[kind];
     bool is_past = segment->number <= saving->pinned[kind];
     /* What the last rundown overwrote in its own file came after the snapshot's end. */
@@ -98,7 +99,7 @@ static void add_segment(struct saving *saving, enum session_kind kind, const str
         warn_of_gap(saving, kind, segment, coverage->last);
     if (!coverage->present || (is_past && (!follows || segment->is_wrapped || segment->down_since))) {
         coverage->first = segment->first;
-        coverage->wrapped |= segment->is_wrapped || (!follows && segment->number > 1);
+        coverage->wrapped |= segment->is_wrapped || (!follows && segment->number > history->numbers_before + 1);
     }
     coverage->present = true;
     coverage->last = GREATER(GREATER(coverage->last, segment->last), coverage->first);
@@ -125,7 +126,7 @@ static void add_live_file(struct saving *saving, struct recording *recording, bo
     live.first = summary.complete_from;
     live.last = summary.last;
     live.events = summary.records;
-    add_segment(saving, recording->history.kind, &live, follows, true);
+    add_segment(saving, &recording->history, &live, follows, true);
 }
 
 static void choose_logs(struct saving *saving, struct recording *recording, bool is_cut)
@@ -138,7 +139,7 @@ static void choose_logs(struct saving *saving, struct recording *recording, bool
         const struct segment *segment = &history->segments[i];
         if (!segment->is_readable)
             continue;
-        add_segment(saving, history->kind, segment, previous && segment->number == previous + 1,
+        add_segment(saving, history, segment, previous && segment->number == previous + 1,
                     is_cut && i + 1 == history->count);
         previous = segment->number;
     }

@@ -60,6 +60,7 @@ bool file_open(const char *path, enum file_mode mode, struct file *out, struct e
 {
     static const int mode_flags[] = {
         [FILE_MODE_READ] = UV_FS_O_RDONLY,
+        [FILE_MODE_PEEK] = UV_FS_O_RDONLY | UV_FS_O_NONBLOCK,
         [FILE_MODE_UPDATE] = UV_FS_O_RDWR | UV_FS_O_CREAT,
         [FILE_MODE_NEW] = UV_FS_O_RDWR | UV_FS_O_CREAT | UV_FS_O_EXCL,
         [FILE_MODE_REPLACE] = UV_FS_O_WRONLY | UV_FS_O_CREAT | UV_FS_O_TRUNC,
@@ -69,9 +70,10 @@ bool file_open(const char *path, enum file_mode mode, struct file *out, struct e
     if (!copy)
         return error_no_memory(err);
     uv_fs_t request;
-    int flags = mode_flags[mode] | (mode == FILE_MODE_READ ? 0 : platform_no_follow_flag);
+    bool writes = mode != FILE_MODE_READ && mode != FILE_MODE_PEEK;
+    int flags = mode_flags[mode] | (writes ? platform_no_follow_flag : 0);
     int descriptor = uv_fs_open(NULL, &request, path_for_system(path), flags, 0600, NULL);
-    if (!conclude(&request, descriptor, mode == FILE_MODE_READ ? "opening" : "creating", path, err)) {
+    if (!conclude(&request, descriptor, writes ? "creating" : "opening", path, err)) {
         free(copy);
         return false;
     }

@@ -11,6 +11,7 @@ struct file {
 
 enum file_mode {
     FILE_MODE_READ,
+    FILE_MODE_PEEK,    /* Read, without waiting for a pipe that someone has put in a file's place. */
     FILE_MODE_UPDATE,  /* Read and write; created if missing. */
     FILE_MODE_NEW,     /* Read and write; fails if it exists. */
     FILE_MODE_REPLACE, /* Write; created or emptied. */

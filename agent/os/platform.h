@@ -19,7 +19,8 @@ const char *path_for_system(const char *path);
 
 /* The default for agent.dir, as a new string. */
 char *platform_state_folder(struct error *err);
-/* Creates the folder for its owner alone. One that exists is refused if others own it or can write to it. */
+/* Creates the folder for its owner alone. One that exists is refused if others own it or can write to it;
+ * on Linux, one that has content keeps its mode. */
 bool folder_make_private(const char *path, struct error *err);
 /* Makes the folder's entries survive a power loss. */
 bool folder_sync(const char *path, struct error *err);

@@ -24,6 +24,7 @@ struct incident {
     struct incidents *incidents;
     enum incident_step step;
     enum snapshot_kind kind;
+    bool is_full; /* A log has stopped growing, so no more firings join. */
     int64_t due, end;
     uint64_t bytes, limits_version;
 
@@ -62,8 +63,8 @@ struct incidents {
     char *latest;
     int64_t failed_at;
     uint64_t failed_bytes, failed_free_bytes; /* What it needed, and what was free. */
-    char failed_rule[128];
-    struct error failure; /* Of the latest snapshot; its cause is CAUSE_NONE after a success. */
+    json_t *paused;                           /* By rule: until when it may not try again. */
+    struct error failure;                     /* Of the latest snapshot; its cause is CAUSE_NONE after a success. */
 };
 
 /* incident.c */
@@ -79,6 +80,8 @@ void incident_free(struct incident *incident);
 
 /* incident_steps.c */
 void incident_begin(struct incident *incident);
+/* Whether a firing now would lie beyond the end of a log. If so the incident waits for its `after` no longer. */
+bool incident_end_if_full(struct incident *incident);
 /* Moves every incident on as far as it can go now. */
 void incidents_advance(struct incidents *incidents);
 /* Logs and counts how a committed incident ended, and starts its hooks. */

@@ -65,6 +65,7 @@ static void note_success(struct incident *incident)
     struct incidents *incidents = incident->incidents;
     incidents->saved++;
     incidents->failure.cause = CAUSE_NONE;
+    json_object_clear(incidents->paused);
     free(incidents->latest);
     incidents->latest = text_copy(incident->folder);
     log_info("saved %s", incident->folder);
@@ -87,7 +88,6 @@ static void note_failure(struct incident *incident)
     incidents->failed_at = clock_now();
     incidents->failed_bytes = incident->bytes;
     folder_free_space(incidents->recorder->settings->agent.dir, &incidents->failed_free_bytes, NULL);
-    text_put(incidents->failed_rule, sizeof incidents->failed_rule, incident->firings[0].rule);
     incidents->failure = incident->error;
     if (incident->kind == SNAPSHOT_TRIGGER)
         incidents_refund(incidents, incident);
@@ -198,6 +198,24 @@ void incidents_advance(struct incidents *incidents)
         save(soonest);
     else
         uv_timer_start(&incidents->timer, on_timer, clock_milliseconds_until(soonest->due), 0);
+}
+
+bool incident_end_if_full(struct incident *incident)
+{
+    const struct session_set *sessions = &incident->incidents->recorder->sessions;
+    for (size_t i = 0; incident->step == INCIDENT_PINNED && i < sessions->count; i++) {
+        const struct session_type *type = sessions->items[i].type;
+        incident->is_full |= type->is_full && type->is_full(&incident->captures[i].capture);
+    }
+    if (!incident->is_full)
+        return false;
+    string_list_add(
+        &incident->warnings,
+        "A rule fired after a log here was full. `after` ends there, and that firing has its own snapshot.");
+    incident->due = LESSER(incident->due, clock_now());
+    /* By the timer, since a firing comes from within a script's own work. */
+    uv_timer_start(&incident->incidents->timer, on_timer, 0, 0);
+    return true;
 }
 
 static void make_folder(uv_work_t *work)

@@ -8,8 +8,11 @@
 #include <stdlib.h>
 
 #define LIMITS_NAME "limits.json"
-/* A failed snapshot gives its rule's allowance back, so without a pause a busy rule would retry at every event. */
-#define PAUSE_AFTER_FAILURE SECOND
+/* A failed snapshot gives its rules' allowance back, so without a pause a busy rule would retry at every event.
+ * One that max_total refuses has been written in full by then, so the pause grows with what was written. */
+#define SHORTEST_PAUSE SECOND
+#define PAUSE_FOR_A_MEGABYTE SECOND
+#define LONGEST_PAUSE (5 * MINUTE)
 
 static void save_limits(struct incidents *incidents);
 
@@ -59,17 +62,20 @@ static void note_limits_changed(struct incidents *incidents, const struct firing
 
 void incidents_refund(struct incidents *incidents, const struct incident *incident)
 {
+    int64_t megabytes = incident->end ? (int64_t)(incident->bytes / MEGABYTE) : 0;
+    int64_t pause = GREATER(SHORTEST_PAUSE, LESSER(megabytes * PAUSE_FOR_A_MEGABYTE, LONGEST_PAUSE));
     for (size_t i = incident->firing_count; i-- > 0;) {
+        json_object_set_new(incidents->paused, incident->firings[i].rule, json_integer(clock_now() + pause));
         rule_limits_refund(incidents->limits, &incident->firings[i]);
         note_limits_changed(incidents, &incident->firings[i]);
     }
 }
 
-/* Each kind joins only its own, so at most one of each waits while another is being saved. */
+/* Each kind joins only its own, so at most one of each waits, full ones aside, while another is being saved. */
 static struct incident *find_joinable(const struct incidents *incidents, enum snapshot_kind kind, int64_t time)
 {
     for (struct incident *each = incidents->first; each; each = each->next)
-        if (each->kind == kind &&
+        if (each->kind == kind && !each->is_full &&
             (each->step < INCIDENT_SAVING || (each->step == INCIDENT_SAVING && time <= each->end)))
             return each;
     return NULL;
@@ -78,6 +84,8 @@ static struct incident *find_joinable(const struct incidents *incidents, enum sn
 static struct incident *join_or_begin(struct incidents *incidents, enum snapshot_kind kind, const struct firing *firing)
 {
     struct incident *incident = find_joinable(incidents, kind, firing->time);
+    if (incident && incident_end_if_full(incident))
+        incident = NULL;
     if (incident)
         return incident_add_firing(incident, firing) ? incident : NULL;
     incident = incident_create(incidents, kind, firing);
@@ -88,8 +96,9 @@ static struct incident *join_or_begin(struct incidents *incidents, enum snapshot
 
 const char *incidents_fire(struct incidents *incidents, const struct firing *firing)
 {
-    bool is_paused = incidents->failure.cause && clock_now() - incidents->failed_at < PAUSE_AFTER_FAILURE;
-    if (is_paused && strcmp(incidents->failed_rule, firing->rule) == 0)
+    if (incidents->recorder->is_closing) /* A start has failed after the rules began. */
+        return "stopping";
+    if (clock_now() < json_count_of(incidents->paused, firing->rule))
         return "disk";
     enum limit_verdict verdict = rule_limits_admit(incidents->limits, firing);
     if (verdict != LIMIT_ALLOWED)
@@ -194,7 +203,8 @@ bool incidents_open(struct recorder *recorder, struct incidents **out, struct er
     incidents->recorder = recorder;
     incidents->limits = rule_limits_create();
     incidents->limits_path = path_join(recorder->settings->agent.dir, LIMITS_NAME);
-    bool ok = incidents->limits && incidents->limits_path
+    incidents->paused = json_object();
+    bool ok = incidents->limits && incidents->limits_path && incidents->paused
                   ? load_limits(incidents, err) && store_open(recorder->settings, &incidents->store, err)
                   : error_no_memory(err);
     if (ok)
@@ -210,6 +220,7 @@ static void on_closed(uv_handle_t *timer)
     store_close(incidents->store);
     rule_limits_free(incidents->limits);
     buffer_free(&incidents->limits_bytes);
+    json_decref(incidents->paused);
     free(incidents->limits_path);
     free(incidents->latest);
     free(incidents);

@@ -168,6 +168,8 @@ void rule_set_reload(struct rule_set *rules, reload_done *done, void *context)
                         rules->is_reloading ? "a reload is already under way; try again" : "the agent is stopping");
         if (done)
             done(context, 0, &refusal);
+        else if (refusal.count)
+            log_warning("not reloading: %s", refusal.items[0]);
         string_list_free(&refusal);
         return;
     }

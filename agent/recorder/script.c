@@ -181,6 +181,14 @@ void script_fail(struct script *script, uint32_t line, const char *format, ...)
     script_wake_soon(script);
 }
 
+void script_give_up(struct script *script)
+{
+    count_events_in_flight_as_dropped(script, clock_now());
+    script_link_close(script);
+    script_report_drops(script);
+    abandon_questions(script);
+}
+
 void script_restart(struct script *script)
 {
     struct error err;

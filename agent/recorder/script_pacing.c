@@ -140,7 +140,9 @@ static void finish_if_done(struct script *script, int64_t now)
     const struct script_run *run = &script->run;
     bool has_run_all =
         reaches_finish(script, &run->progress) && script_is_idle(script) && run->earliest_untold > script->finish.time;
-    if (script->finish.done && (has_run_all || !run->link || now >= script->finish.give_up_at)) {
+    if (script->finish.done && run->link && !has_run_all && now >= script->finish.give_up_at)
+        script_give_up(script);
+    if (script->finish.done && (has_run_all || !run->link)) {
         void (*done)(void *) = script->finish.done;
         script->finish.done = NULL;
         done(script->finish.context);

@@ -109,6 +109,9 @@ struct script *script_create(const struct script_host *host, const struct script
 /* Ends the worker. Before the first load that is the script's failure; afterwards a restart follows. */
 void script_fail(struct script *script, uint32_t line, const char *format, ...) PRINTF_LIKE(3, 4);
 void script_restart(struct script *script);
+/* Ends a worker that has not finished in time, so that it fires no more, and reports the events that it had yet to run.
+ */
+void script_give_up(struct script *script);
 /* "LABEL:LINE: TEXT", or without the line when it is 0. */
 void script_locate(const struct script *script, uint32_t line, const char *text, char out[SCRIPT_FAULT_CAPACITY]);
 

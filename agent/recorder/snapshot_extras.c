@@ -96,10 +96,10 @@ static bool open_unchanged(const char *path, struct file *file, struct file_info
         return false;
     if (!named.is_regular)
         return error_set(err, CAUSE_FAILED, "it is not a plain file");
-    if (!file_open(path, FILE_MODE_READ, file, err) || !file_describe(file, opened, err))
+    if (!file_open(path, FILE_MODE_PEEK, file, err) || !file_describe(file, opened, err))
         return false;
     char *resolved = path_resolve(path, NULL);
-    bool is_same = resolved && strcmp(resolved, path) == 0 && path_describe(path, &named, NULL) &&
+    bool is_same = opened->is_regular && resolved && strcmp(resolved, path) == 0 && path_describe(path, &named, NULL) &&
                    named.device == opened->device && named.inode == opened->inode;
     free(resolved);
     return is_same || error_set(err, CAUSE_FAILED, "it was replaced while it was being read");

@@ -121,6 +121,11 @@ void ring_session_pin(struct tracer *tracer, struct capture *capture)
     capture->state = pin;
 }
 
+bool ring_session_is_full(const struct capture *capture)
+{
+    return capture->state && ring_pin_overflowed(capture->state);
+}
+
 static void write_pinned(uv_work_t *work)
 {
     const struct ring_session *session = CONTAINER_OF(work, struct ring_session, work);

@@ -25,6 +25,7 @@ struct ring_session_type {
              .open = ring_session_open,                                                                                \
              .snapshot_size = ring_session_snapshot_size,                                                              \
              .pin = ring_session_pin,                                                                                  \
+             .is_full = ring_session_is_full,                                                                          \
              .save = ring_session_save},                                                                               \
     .kind = (kind_)
 
@@ -46,4 +47,5 @@ bool ring_session_open(const struct session_type *type, struct session_host *hos
                        struct error *err);
 uint64_t ring_session_snapshot_size(struct tracer *tracer);
 void ring_session_pin(struct tracer *tracer, struct capture *capture);
+bool ring_session_is_full(const struct capture *capture);
 void ring_session_save(struct tracer *tracer, struct capture *capture);

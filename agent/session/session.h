@@ -40,6 +40,8 @@ struct session_type {
     /* Makes the history so far safe from being overwritten; recording goes on. A failure shows at `save`.
      * Up to SESSION_MAX_CAPTURES may be pinned at once, and each is saved, one at a time, before `stop`. */
     void (*pin)(struct tracer *session, struct capture *capture);
+    /* Between `pin` and `save`: whether what is recorded now no longer fits in the capture. May be NULL. */
+    bool (*is_full)(const struct capture *capture);
     /* Flushes, re-emits metadata, writes the logs from the pinned past until now, and calls capture->done,
      * never from within this call. Each wait on a traced process ends after snapshots.timeout. */
     void (*save)(struct tracer *session, struct capture *capture);

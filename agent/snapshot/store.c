@@ -37,7 +37,10 @@ bool store_remove_unfinished(const char *agent_dir, size_t *count, struct error 
     bool listed = folder ? !path_exists(folder) || folder_list(folder, &names, err) : error_no_memory(err);
     *count = 0;
     for (size_t i = 0; listed && i < names.count; i++) {
-        char *path = names.items[i][0] == '.' ? path_join(folder, names.items[i]) : NULL;
+        /* The folder may be a link to a disk that has hidden files of its own. */
+        const char *name = names.items[i];
+        bool is_ours = text_starts_with(name, UNFINISHED_PREFIX) || text_starts_with(name, REMOVED_PREFIX);
+        char *path = is_ours ? path_join(folder, name) : NULL;
         struct error failure;
         if (path && path_remove(path, &failure))
             ++*count;
@@ -207,6 +210,9 @@ static bool make_room(struct store *store, struct error *err)
     }
     for (size_t i = 0; i < catalog->count; i++)
         freed += catalog->entries[i].gives_way ? catalog->entries[i].bytes : 0;
+    /* A recovery has no second chance. It began above min_free, so the disk ends at most one snapshot below. */
+    const struct catalog_entry *newest = &catalog->entries[catalog->count - 1];
+    freed += newest->kind == SNAPSHOT_RECOVERED ? newest->bytes : 0;
     return check_free_space(store, 0, freed, err);
 }
 

@@ -4,9 +4,8 @@
 #include "base/text.h"
 #include "source/gauges.h"
 
-#include "os/platform.h"
 #include <stdlib.h>
-#include <uv.h>
+#include <string.h>
 
 #define READ_SIZE 16384
 
@@ -48,22 +47,6 @@ static bool excerpts_agree(const struct excerpt *a, const struct excerpt *b)
     return memcmp(a->bytes, b->bytes, LESSER(a->size, b->size)) == 0;
 }
 
-/* Does not block, in case a pipe has taken the file's place since it was listed. */
-static bool open_descriptor(struct log_file *log, struct error *err)
-{
-    uv_fs_t request;
-    int descriptor = uv_fs_open(NULL, &request, path_for_system(log->path), UV_FS_O_RDONLY | UV_FS_O_NONBLOCK, 0, NULL);
-    uv_fs_req_cleanup(&request);
-    if (descriptor < 0)
-        return error_from_uv(err, descriptor, "opening %s", log->path);
-    log->file = (struct file){descriptor, text_copy(log->path)};
-    if (log->file.path)
-        return true;
-    uv_fs_close(NULL, &request, descriptor, NULL);
-    uv_fs_req_cleanup(&request);
-    return error_no_memory(err);
-}
-
 static bool adopt_opened(struct log_file *log, struct error *err)
 {
     struct file_info info;
@@ -75,6 +58,7 @@ static bool adopt_opened(struct log_file *log, struct error *err)
     if (!real_path)
         return false;
     bool is_first = !log->real_path;
+    log->is_allowed = log->is_allowed && strcmp(log->real_path, real_path) == 0;
     free(log->real_path);
     log->real_path = real_path;
     return !is_first || read_last(log, &log->last, err);
@@ -116,7 +100,7 @@ static void start_over(struct log_file *log)
 
 bool log_file_inspect(struct log_file *log, struct error *err)
 {
-    if (!log->file.path && (!open_descriptor(log, err) || !adopt_opened(log, err))) {
+    if (!log->file.path && (!file_open(log->path, FILE_MODE_PEEK, &log->file, err) || !adopt_opened(log, err))) {
         file_close(&log->file);
         return false;
     }

@@ -24,6 +24,7 @@ struct log_file {
     /* For the owner. */
     uint64_t matched_in;
     int64_t last_active;
+    bool is_allowed; /* Cleared when real_path changes. */
 };
 
 /* NULL when out of memory. */

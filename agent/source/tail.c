@@ -190,13 +190,15 @@ static void deliver(struct probe *probe, struct string_list *problems, struct st
     const struct sources_host *host = &tail->publisher->host;
     for (size_t i = 0; i < tail->count; i++) {
         struct log_file *log = tail->logs[i];
-        bool is_allowed = !log->real_path || host->may_read(host->context, log->real_path);
-        if (!is_allowed && problems->count < MOST_PROBLEMS)
+        /* Asked once: it resolves links on the loop's thread, and a link that moves on must not cost the last lines. */
+        if (log->real_path && !log->is_allowed)
+            log->is_allowed = host->may_read(host->context, log->real_path);
+        if (log->real_path && !log->is_allowed && problems->count < MOST_PROBLEMS)
             string_list_addf(problems, "tail(\"%s\") may not read %s; add that path to triggers.allow_read.",
                              tail->glob, log->real_path);
         struct log_line line;
         for (size_t position = 0; line_splitter_next(&log->splitter, &position, &line);) {
-            if (is_allowed)
+            if (log->is_allowed)
                 publish_line(tail->publisher, log->path, &line);
         }
     }

@@ -55,6 +55,30 @@ def test_a_flood_after_the_firing_leaves_the_past_alone(processes):
     assert not list(snapshot.glob(".*"))
 
 
+def test_a_firing_beyond_the_end_of_a_full_snapshot_gets_its_own(processes):
+    script = 'on("Test/First"):snapshot({ name = "first", after = "1h" }) on("Test/Rare"):snapshot({ name = "rare" })'
+    agent = processes.agent("-s", "user.size=1MB", "-e", script)
+    agent.ask("emit", "Test/First")
+    wait_until(lambda: list((agent.folder / "snapshots").glob(".*")), "the pin")
+    agent.status()
+    emit_numbers(agent, range(4000), padding=500)
+    agent.ask("emit", "Test/Rare")
+    agent.wait_snapshots(2)
+    assert rules_of(agent.folder) == ["first", "rare"]
+    assert len(dump(in_order(agent.folder)[1], "--event", "Test/Rare")) == 1
+
+
+def test_rules_that_max_total_refuses_do_not_keep_the_disk_busy(processes):
+    script = 'for _, name in ipairs({ "a", "b" }) do on("mark"):snapshot({ name = name, after = "200ms" }) end'
+    agent = processes.agent("-s", "user.size=40MB", "-s", "snapshots.max_total=1MB", "-e", script)
+    emit_numbers(agent, range(60), padding=600_000)
+    agent.ask("mark", "once")
+    wait_until(lambda: agent.rule("b")["fired"] and not agent.status()["snapshots"]["pending"], "the refusal")
+    agent.ask("mark", "again")
+    wait_until(lambda: agent.rule("a")["suppressed"] == agent.rule("b")["suppressed"] == 1, "both rules to pause")
+    assert not agent.snapshots()
+
+
 def test_a_line_longer_than_a_chunk_comes_back_whole(processes):
     agent = processes.agent()
     emit_numbers(agent, range(20), padding=600_000)

@@ -197,6 +197,20 @@ def test_nothing_is_written_below_the_floor(processes, scratch):
         agent.stop()
 
 
+def test_a_recovery_may_cross_the_floor_but_not_begin_below_it(processes, scratch):
+    with small_disk(scratch / "agent", "8m"):
+        options = ["-s", "user.size=1MB", "-s", "snapshots.min_free=6500KB"]
+        agent = processes.agent(*options)
+        emit_numbers(agent, range(1, 3001), padding=500)
+        mark_and_await_ring(agent, "last")
+        for _ in range(2):
+            kill(agent)
+            agent = processes.agent(*options)
+            (recovered,) = in_order(agent.folder)
+        assert numbers_in(recovered)[-1] == 3000 and "min_free" in problems(agent)
+        agent.stop()
+
+
 def test_a_ring_that_does_not_fit_is_refused_with_advice(processes, scratch):
     with small_disk(scratch / "agent", "2m"):
         agent = processes.agent(ready=False)

@@ -182,6 +182,25 @@ def test_the_folder_is_private_and_has_one_agent(processes, scratch):
     assert third.wait() == 1 and "others can write" in third.log()
 
 
+def test_a_folder_that_others_use_keeps_its_mode_and_its_hidden_files(processes, scratch):
+    shared = scratch / "shared"
+    (shared / "snapshots" / ".theirs").mkdir(parents=True)
+    (scratch / "rings").mkdir()
+    for folder in (shared, scratch / "rings"):
+        folder.chmod(0o755)
+    agent = processes.agent("-s", f"agent.ring_dir={scratch / 'rings'}", folder="shared")
+    assert stat.S_IMODE(shared.stat().st_mode) == 0o755 and (shared / "snapshots" / ".theirs").exists()
+    for path in [scratch / "rings", agent.snapshot(), *(set(shared.iterdir()) - {shared / "snapshots"})]:
+        assert not stat.S_IMODE(path.stat().st_mode) & 0o077, path
+
+
+def test_a_rule_that_fires_while_a_start_fails_leaves_nothing(processes, scratch):
+    agent = processes.agent("-e", 'on("process.start"):snapshot()', command=[scratch / "missing"], kernel=True,
+                            ready=False)
+    assert agent.wait() == 127
+    assert not list((agent.folder / "snapshots").iterdir()) and not (agent.folder / "limits.json").exists()
+
+
 def test_a_folder_with_a_long_path_still_takes_commands(processes):
     assert processes.agent(folder="long" * 40).stop() == 0
 

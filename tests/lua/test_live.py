@@ -174,3 +174,12 @@ def test_a_worker_holds_nothing_and_dies_with_the_agent(processes):
     agent.process.kill()
     agent.process.wait()
     wait_until(lambda: has_ended(worker), "the worker to die")
+
+
+def test_stop_counts_what_a_stuck_script_has_not_run(processes):
+    agent = processes.agent("-s", "triggers.max_wait=100ms", "-e", 'on("Job/Start"):snapshot()')
+    [worker] = workers_of(agent)
+    os.kill(worker, signal.SIGSTOP)
+    emit(agent, *[("Job/Start", {})] * 3)
+    assert agent.stop() == 0
+    assert "lost 3 user events on the way to the rules" in agent.log()

@@ -65,6 +65,15 @@ char *platform_state_folder(struct error *err)
     return folder;
 }
 
+/* One with content may be /run or an application's data, which closing would break. What we put there is private. */
+static bool is_empty(const char *folder)
+{
+    struct string_list names = {0};
+    bool has_nothing = folder_list(folder, &names, NULL) && !names.count;
+    string_list_free(&names);
+    return has_nothing;
+}
+
 bool folder_make_private(const char *path, struct error *err)
 {
     struct stat info;
@@ -84,7 +93,7 @@ bool folder_make_private(const char *path, struct error *err)
         return error_set(err, CAUSE_DENIED,
                          "others can write to %s; choose a new folder within it, or make it private with `chmod 700`",
                          path);
-    if ((info.st_mode & (S_IRWXG | S_IRWXO)) && chmod(path, S_IRWXU) != 0)
+    if ((info.st_mode & (S_IRWXG | S_IRWXO)) && is_empty(path) && chmod(path, S_IRWXU) != 0)
         return error_from_errno(err, errno, "making %s private", path);
     return true;
 }

@@ -17,6 +17,7 @@ static struct {
     struct probe *probe;
     struct buffer lines, scratch;
     struct string_list problems;
+    size_t questions;
 } bench;
 
 static void take_line(void *context, const struct event *event)
@@ -31,6 +32,7 @@ static void take_line(void *context, const struct event *event)
 static bool is_not_secret(void *context, const char *path)
 {
     (void)context;
+    bench.questions++;
     return !text_ends_with(path, "/secret");
 }
 
@@ -210,6 +212,17 @@ static void a_link_to_a_forbidden_file_gives_no_lines(void **state)
     assert_contains(bench.problems.items[0], "/secret; add that path to triggers.allow_read");
 }
 
+static void a_file_is_allowed_once(void **state)
+{
+    (void)state;
+    append("a.log", "old\n");
+    follow("*.log");
+    bench.questions = 0;
+    append("a.log", "new\n");
+    assert_string_equal(round_of_lines(), "new|");
+    assert_int_equal(bench.questions, 0);
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, enter_folder, leave_folder)
@@ -223,6 +236,7 @@ int main(void)
         TEST(utf16_is_read_in_either_order_and_across_rounds),
         TEST(a_very_long_line_comes_in_pieces_of_whole_characters),
         TEST(a_link_to_a_forbidden_file_gives_no_lines),
+        TEST(a_file_is_allowed_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -94,6 +94,8 @@ static int read_name(lua_State *lua)
         push_collection(lua, event_fields(&event));
     else if (meaning == NAME_RAW)
         push_raw(lua, &event);
+    else if (meaning == NAME_HEADER - HEADER_PID && event.pid == EVENT_NO_ID)
+        lua_pushinteger(lua, 0); /* So that a rule which builds a key from it can be tried with `emit`. */
     else if (meaning >= 0 ? event_field_at(&event, (uint32_t)meaning, &scratch, &value)
                           : event_header_field(&event, (enum header_field)(NAME_HEADER - meaning), &scratch, &value))
         push_value(lua, &value);

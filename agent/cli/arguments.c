@@ -122,7 +122,8 @@ static bool parse_option(struct parser *parser, const char *word, struct error *
         suggestion_offer(&suggestion, subcommand->options[i].name);
     }
     for (enum shared_index i = 0; i < SHARED_COUNT; i++) {
-        if (!(subcommand->takes & shared_options[i].group))
+        /* Every command takes --dir, so that an alias or a wrapper can always give it. */
+        if (!(subcommand->takes & shared_options[i].group) && i != SHARED_DIR)
             continue;
         if (is_option(&shared_options[i].spec, word, &value))
             return take_value(parser, &shared_options[i].spec, word, &value, err) &&
@@ -205,13 +206,37 @@ static const struct subcommand *find_subcommand(const char *name, struct error *
     if (suggestion.best)
         error_advise(err, "did you mean `%s`?", suggestion.best);
     else
-        error_advise(err, "the command comes first, and `flightrec --help` lists them");
+        error_advise(err, "`flightrec --help` lists them");
     return NULL;
+}
+
+/* How many words the shared option at `words` takes up; 0 when it is none. */
+static int shared_option_length(char **words)
+{
+    const char *attached;
+    for (size_t i = 0; words[0] && words[0][0] == '-' && words[0][1] && i < SHARED_COUNT; i++)
+        if (is_option(&shared_options[i].spec, words[0], &attached))
+            return shared_options[i].spec.value && !attached && words[1] ? 2 : 1;
+    return 0;
+}
+
+/* Makes `--dir D status` read as `status --dir D`. False when no word follows the options. */
+static bool bring_command_forward(char **words)
+{
+    size_t position = 0;
+    for (int length; (length = shared_option_length(words + position));)
+        position += (size_t)length;
+    char *command = words[position];
+    if (!command)
+        return false;
+    memmove(words + 1, words, position * sizeof *words);
+    words[0] = command;
+    return true;
 }
 
 bool invocation_parse(int argc, char **argv, struct invocation *out, struct error *err)
 {
-    if (argc < 2)
+    if (argc < 2 || !bring_command_forward(argv + 1))
         return error_set(err, CAUSE_USAGE, "no command was given; `flightrec --help` lists them");
     struct parser parser = {.next = argv + 2, .invocation = out};
     const char *name = strcmp(argv[1], "--version") == 0 ? "version" : argv[1];

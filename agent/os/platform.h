@@ -29,5 +29,8 @@ bool file_allocate(struct file *file, uint64_t size, struct error *err);
 /* Takes a lock that lasts until the file is closed or the process dies; others can still read the file.
  * CAUSE_EXISTS when another process holds it. */
 bool file_lock(struct file *file, struct error *err);
+/* Has the file removed if Ctrl-C or a request to end cuts the process short. One path at a time, which the caller keeps
+ * until it passes NULL. */
+void path_remove_if_interrupted(const char *path);
 /* Flags that file_open adds when it writes, so that a planted link is not followed. */
 extern const int platform_no_follow_flag;

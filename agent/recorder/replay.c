@@ -32,6 +32,7 @@ struct replay {
     struct pending_firing *pending;
     size_t pending_count, pending_capacity;
     size_t unanswered;
+    bool is_agents_event; /* The one at hand was made by the agent that saved the snapshot, or given to it. */
     bool is_out_of_memory;
     struct replay_outcome *outcome;
 };
@@ -97,11 +98,14 @@ static bool is_chosen(const struct replay *replay, const struct event *event)
     return id_map_get(&replay->family, event->pid) != NULL;
 }
 
-/* What belongs to no process, as a mark or a host's metric, is always seen. */
+/* What belongs to no process, as a mark or a host's metric, is always seen; so is what came through `emit`. */
 static bool is_target(void *context, const struct event *event)
 {
+    const struct replay *replay = context;
+    if (replay->is_agents_event && strcmp(event->schema->provider, OWN_PROVIDER) != 0)
+        return true;
     bool is_nobodys = event->pid == EVENT_NO_ID && !event->process && event->session == SESSION_USER;
-    return is_nobodys || is_chosen(context, event) || schema_is_named(event->schema, OWN_PROVIDER "/" OWN_MARK);
+    return is_nobodys || is_chosen(replay, event) || schema_is_named(event->schema, OWN_PROVIDER "/" OWN_MARK);
 }
 
 static void follow_targets(struct replay *replay, const struct event *event)
@@ -158,6 +162,14 @@ struct timeline {
     int64_t begin, end;
 };
 
+/* The agent notes when each loss happened. A log from elsewhere gives only a total, which may lie anywhere in it. */
+static void foresee_untimed_losses(struct replay *replay, const struct input *input)
+{
+    for (enum session_kind session = 0; !input_manifest(input) && session < SESSION_KIND_COUNT; session++)
+        for (size_t i = 0; input_lost(input, session) && i < replay->scripts.count; i++)
+            script_foresee_untimed_loss(replay->scripts.items[i], session);
+}
+
 /* A first pass finds where time begins and ends, and the losses. */
 static bool survey(struct replay *replay, struct input *input, struct timeline *out, struct error *err)
 {
@@ -172,6 +184,7 @@ static bool survey(struct replay *replay, struct input *input, struct timeline *
         for (size_t i = 0; is_own && text_same(event->schema->name, OWN_LOSS) && i < replay->scripts.count; i++)
             script_foresee_loss(replay->scripts.items[i], event);
     }
+    foresee_untimed_losses(replay, input);
     int64_t end;
     if (timestamp_parse(json_text_of(input_manifest(input), "end"), &end, NULL))
         out->end = end;
@@ -200,8 +213,10 @@ static bool feed(struct replay *replay, struct input *input, int64_t end, struct
         if (event->time > end)
             continue;
         replay->outcome->events++;
-        if (replay->scripts.host.is_target)
+        if (replay->scripts.host.is_target) {
+            replay->is_agents_event = input_is_in_agents_log(input);
             follow_targets(replay, event);
+        }
         router_publish(replay->router, event);
         latest = GREATER(latest, event->time);
         batch_bytes += event->payload_size;

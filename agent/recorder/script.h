@@ -79,6 +79,8 @@ void script_poll(struct script *script);
 bool script_is_idle(const struct script *script);
 /* Tells of a flightrec/loss event ahead of its time. Live, a loss is known before the deadlines that it hides pass. */
 void script_foresee_loss(struct script *script, const struct event *event);
+/* Tells that the session lost events at a time that nobody knows. */
+void script_foresee_untimed_loss(struct script *script, enum session_kind session);
 /* Calls done once all up to `time` has been run and its firings delivered, or after triggers.max_wait and
  * triggers.timeout at most. Nothing later than `time` is run afterwards. */
 void script_finish(struct script *script, int64_t time, void (*done)(void *context), void *context);

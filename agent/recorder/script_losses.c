@@ -63,6 +63,11 @@ void script_foresee_loss(struct script *script, const struct event *event)
     script_add_loss(script, loss);
 }
 
+void script_foresee_untimed_loss(struct script *script, enum session_kind session)
+{
+    script_add_loss(script, (struct script_loss){SESSION_BIT(session), INT64_MIN, TIME_NEVER});
+}
+
 void script_count_drop(struct script *script, enum session_kind session, uint64_t count, int64_t from, int64_t to)
 {
     struct loss *drop = &script->drops[session];

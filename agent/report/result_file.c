@@ -1,6 +1,7 @@
 #include "report/result_file.h"
 #include "base/array.h"
 #include "base/text.h"
+#include "os/platform.h"
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,7 +30,15 @@ bool result_file_open(struct result_file *result, const char *path, struct error
         return file_open(path, FILE_MODE_REPLACE, &result->file, err);
     if (!(result->unfinished = text_format("%s.%d.part", path, (int)uv_os_getpid())))
         return error_no_memory(err);
+    path_remove_if_interrupted(result->unfinished);
     return file_open(result->unfinished, FILE_MODE_NEW, &result->file, err) || error_wrap(err, "writing %s", path);
+}
+
+static void forget_unfinished(struct result_file *result)
+{
+    path_remove_if_interrupted(NULL);
+    free(result->unfinished);
+    result->unfinished = NULL;
 }
 
 bool result_file_finish(struct result_file *result, struct error *err)
@@ -37,8 +46,7 @@ bool result_file_finish(struct result_file *result, struct error *err)
     file_close(&result->file);
     if (result->unfinished && !path_rename(result->unfinished, result->path, err))
         return false;
-    free(result->unfinished);
-    result->unfinished = NULL;
+    forget_unfinished(result);
     return true;
 }
 
@@ -47,6 +55,6 @@ void result_file_close(struct result_file *result)
     file_close(&result->file);
     if (result->unfinished)
         path_remove(result->unfinished, NULL);
-    free(result->unfinished);
+    forget_unfinished(result);
     free(result->path);
 }

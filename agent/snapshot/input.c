@@ -16,6 +16,7 @@ struct log {
     struct reader *reader; /* NULL once it has ended. */
     const struct event *event;
     uint64_t size;
+    enum log_format format;
 };
 
 struct input {
@@ -146,11 +147,12 @@ static bool advance(struct input *input, struct log *log, struct error *err)
     return end_log(input, log, err) && (result == READ_END || note_damage(input, &fault, err));
 }
 
-static bool add_log(struct input *input, struct reader *reader, uint64_t size, struct error *err)
+static bool add_log(struct input *input, struct reader *reader, enum log_format format, uint64_t size,
+                    struct error *err)
 {
     size_t index = input->log_count++;
     struct log *log = &input->logs[index];
-    *log = (struct log){.reader = reader, .size = size};
+    *log = (struct log){.reader = reader, .size = size, .format = format};
     if (!advance(input, log, err))
         return false;
     return !log->reader || time_queue_push(&input->queue, (struct timed_entry){log->event->time, index, 0}) ||
@@ -184,7 +186,7 @@ static bool open_etl_trace(struct input *input, struct error *err)
         return true;
     if (!etl_open(sources, logs, sources + logs, manifests, &reader, &fault))
         return note_damage(input, &fault, err);
-    return add_log(input, reader, size, err);
+    return add_log(input, reader, LOG_ETL, size, err);
 }
 
 static bool open_logs(struct input *input, struct error *err)
@@ -200,7 +202,7 @@ static bool open_logs(struct input *input, struct error *err)
         struct reader *reader = NULL;
         struct error fault = {0};
         bool is_open = openers[input->formats[i]](source, &reader, &fault);
-        if (!(is_open ? add_log(input, reader, source->size, err) : note_damage(input, &fault, err)))
+        if (!(is_open ? add_log(input, reader, input->formats[i], source->size, err) : note_damage(input, &fault, err)))
             return false;
     }
     return open_etl_trace(input, err);
@@ -318,6 +320,11 @@ bool input_name_frame(struct input *input, uint64_t address, struct buffer *out)
 {
     const struct log *log = input->current;
     return log && log->reader->ops->name_frame && log->reader->ops->name_frame(log->reader, log->event, address, out);
+}
+
+bool input_is_in_agents_log(const struct input *input)
+{
+    return input->manifest && input->current && input->current->format == LOG_JSONL;
 }
 
 bool input_frame_namer(void *input, uint64_t address, struct buffer *out)

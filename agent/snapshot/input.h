@@ -16,6 +16,8 @@ enum read_result input_next(struct input *input, const struct event **event, str
 bool input_rewind(struct input *input, struct error *err);
 /* Appends the name of the code at a frame of the event that input_next gave last. False when unknown. */
 bool input_name_frame(struct input *input, uint64_t address, struct buffer *out);
+/* Whether that event lies in a snapshot's user.jsonl: the agent made it, or was given it by `emit`. */
+bool input_is_in_agents_log(const struct input *input);
 
 const json_t *input_manifest(const struct input *input); /* NULL unless it is a snapshot. */
 /* These two are complete at READ_END. */

@@ -13,6 +13,7 @@ local chains = {}
 ---@field needs_stop boolean? A step so far may not be given a span that is still open.
 ---@field stop_field string? A field, tested so far, that only a finished span has.
 ---@field key (fun(item: Item): any)? From :by.
+---@field paired_by string? The key of span{}.
 ---@field key_fields any[]?
 ---@field key_is_fresh boolean? No step has used the key yet, so another :by adds to it.
 ---@field is_per_process boolean? Samples of several processes, which make no one series.

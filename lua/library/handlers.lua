@@ -80,7 +80,9 @@ local function default_reason(rule, shape, item)
   if value and not (shape.is_overdue and shape.value_name == "ms") then
     details[1] = words.amount(value, shape.unit)
   end
-  for _, names in ipairs({ shape.key_fields or {}, shape.sources[1] and shape.sources[1].info.fields or {} }) do
+  local source_fields = shape.sources[1] and shape.sources[1].info.fields or {}
+  local span_key = (shape.is_span or shape.is_overdue) and { shape.paired_by } or {}
+  for _, names in ipairs({ shape.key_fields or {}, span_key, source_fields }) do
     for _, name in ipairs(names) do
       if #details < MOST_DETAILS and not is_told[name] and item[name] ~= nil then
         details[#details + 1] = name .. " " .. words.quoted(item[name])
@@ -88,8 +90,9 @@ local function default_reason(rule, shape, item)
       is_told[name] = true
     end
   end
-  if item.pid or item.process then
-    details[#details + 1] = "in " .. (item.process or "process") .. (item.pid and " " .. item.pid or "")
+  local pid = item.pid ~= 0 and item.pid
+  if pid or item.process then
+    details[#details + 1] = "in " .. (item.process or "process") .. (pid and " " .. pid or "")
   end
   return rule.summary .. (#details > 0 and " (" .. table.concat(details, ", ") .. ")" or "")
 end

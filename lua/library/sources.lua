@@ -80,7 +80,7 @@ function sources.paired(start, stop, key)
   local field = key == nil and "activity" or arguments.text(key, "the key of span{}")
   if field == "activity" then subscriptions.wants_activity_ids = true end
   ---@type Shape
-  local shape = { sources = { table.unpack(start.shape.sources) }, is_span = true }
+  local shape = { sources = { table.unpack(start.shape.sources) }, is_span = true, paired_by = key }
   table.move(stop.shape.sources, 1, #stop.shape.sources, #shape.sources + 1, shape.sources)
   filters.read_value(shape, "ms")
 

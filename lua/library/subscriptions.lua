@@ -45,7 +45,7 @@ function subscriptions.on_exit(rule, retire)
   exits = known
   host.listen(id, rule.index, false, function(event, time)
     local pid = event.pid
-    if not pid then return end
+    if pid == 0 then return end
     known:expire(time - EXIT_REMEMBERED)
     known:put(pid, time, true)
     retire(pid, time)

@@ -21,6 +21,19 @@ def test_every_command_has_help_with_an_example():
         assert re.search(rf"Example:\n.*flightrec {name}", flightrec(name, "--help").stdout), name
 
 
+def test_shared_options_may_come_before_the_command(scratch):
+    assert str(scratch) in flightrec("--dir", scratch, "status", status=3).stderr
+    assert flightrec(f"--dir={scratch}", "--json", "list").stdout == "[]\n"
+    assert flightrec("--dir", scratch, "version").stdout.startswith("flightrec ")
+    assert "no command" in flightrec("--dir", scratch, status=2).stderr
+
+
+def test_emit_reads_booleans_in_any_case(processes):
+    agent = processes.agent()
+    agent.ask("emit", "A/E", "a=True", "b=FALSE", "c=truly")
+    assert dump(agent.snapshot(), "--event", "A/E")[0]["fields"] == {"a": True, "b": False, "c": "truly"}
+
+
 def test_slips_get_a_suggestion():
     assert "`status`" in flightrec("stauts", status=2).stderr
     assert "--target" in flightrec("run", "--traget", "x", status=2).stderr

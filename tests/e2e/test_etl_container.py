@@ -149,6 +149,14 @@ def test_lost_events_are_counted(scratch):
     assert (sessions["user"]["lost"], sessions["kernel"]["lost"]) == (12, 5) and "2 whole buffers" in result.stderr
 
 
+@pytest.mark.parametrize("lost, mode, uncertain", [(0, 1, False), (3, 1, True), (3, etl.SYSTEM_LOGGER, False)])
+def test_a_loss_in_the_rules_session_makes_a_replayed_firing_uncertain(scratch, lost, mode, uncertain):
+    etl.write_log(scratch / "events.etl", numbered(1))
+    etl.write_log(scratch / "lossy.etl", [], events_lost=lost, mode=mode)
+    result = flightrec("replay", "--json", "--from", scratch, "-e", f'on("{GUID}/*"):snapshot()')
+    assert [each.get("uncertain", False) for each in json_lines(result.stdout)] == [uncertain]
+
+
 @pytest.mark.parametrize(
     "at, damage, cause",
     [

@@ -2,13 +2,14 @@
 
 import base64
 import json
+import signal
 
 import pytest
 
 from harness.browser import Browser
 from harness.node import node_modules
-from harness.program import flightrec, require_data, wait_until
-from harness.snapshots import request, stamp, write_lines, write_slow_request
+from harness.program import PROGRAM, flightrec, require_data, wait_until
+from harness.snapshots import event, request, stamp, write_lines, write_slow_request
 
 
 def export(source):
@@ -38,6 +39,14 @@ def test_all_parts_are_on_one_timeline(scratch):
     assert {each["cat"] for each in instants} == {"kernel", "user", "firing"}
     assert [(each["ts"], each["s"]) for each in instants if "took longer than 2s" in each["name"]] == [(10e6, "g")]
     assert any(each["args"].get("stack", [""] * 2)[1] == "Acme.Stock.Reserve" for each in instants)
+
+
+def test_an_interrupted_export_leaves_nothing_unfinished(processes, scratch):
+    (scratch / "long.jsonl").write_text((json.dumps(event(1, "A/B")) + "\n") * 300_000)
+    process = processes.start(PROGRAM, "export", scratch / "long.jsonl", "-o", scratch / "trace.json")
+    wait_until(lambda: list(scratch.glob("trace.json*")), "the export to begin")
+    process.terminate()
+    assert process.wait() in (-signal.SIGTERM, 0) and not list(scratch.glob("*.part"))
 
 
 def test_spans_that_overlap_never_share_a_track(scratch):

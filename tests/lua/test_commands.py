@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from harness.program import PROGRAM, ROOT, flightrec, json_lines
+from harness.snapshots import write_snapshot
 from harness.timeline import edge, event, exact, seconds_of, time_text, write_lines
 
 REQUESTS = 'span{ start = "Shop/Start", stop = "Shop/Stop", key = "Id" }'
@@ -113,6 +114,14 @@ def test_replay_sees_only_targets_and_what_is_nobodys(timeline, choice, seen):
     events = [event(0, pid=1, process="Orders"), event(1, pid=2, process="Stock"), event(2, pid=3), event(3)]
     events += [event(4, "flightrec/process.start", pid=4, parent=2), event(5, pid=4)]
     assert timeline.times('on("A/E")', events, *choice) == seen
+
+
+def test_replay_of_a_snapshot_sees_emitted_events_whatever_the_target(scratch):
+    events = [event(0, pid=1, process="Stock"), event(1, "flightrec/process.start", pid=1, process="Stock")]
+    snapshot = write_snapshot(scratch / "saved", events, fired=1, end=time_text(2))
+    script = 'on("A/E"):snapshot({ name = "emitted" }) on("process.start"):snapshot()'
+    result = flightrec("replay", "--json", "--from", snapshot, "--target", "Orders", "-e", script)
+    assert [each["rule"] for each in json_lines(result.stdout)] == ["emitted"]
 
 
 def test_replay_reports_a_failing_handler_and_goes_on(timeline):

@@ -60,6 +60,18 @@ def test_matches_mean_the_same_in_the_agent_and_in_the_worker(timeline, form):
     assert accepted == [match for match, holds in MATCHES.items() if holds]
 
 
+def test_an_event_of_no_process_has_pid_0(timeline):
+    script = 'on("A/E"):each(function(e) note(e.pid .. ":" .. e.Id) snapshot() end)'
+    assert timeline.notes(script, [event(0, Id=4)]) == ["0:4"]
+    assert [each["reason"] for each in timeline.firings(script, [event(0, Id=4)])] == ["A/E"]
+
+
+def test_the_default_reason_of_a_span_gives_its_key(timeline):
+    script = 'span{ start = "A/Start", stop = "A/Stop", key = "Id" }:slower("1s"):snapshot()'
+    [firing] = timeline.firings(script, [event(0, "A/Start", Id=4), event(2)])
+    assert firing["reason"].endswith("after 1s (Id 4)")
+
+
 def test_an_event_has_its_header_and_fields(timeline):
     script = """on("Acme/Failed"):each(function(e)
       note(e.time, e.provider, e.event, e.pid, e.tid, e.process, e.activity)

@@ -17,12 +17,23 @@ static void append_string(struct buffer *line, const char *text, size_t size)
 }
 
 /* By JSON's rules, so that "007", "1.2.3" and an integer too long to keep exactly stay text. */
-static bool looks_like_scalar(const char *text)
+static bool looks_like_number(const char *text)
 {
     json_t *value = strpbrk(text, " \t\r\n") ? NULL : json_loads(text, JSON_DECODE_ANY, NULL);
-    bool is_scalar = json_is_number(value) || json_is_boolean(value);
+    bool is_number = json_is_number(value);
     json_decref(value);
-    return is_scalar;
+    return is_number;
+}
+
+/* PowerShell, Python and .NET write True. */
+static void append_value(struct buffer *line, const char *text)
+{
+    if (text_same(text, "true") || text_same(text, "false"))
+        buffer_append_text(line, text_same(text, "true") ? "true" : "false");
+    else if (looks_like_number(text))
+        buffer_append_text(line, text);
+    else
+        append_string(line, text, strlen(text));
 }
 
 static bool line_from_operands(const struct string_list *operands, struct buffer *line, struct error *err)
@@ -42,10 +53,7 @@ static bool line_from_operands(const struct string_list *operands, struct buffer
         buffer_append_text(line, i > 1 ? "," : "");
         append_string(line, pair, (size_t)(equals - pair));
         buffer_append_text(line, ":");
-        if (looks_like_scalar(equals + 1))
-            buffer_append_text(line, equals + 1);
-        else
-            append_string(line, equals + 1, strlen(equals + 1));
+        append_value(line, equals + 1);
     }
     buffer_append_text(line, "}}\n");
     return !line->failed || error_no_memory(err);

@@ -1,4 +1,5 @@
 #include "os/platform.h"
+#include "base/array.h"
 #include "base/text.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -126,4 +127,25 @@ bool file_lock(struct file *file, struct error *err)
     if (errno == EAGAIN || errno == EACCES)
         return error_set(err, CAUSE_EXISTS, "another process has locked %s", file->path);
     return error_from_errno(err, errno, "locking %s", file->path);
+}
+
+static _Atomic(const char *) unfinished_path;
+
+static void remove_and_end(int number)
+{
+    const char *path = unfinished_path;
+    if (path)
+        unlink(path);
+    raise(number);
+}
+
+void path_remove_if_interrupted(const char *path)
+{
+    static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
+    struct sigaction action = {.sa_handler = remove_and_end, .sa_flags = (int)SA_RESETHAND}, before;
+    unfinished_path = path;
+    /* One that is ignored, as under nohup, stays so. */
+    for (size_t i = 0; path && i < COUNT_OF(endings); i++)
+        if (sigaction(endings[i], NULL, &before) == 0 && before.sa_handler == SIG_DFL)
+            sigaction(endings[i], &action, NULL);
 }

@@ -193,3 +193,25 @@ bool file_lock(struct file *file, struct error *err)
     return LockFileEx(uv_get_osfhandle(file->descriptor), flags, 0, 1, 0, &position) ||
            error_from_win32(err, GetLastError(), "locking %s", file->path);
 }
+
+static SRWLOCK unfinished_lock = SRWLOCK_INIT;
+static const char *unfinished_path;
+
+/* Runs on a thread of its own. Declining the event lets the default handler end the process. */
+static BOOL WINAPI remove_unfinished(DWORD event)
+{
+    (void)event;
+    AcquireSRWLockExclusive(&unfinished_lock);
+    if (unfinished_path)
+        path_remove(unfinished_path, NULL);
+    ReleaseSRWLockExclusive(&unfinished_lock);
+    return FALSE;
+}
+
+void path_remove_if_interrupted(const char *path)
+{
+    AcquireSRWLockExclusive(&unfinished_lock);
+    unfinished_path = path;
+    ReleaseSRWLockExclusive(&unfinished_lock);
+    SetConsoleCtrlHandler(remove_unfinished, path != NULL);
+}

@@ -91,6 +91,11 @@ static struct tracked *examine(struct targets *targets, uint32_t pid, int depth)
 {
     struct process_info info;
     struct tracked *process = id_map_get(&targets->tracked, pid);
+    if (process && !process->is_gone && clock_now() - process->changed >= YOUTH &&
+        process_is_unchanged(&process->info)) {
+        process->seen_in = targets->scans;
+        return process;
+    }
     bool is_alive = process_describe(pid, &info) && !info.has_ended;
     if (process && (!is_alive || info.start_stamp != process->info.start_stamp))
         retire(targets, process);

@@ -36,7 +36,9 @@ def test_both_logs_show_the_fault(scratch, service, words):
 
 
 def test_works_without_the_right_to_trace(scratch):
-    powerless = [require_tool("setpriv"), "--bounding-set=-all", "--inh-caps=-all", "unshare", "--user"]
+    # Root owns a tracefs that is mounted already, and needs no capability to use it.
+    unmounted = ["unshare", "--mount", "sh", "-c", 'umount --all --lazy --types tracefs,debugfs; exec "$@"', "sh"]
+    powerless = [*unmounted, require_tool("setpriv"), "--bounding-set=-all", "--inh-caps=-all"]
     output, snapshot = run_demo(scratch, "lines", powerless if os.geteuid() == 0 else ())
     assert "No kernel session here" in output and "flightrec emit" in output
     assert list(manifest(snapshot)["sessions"]) == ["user"]

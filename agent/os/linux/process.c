@@ -13,6 +13,7 @@
 #include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #define KERNEL_THREAD_FLAG 0x00200000u
 #define COMM_LENGTH 15
@@ -26,6 +27,7 @@ enum stat_field {
     STAT_THREADS = 20,
     STAT_START = 22,
     STAT_RESIDENT = 24,
+    STAT_STACK = 28,
     STAT_FIELD_COUNT
 };
 
@@ -127,6 +129,25 @@ static void find_name(uint32_t pid, const struct process_stat *stat, struct proc
     out->name_is_a_guess = !size;
 }
 
+/* A first thread that has ended shows as a zombie while the others run on. */
+static bool has_ended(const struct process_stat *stat)
+{
+    return (stat->state == 'Z' || stat->state == 'X') && stat->fields[STAT_THREADS] <= 1;
+}
+
+/* An exec gives a new stack, and mostly a new short name. */
+static uint64_t image_stamp_of(const struct process_stat *stat)
+{
+    return XXH3_64bits_withSeed(stat->comm, strlen(stat->comm), stat->fields[STAT_STACK]);
+}
+
+bool process_is_unchanged(const struct process_info *known)
+{
+    struct process_stat stat;
+    return !known->name_is_a_guess && read_stat(known->pid, &stat) && !has_ended(&stat) &&
+           stat.fields[STAT_START] == known->start_stamp && image_stamp_of(&stat) == known->image_stamp;
+}
+
 bool process_describe(uint32_t pid, struct process_info *out)
 {
     struct process_stat stat;
@@ -137,8 +158,8 @@ bool process_describe(uint32_t pid, struct process_info *out)
         .parent = (uint32_t)stat.fields[STAT_PARENT],
         .start_stamp = stat.fields[STAT_START],
         .is_kernel = stat.fields[STAT_FLAGS] & KERNEL_THREAD_FLAG,
-        /* A first thread that has ended shows as a zombie while the others run on. */
-        .has_ended = (stat.state == 'Z' || stat.state == 'X') && stat.fields[STAT_THREADS] <= 1,
+        .image_stamp = image_stamp_of(&stat),
+        .has_ended = has_ended(&stat),
     };
     if (out->is_kernel)
         text_put(out->name, sizeof out->name, stat.comm);

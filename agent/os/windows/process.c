@@ -25,6 +25,12 @@ uint64_t process_churn(void)
     return 0;
 }
 
+bool process_is_unchanged(const struct process_info *known)
+{
+    (void)known;
+    return false;
+}
+
 bool process_each(void (*visit)(void *context, uint32_t pid), void *context, struct error *err)
 {
     DWORD *pids = NULL, used = 0;

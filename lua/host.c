@@ -146,6 +146,7 @@ static int host_describe(lua_State *lua)
     set_flag(lua, "is_bytes", info.is_bytes);
     set_names(lua, "fields", info.fields);
     set_names(lua, "stop_fields", info.stop_fields);
+    set_names(lua, "causes", info.causes);
     lua_pushstring(lua, info.noun);
     lua_setfield(lua, -2, "noun");
     return 1;

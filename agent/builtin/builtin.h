@@ -22,6 +22,7 @@ struct source_info {
     const char *noun;    /* Plural, for `check` and `why`: "HTTP requests". NULL for a raw source. */
     const char *const *fields;      /* NULL-ended; NULL when they depend on the provider. */
     const char *const *stop_fields; /* Those that a span has only once it has stopped. NULL-ended, or NULL. */
+    const char *const *causes;      /* Every value that its field `cause` can have. NULL-ended, or NULL. */
 };
 
 /* An unknown or malformed name is CAUSE_USAGE, with a suggestion. */

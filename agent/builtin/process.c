@@ -12,6 +12,7 @@
 #define SAME_NEWS_WITHIN (30 * SECOND)
 
 static const char *const exit_fields[] = {"cause", "code", "signal", NULL};
+static const char *const exit_causes[] = {"ok", "error", "crash", "oom", "killed", "unknown", NULL};
 
 struct news {
     struct open_span span;
@@ -120,7 +121,7 @@ const struct builtin process_builtins[] = {
     {
         .kind = SOURCE_ON,
         .name = OWN_PROCESS_EXIT,
-        .info = {.is_per_process = true, .noun = "process exits", .fields = exit_fields},
+        .info = {.is_per_process = true, .noun = "process exits", .fields = exit_fields, .causes = exit_causes},
         .inputs = exit_inputs,
         .entry_size = sizeof(struct news),
         .add_needs = add_exit_needs,

@@ -28,6 +28,7 @@ local chains = {}
 ---@field connect fun(wiring: Wiring, stage: Stage, downstream: Push): Push? A source returns nothing.
 ---@field title string? A source's phrase at more length.
 ---@field reads any[]? The fields that it reads.
+---@field conditions Condition[]? Its match table.
 ---@field name string?
 ---@field is_action boolean?
 ---@field is_quiet boolean? It lets nearly everything through, and is not worth words.

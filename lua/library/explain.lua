@@ -74,7 +74,21 @@ local function doubt_field(name, shape, catalog)
   return string.format("%s has never had the field %s%s", shape.sources[1].name, name, closest(fields, name))
 end
 
----Sentences on the fields that a rule reads and its items do not have.
+---@param condition Condition
+---@param shape Shape
+---@return string?
+local function doubt_cause(condition, shape)
+  local causes = condition.name == "cause" and shape.sources[1] and shape.sources[1].info.causes
+  if not causes then return nil end
+  for _, test in ipairs(condition.any) do
+    local can_hold = type(test) == "function" or type(test) == "table"
+    for _, cause in ipairs(causes) do can_hold = can_hold or host.test(test, cause) end
+    if not can_hold then return "cause is never " .. words.quoted(test) .. "; it is " .. words.list(causes, "or") end
+  end
+  return nil
+end
+
+---Sentences on the fields, and values, that a rule asks for and its items do not have.
 ---@param rule Rule
 ---@param catalog table[]
 ---@return string[]
@@ -82,6 +96,9 @@ function explain.unknown_fields(rule, catalog)
   local hints = {}
   for _, stage in ipairs(rule.stages) do
     for _, name in ipairs(stage.step.reads or {}) do hints[#hints + 1] = doubt_field(name, stage.shape, catalog) end
+    for _, condition in ipairs(stage.step.conditions or {}) do
+      hints[#hints + 1] = doubt_cause(condition, stage.shape)
+    end
   end
   return hints
 end

@@ -96,7 +96,7 @@ function filters.where(shape, entries)
     end
   end
   local phrase = #conditions > 0 and "with " .. match.describe(conditions) or "of any kind"
-  return { phrase = phrase, reads = reads, is_quiet = is_quiet, connect = connect }
+  return { phrase = phrase, reads = reads, conditions = conditions, is_quiet = is_quiet, connect = connect }
 end
 
 ---@param field any A field's name, or a function of the item.

@@ -53,6 +53,12 @@ def test_check_points_out_a_field_that_a_built_in_source_lacks():
     assert "did you mean path?" in flightrec("check", "-e", 'span("http.request", { paht = "/" }):snapshot()').stdout
 
 
+@pytest.mark.parametrize("cause, doubted", [('"crashed"', True), ('{ "oom", 9 }', True), ('{ "OOM", "cr*" }', False)])
+def test_check_points_out_a_cause_that_no_exit_has(cause, doubted):
+    text = flightrec("check", "-e", f'on("process.exit", {{ cause = {cause} }}):snapshot()').stdout
+    assert ("it is ok, error, crash, oom, killed or unknown" in text) == doubted
+
+
 def test_check_points_out_a_field_that_an_open_span_lacks():
     script = 'span("http.request"):slower("1s"):where({ status = 500 }):snapshot()'
     assert "always missing after :slower()" in flightrec("check", "-e", script).stdout

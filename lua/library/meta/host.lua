@@ -8,6 +8,7 @@
 ---@field noun string?
 ---@field fields string[]?
 ---@field stop_fields string[]?
+---@field causes string[]?
 
 ---@class Host
 ---@field memory integer triggers.memory

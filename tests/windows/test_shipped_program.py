@@ -78,3 +78,11 @@ def test_a_folder_that_others_can_write_to_is_refused(wine, scratch):
     (scratch / "open").mkdir()
     (scratch / "open").chmod(0o777)
     assert "can be written by" in wine.run(SHIPPED, "run", "--dir", scratch / "open", status=1).stderr
+
+
+def test_a_folder_that_others_use_is_refused_and_left_open(wine, scratch):
+    (scratch / "data").mkdir()
+    (scratch / "data").chmod(0o755)
+    (scratch / "data" / "orders.db").touch()
+    assert "can be read by" in wine.run(SHIPPED, "run", "--dir", scratch / "data", status=1).stderr
+    assert (scratch / "data").stat().st_mode & 0o777 == 0o755

@@ -3,7 +3,6 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "os/windows/security.h"
-#include <aclapi.h>
 #include <ctype.h>
 #include <fcntl.h>
 #include <io.h>
@@ -53,7 +52,7 @@ static void prepare_console(void)
 
 bool platform_start(int *argc, char ***argv, struct error *err)
 {
-    /* A library beside the program, in a downloads folder for instance, must not be loaded into an elevated agent. */
+    /* Libraries that are loaded from here on come from the system alone, not from beside the program. */
     SetDefaultDllDirectories(LOAD_LIBRARY_SEARCH_SYSTEM32);
     FILE *streams[] = {stdin, stdout, stderr};
     for (size_t i = 0; i < COUNT_OF(streams); i++)
@@ -117,21 +116,34 @@ char *platform_state_folder(struct error *err)
     return folder;
 }
 
+static bool has_entries(const char *path)
+{
+    struct string_list names = {0};
+    bool is_empty = folder_list(path, &names, NULL) && names.count == 0;
+    string_list_free(&names);
+    return !is_empty;
+}
+
 static bool close_existing_folder(const char *path, wchar_t *wide, ACL *entries, struct error *err)
 {
     if (!(GetFileAttributesW(wide) & FILE_ATTRIBUTE_DIRECTORY))
         return error_set(err, CAUSE_EXISTS, "%s is not a folder; choose another with --dir", path);
-    if (!path_check_protected(path, err))
+    /* Closing a folder that others use would lock them out, and leaving it open would show them the recording. */
+    if (!path_check_protected(path, err) || (has_entries(path) && !path_check_unshared(path, err)))
         return error_advise(err, "name a folder that does not exist yet, and flightrec makes it private");
     /* An owner can always open it up again, and the service refuses a folder that a user owns. */
     uint8_t administrators[SECURITY_MAX_SID_SIZE];
     DWORD size = sizeof administrators;
-    SECURITY_INFORMATION parts = DACL_SECURITY_INFORMATION | PROTECTED_DACL_SECURITY_INFORMATION;
-    if (platform_is_privileged() && CreateWellKnownSid(WinBuiltinAdministratorsSid, NULL, administrators, &size))
-        parts |= OWNER_SECURITY_INFORMATION;
-    DWORD code = SetNamedSecurityInfoW(wide, SE_FILE_OBJECT, parts,
-                                       parts & OWNER_SECURITY_INFORMATION ? administrators : NULL, NULL, entries, NULL);
-    return code == ERROR_SUCCESS || error_from_win32(err, code, "making %s private", path);
+    bool takes_over =
+        platform_is_privileged() && CreateWellKnownSid(WinBuiltinAdministratorsSid, NULL, administrators, &size);
+    SECURITY_INFORMATION parts = DACL_SECURITY_INFORMATION | (takes_over ? OWNER_SECURITY_INFORMATION : 0);
+    SECURITY_DESCRIPTOR descriptor;
+    return (InitializeSecurityDescriptor(&descriptor, SECURITY_DESCRIPTOR_REVISION) &&
+            SetSecurityDescriptorDacl(&descriptor, TRUE, entries, FALSE) &&
+            SetSecurityDescriptorControl(&descriptor, SE_DACL_PROTECTED, SE_DACL_PROTECTED) &&
+            SetSecurityDescriptorOwner(&descriptor, takes_over ? administrators : NULL, FALSE) &&
+            SetFileSecurityW(wide, parts, &descriptor)) ||
+           error_from_win32(err, GetLastError(), "making %s private", path);
 }
 
 static bool create_private(const char *path, wchar_t *wide, struct error *err)

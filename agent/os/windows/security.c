@@ -94,15 +94,14 @@ static bool is_trusted(PSID sid)
            strcmp(text.text, TRUSTED_INSTALLER) == 0 || (text.text[0] && strcmp(text.text, user_sid().text) == 0);
 }
 
-static PSID find_untrusted_writer(ACL *entries)
+static PSID find_untrusted_holder(ACL *entries, ACCESS_MASK rights)
 {
     for (DWORD i = 0; i < entries->AceCount; i++) {
         void *found;
         if (!GetAce(entries, i, &found))
             continue;
         ACCESS_ALLOWED_ACE *entry = found;
-        if (entry->Header.AceType == ACCESS_ALLOWED_ACE_TYPE && (entry->Mask & CHANGING_RIGHTS) &&
-            !is_trusted(&entry->SidStart))
+        if (entry->Header.AceType == ACCESS_ALLOWED_ACE_TYPE && (entry->Mask & rights) && !is_trusted(&entry->SidStart))
             return &entry->SidStart;
     }
     return NULL;
@@ -120,17 +119,20 @@ static bool refuse(const char *path, const char *relation, PSID account, struct 
     return false;
 }
 
-static bool check_access(const char *path, PSID owner, ACL *entries, struct error *err)
+static bool check_access(const char *path, PSID owner, ACL *entries, bool minds_readers, struct error *err)
 {
     if (!owner || !entries)
         return error_set(err, CAUSE_DENIED, "%s has no access list, so anyone can write to it", path);
     if (!is_trusted(owner))
         return refuse(path, "belongs to", owner, err);
-    PSID writer = find_untrusted_writer(entries);
-    return !writer || refuse(path, "can be written by", writer, err);
+    PSID writer = find_untrusted_holder(entries, CHANGING_RIGHTS);
+    if (writer)
+        return refuse(path, "can be written by", writer, err);
+    PSID reader = minds_readers ? find_untrusted_holder(entries, FILE_READ_DATA | GENERIC_READ) : NULL;
+    return !reader || refuse(path, "is in use and can be read by", reader, err);
 }
 
-bool path_check_protected(const char *path, struct error *err)
+static bool check_path(const char *path, bool minds_readers, struct error *err)
 {
     wchar_t *wide = wide_from_path(path);
     if (!wide)
@@ -143,9 +145,19 @@ bool path_check_protected(const char *path, struct error *err)
     free(wide);
     if (code != ERROR_SUCCESS)
         return error_from_win32(err, code, "reading the access list of %s", path);
-    bool is_protected = check_access(path, owner, entries, err);
+    bool is_protected = check_access(path, owner, entries, minds_readers, err);
     LocalFree(descriptor);
     return is_protected;
+}
+
+bool path_check_protected(const char *path, struct error *err)
+{
+    return check_path(path, false, err);
+}
+
+bool path_check_unshared(const char *path, struct error *err)
+{
+    return check_path(path, true, err);
 }
 
 /* What an elevated user makes is open to administrators alone, so a token that is no longer one could use neither

@@ -19,6 +19,8 @@ void access_list_free(struct access_list *list);
 
 /* Fails with CAUSE_DENIED, naming the account, when anyone but the trusted owns the path or can change it. */
 bool path_check_protected(const char *path, struct error *err);
+/* The same, and also when anyone else can read it. */
+bool path_check_unshared(const char *path, struct error *err);
 
 /* This process's token with no privileges and no administrator's rights. The caller closes it. */
 bool token_make_restricted(HANDLE *out, struct error *err);

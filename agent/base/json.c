@@ -32,3 +32,15 @@ json_t *json_from_list(const struct string_list *list)
     }
     return array;
 }
+
+static int append_part(const char *part, size_t size, void *out)
+{
+    buffer_append(out, part, size);
+    return 0;
+}
+
+void json_append_compact(struct buffer *out, const json_t *document)
+{
+    if (!document || json_dump_callback(document, append_part, out, JSON_COMPACT) != 0)
+        out->failed = true;
+}

@@ -1,5 +1,6 @@
 /* json.h: conveniences over Jansson. */
 #pragma once
+#include "base/buffer.h"
 #include "base/string_list.h"
 #include <jansson.h>
 
@@ -10,3 +11,6 @@ long long json_count_of(const json_t *object, const char *key);
 /* These take any bytes, where Jansson refuses invalid UTF-8. NULL when out of memory. */
 json_t *json_repaired_string(const char *text);
 json_t *json_from_list(const struct string_list *list);
+
+/* Appends a document with no white space. A NULL one, as after a failed json_pack, fails the buffer. */
+void json_append_compact(struct buffer *out, const json_t *document);

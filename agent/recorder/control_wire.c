@@ -37,15 +37,9 @@ json_t *control_decode(const char *line, size_t size, struct error *err)
     return NULL;
 }
 
-static int append_part(const char *part, size_t size, void *out)
-{
-    buffer_append(out, part, size);
-    return 0;
-}
-
 void control_encode(struct buffer *out, const json_t *message)
 {
-    out->failed |= !message || json_dump_callback(message, append_part, out, JSON_COMPACT) != 0;
+    json_append_compact(out, message);
     buffer_append_u8(out, '\n');
 }
 

@@ -122,7 +122,8 @@ static void on_committed(uv_work_t *work, int status)
 static void find_attachments(uv_work_t *work)
 {
     struct incident *incident = incident_of(work);
-    snapshot_extras_find_attachments(&incident->extras, incident->firings, incident->firing_count, &incident->warnings);
+    snapshot_extras_find_attachments(&incident->extras, incident->firings, incident->firing_count,
+                                     incident->incidents->recorder->settings->snapshots.timeout, &incident->warnings);
 }
 
 static void on_attachments_found(uv_work_t *work, int status)

@@ -115,11 +115,16 @@ bool script_permit_glob(struct script *script, const char *glob, struct error *e
     return ok;
 }
 
+static bool matches_name_for_name(const char *glob, const char *path)
+{
+    return count_separators(glob) == count_separators(path) && path_matches(glob, path);
+}
+
 /* A typed name may itself be a link. A wildcard does not extend that trust to whatever link it happens to match. */
 static bool typed_glob_covers(const char *glob, const char *path)
 {
     char *resolved = strpbrk(glob, "*?") ? resolve_folders(glob) : with_plain_slashes(path_resolve(glob, NULL));
-    bool covers = resolved && count_separators(resolved) == count_separators(path) && path_matches(resolved, path);
+    bool covers = resolved && matches_name_for_name(resolved, path);
     free(resolved);
     return covers;
 }
@@ -130,6 +135,9 @@ bool script_may_read(const struct script *script, const char *path)
     bool may = false;
     for (size_t i = 0; plain && !may && i < script->allowed_globs.count; i++)
         may = path_matches(script->allowed_globs.items[i], plain);
+    /* As typed first: resolving the other globs would wait for their disks, on the loop's thread. */
+    for (size_t i = 0; plain && !may && i < script->typed_globs.count; i++)
+        may = matches_name_for_name(script->typed_globs.items[i], plain);
     for (size_t i = 0; plain && !may && i < script->typed_globs.count; i++)
         may = typed_glob_covers(script->typed_globs.items[i], plain);
     free(plain);

@@ -1,5 +1,6 @@
 /* A script's part in `status` and `why`. */
 #include "base/array.h"
+#include "base/json.h"
 #include "os/clock.h"
 #include "recorder/script_state.h"
 #include <stdlib.h>
@@ -103,12 +104,6 @@ void script_answer_question(struct script *script, const json_t *from_worker)
     question.done(question.context, explain_rules(script, from_worker));
 }
 
-static int append_json(const char *text, size_t size, void *out)
-{
-    buffer_append(out, text, size);
-    return 0;
-}
-
 static void send_question(struct script *script, const json_t *catalog)
 {
     json_t *counts = json_array();
@@ -120,11 +115,11 @@ static void send_question(struct script *script, const json_t *catalog)
     struct buffer *out = &script->outgoing;
     size_t start = wire_begin(out, WIRE_EXPLAIN);
     buffer_append_text(out, "{\"subscriptions\":");
-    json_dump_callback(counts, append_json, out, JSON_COMPACT);
+    json_append_compact(out, counts);
     buffer_append_text(out, ",\"catalog\":[");
     for (size_t i = 0; i < json_array_size(catalog) && out->size - start < LARGEST_QUESTION; i++) {
         buffer_append_text(out, i ? "," : "");
-        json_dump_callback(json_array_get(catalog, i), append_json, out, JSON_COMPACT);
+        json_append_compact(out, json_array_get(catalog, i));
     }
     buffer_append_text(out, "]}");
     script_end_message(script, start);

@@ -2,8 +2,8 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "os/file.h"
+#include "recorder/file_search.h"
 #include "snapshot/store.h"
-#include "source/path_glob.h"
 #include <stdlib.h>
 
 #define MAX_ATTACHMENTS 32
@@ -24,7 +24,7 @@ void snapshot_extras_add_script(struct snapshot_extras *extras, const char *stem
 static void add_attachment(struct snapshot_extras *extras, const char *rule, const char *match,
                            struct string_list *warnings)
 {
-    char *path = path_resolve(match, NULL);
+    char *path = text_copy(match);
     bool is_wanted = path != NULL;
     for (size_t i = 0; is_wanted && i < extras->attachment_count; i++)
         is_wanted = strcmp(extras->attachments[i].path, path) != 0;
@@ -39,7 +39,7 @@ static void add_attachment(struct snapshot_extras *extras, const char *rule, con
 }
 
 void snapshot_extras_find_attachments(struct snapshot_extras *extras, const struct firing *firings, size_t count,
-                                      struct string_list *warnings)
+                                      int64_t timeout, struct string_list *warnings)
 {
     struct string_list expanded = {0};
     for (const struct firing *firing = firings; firing < firings + count; firing++) {
@@ -50,9 +50,9 @@ void snapshot_extras_find_attachments(struct snapshot_extras *extras, const stru
             string_list_add(&expanded, glob);
             struct string_list matches = {0};
             struct error err;
-            if (!path_glob_expand(glob, &matches, &err))
+            if (!file_search(glob, MAX_ATTACHMENTS + 1, timeout, &matches, &err))
                 string_list_addf(warnings, "Files of %s may be missing: %s.", glob, err.message);
-            else if (!matches.count || !path_exists(matches.items[0]))
+            else if (!matches.count)
                 string_list_addf(warnings, "No file matches %s, which %s attaches.", glob, firing->rule);
             for (size_t match = 0; match < matches.count; match++)
                 add_attachment(extras, firing->rule, matches.items[match], warnings);

@@ -20,9 +20,10 @@ struct snapshot_extras {
 
 void snapshot_extras_set_settings(struct snapshot_extras *extras, const struct settings *settings);
 void snapshot_extras_add_script(struct snapshot_extras *extras, const char *stem, const char *text);
-/* Expands the firings' `attach` globs, blocking. The caller then says which of the files are allowed. */
+/* Expands the firings' `attach` globs, blocking for up to `timeout` each.
+ * The caller then says which of the files are allowed. */
 void snapshot_extras_find_attachments(struct snapshot_extras *extras, const struct firing *firings, size_t count,
-                                      struct string_list *warnings);
+                                      int64_t timeout, struct string_list *warnings);
 /* Blocks. An attachment that cannot be read is a warning, not a failure. */
 bool snapshot_extras_write(const struct snapshot_extras *extras, const char *folder, struct string_list *warnings,
                            struct error *err);

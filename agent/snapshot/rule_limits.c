@@ -166,12 +166,8 @@ void rule_limits_encode(const struct rule_limits *limits, struct buffer *out)
             out->failed |= json_array_append_new(rules, history_to_json(history, now)) != 0;
     json_t *document = json_pack("{si ss sI sI so}", "format", LIMITS_FORMAT, "boot", boot_id().text, "uptime",
                                  (json_int_t)uptime(), "wall", (json_int_t)clock_wall(), "rules", rules);
-    char *text = json_dumps(document, JSON_COMPACT);
-    if (text)
-        buffer_printf(out, "%s\n", text);
-    else
-        out->failed = true;
-    free(text);
+    json_append_compact(out, document);
+    buffer_append_u8(out, '\n');
     json_decref(document);
 }
 

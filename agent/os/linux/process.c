@@ -1,13 +1,12 @@
 #include "os/process.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "os/linux/procfs.h"
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <linux/magic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/vfs.h>
@@ -37,33 +36,10 @@ struct process_stat {
     uint64_t fields[STAT_FIELD_COUNT];
 };
 
-struct proc_path {
-    char text[48];
-};
-
-static struct proc_path proc_path(uint32_t pid, const char *entry)
-{
-    struct proc_path path;
-    snprintf(path.text, sizeof path.text, "/proc/%" PRIu32 "/%s", pid, entry);
-    return path;
-}
-
-/* The file's first bytes, NUL-ended; 0 when it cannot be read. */
-static size_t read_entry(uint32_t pid, const char *entry, char *text, size_t capacity)
-{
-    int file = open(proc_path(pid, entry).text, O_RDONLY | O_CLOEXEC);
-    ssize_t count = file >= 0 ? read(file, text, capacity - 1) : 0;
-    if (file >= 0)
-        close(file);
-    size_t size = count > 0 ? (size_t)count : 0;
-    text[size] = 0;
-    return size;
-}
-
 static bool read_stat(uint32_t pid, struct process_stat *out)
 {
     char text[1024];
-    read_entry(pid, "stat", text, sizeof text);
+    procfs_read_head(pid, "stat", text, sizeof text);
     /* The name may itself hold spaces and parentheses. */
     char *opening = strchr(text, '('), *closing = strrchr(text, ')');
     if (!opening || !closing || closing < opening || strlen(closing) < 4)
@@ -115,10 +91,10 @@ static const char *base_name(const char *path)
 static void find_name(uint32_t pid, const struct process_stat *stat, struct process_info *out)
 {
     char line[4096], executable[PATH_MAX];
-    size_t size = read_entry(pid, "cmdline", line, sizeof line);
+    size_t size = procfs_read_head(pid, "cmdline", line, sizeof line);
     const char *program = line;
     if (!size || strncmp(base_name(line), stat->comm, COMM_LENGTH) != 0 || strchr(base_name(line), ':')) {
-        ssize_t length = readlink(proc_path(pid, "exe").text, executable, sizeof executable - 1);
+        ssize_t length = readlink(procfs_path(pid, "exe").text, executable, sizeof executable - 1);
         executable[length > 0 ? length : 0] = 0;
         if (text_ends_with(executable, " (deleted)"))
             executable[strlen(executable) - strlen(" (deleted)")] = 0;
@@ -170,7 +146,7 @@ bool process_describe(uint32_t pid, struct process_info *out)
 
 static uint32_t count_descriptors(uint32_t pid)
 {
-    DIR *folder = opendir(proc_path(pid, "fd").text);
+    DIR *folder = opendir(procfs_path(pid, "fd").text);
     if (!folder)
         return 0;
     uint32_t count = 0;

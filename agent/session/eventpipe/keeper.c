@@ -167,14 +167,16 @@ static void serve(struct keeper *keeper)
         int timeout = -1;
         watched[0] = (struct pollfd){.fd = keeper->channel, .events = POLLIN};
         watched[1] = (struct pollfd){.fd = keeper->children, .events = POLLIN};
-        size_t count = 2 + (keeper->port ? startup_port_watch(keeper->port, watched + 2, &timeout) : 0);
+        /* Until COMMAND runs a caller can only be a stranger, and the agent expects no word of one. */
+        bool is_open = keeper->port && keeper->gate < 0;
+        size_t count = 2 + (is_open ? startup_port_watch(keeper->port, watched + 2, &timeout) : 0);
         if (poll(watched, count, timeout) < 0)
             continue;
         if (watched[0].revents)
             obey_agent(keeper);
         if (watched[1].revents && !reap_children(keeper))
             return;
-        if (keeper->port)
+        if (is_open)
             startup_port_serve(keeper->port, watched + 2, keeper->channel);
     }
 }

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "os/file.h"
+#include "os/linux/procfs.h"
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -51,31 +52,16 @@ uint32_t peek_inner_id(uint32_t pid, uint32_t tid, bool *is_nested)
     return id;
 }
 
-static int64_t namespace_offset(uint32_t pid, const char *clock)
-{
-    struct buffer offsets = {0};
-    char *at = peek_read(pid, &offsets, NULL, "timens_offsets") ? strstr(buffer_text(&offsets), clock) : NULL;
-    int64_t offset = 0;
-    if (at) {
-        offset = strtoll(at + strlen(clock), &at, 10) * SECOND;
-        offset += strtoll(at, NULL, 10);
-    }
-    buffer_free(&offsets);
-    return offset;
-}
-
 int64_t peek_clock_shift(uint32_t pid, const char *clock)
 {
-    return namespace_offset(pid, clock) - namespace_offset((uint32_t)getpid(), clock);
+    return procfs_clock_shift(pid, clock) - procfs_clock_shift(PROCFS_SELF, clock);
 }
 
 bool peek_has_threads(uint32_t pid)
 {
-    char path[PATH_SIZE];
-    snprintf(path, sizeof path, "/proc/%" PRIu32 "/task", pid);
     struct stat folder;
     /* A folder has two links and one for each subfolder. */
-    return stat(path, &folder) == 0 && folder.st_nlink != 3;
+    return stat(procfs_path(pid, "task").text, &folder) == 0 && folder.st_nlink != 3;
 }
 
 bool peek_hosts_runtime(uint32_t pid, char *version, size_t capacity)
@@ -95,9 +81,7 @@ bool peek_hosts_runtime(uint32_t pid, char *version, size_t capacity)
 
 bool peek_list_threads(uint32_t pid, struct string_list *out)
 {
-    char path[PATH_SIZE];
-    snprintf(path, sizeof path, "/proc/%" PRIu32 "/task", pid);
-    return folder_list(path, out, NULL);
+    return folder_list(procfs_path(pid, "task").text, out, NULL);
 }
 
 uint32_t peek_count_sessions(uint32_t pid)

@@ -21,6 +21,7 @@ struct process_log {
     struct nettrace_trace trace;
     struct id_map type_ids; /* By the hash of a description. */
     size_t description_size, rundown_size;
+    uint64_t process_hash; /* Of the latest STORED_PROCESS. */
     uint64_t last_sequence, newest_ticks, capture_thread;
 
     /* The chunk in the making. */
@@ -76,7 +77,13 @@ bool process_log_describe(struct process_log *log, const struct nettrace_trace *
     buffer_append_u32(&content, trace->processors);
     buffer_append_u64(&content, (uint64_t)(trace->sync_time - trace->sync_ticks));
     buffer_append(&content, name, strlen(name) + 1);
-    return keep_description(log, STORED_PROCESS, &content);
+    /* Sessions come and go for months, and each saying the same again would leave no room for types. */
+    uint64_t hash = XXH3_64bits(content.data, content.size);
+    bool is_kept = hash == log->process_hash || keep_description(log, STORED_PROCESS, &content);
+    if (is_kept)
+        log->process_hash = hash;
+    buffer_free(&content);
+    return is_kept;
 }
 
 static uint32_t keep_new_type(struct process_log *log, const struct nettrace_type *type, uint64_t hash)

@@ -127,6 +127,13 @@ static bool was_resumed(const struct startup_port *port, const struct caller *ca
     return false;
 }
 
+/* A socket stops being writable well before it is full. So callers cannot take the room that COMMAND's exit needs. */
+static bool announce(int channel, uint32_t pid)
+{
+    struct pollfd room = {.fd = channel, .events = POLLOUT};
+    return poll(&room, 1, 0) == 1 && keeper_send(channel, KEEPER_RUNTIME_WAITS, (int32_t)pid);
+}
+
 /* False when the caller has hung up. */
 static bool hear(struct startup_port *port, struct caller *caller, int channel)
 {
@@ -141,7 +148,7 @@ static bool hear(struct startup_port *port, struct caller *caller, int channel)
         return true;
 
     caller->state = was_resumed(port, caller) ? CALLER_RUNNING : CALLER_WAITING;
-    if (caller->state == CALLER_WAITING && !keeper_send(channel, KEEPER_RUNTIME_WAITS, (int32_t)caller->pid))
+    if (caller->state == CALLER_WAITING && !announce(channel, caller->pid))
         resume(port, caller);
     return true;
 }

@@ -1,9 +1,9 @@
 /* The kernel session on Linux: its feed, and what check, doctor, sessions and cleanup know of it. */
 #include "base/json.h"
 #include "base/text.h"
+#include "os/linux/procfs.h"
 #include "session/tracefs/inspectors.h"
 #include "session/tracefs/instance.h"
-#include "session/tracefs/procfs.h"
 #include "session/tracefs/recording.h"
 #include <unistd.h>
 

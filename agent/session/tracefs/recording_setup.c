@@ -236,7 +236,7 @@ static void describe_drain(struct recording *recording, struct ring *ring)
         .offers_all_as_targets = !host->plan.has_targets || !knows_pids,
         .packer = {.ring = ring,
                    .kind = (uint16_t)recording->plan.feed->type->kind,
-                   .clock_offset = clock_offset() + procfs_clock_shift()},
+                   .clock_offset = clock_offset() + procfs_clock_shift(PROCFS_SELF, "monotonic")},
         .sieve.target_globs = &host->plan.settings->agent.targets,
         .sieve.threads = {.can_use_procfs = knows_pids,
                           .sees_every_thread = !recording->plan.follows_targets,

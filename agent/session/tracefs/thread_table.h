@@ -3,8 +3,8 @@
  * Times are the kernel's. Use from one thread. */
 #pragma once
 #include "base/id_map.h"
+#include "os/linux/procfs.h"
 #include "os/process.h"
-#include "session/tracefs/procfs.h"
 
 struct thread {
     uint32_t tid, pid;

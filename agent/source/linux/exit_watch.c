@@ -1,11 +1,11 @@
 /* The exit status of a process that is not our child: from /proc while it is a zombie, and from Linux 6.15 on through
  * a pidfd once its parent has reaped it. */
+#include "os/linux/procfs.h"
 #include "source/gauges.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -40,9 +40,8 @@ struct exit_watch *exit_watch_open(uint32_t pid)
 /* /proc shows 0 in place of the status to those who may not trace the process, and refuses them its links. */
 static bool may_inspect(uint32_t pid)
 {
-    char path[48], target[1];
-    (void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/exe", pid);
-    return readlink(path, target, sizeof target) >= 0 || errno == ENOENT;
+    char target[1];
+    return readlink(procfs_path(pid, "exe").text, target, sizeof target) >= 0 || errno == ENOENT;
 }
 
 static bool read_zombie(const struct exit_watch *watch, int *wait_status)
@@ -51,15 +50,12 @@ static bool read_zombie(const struct exit_watch *watch, int *wait_status)
     if (!process_describe(watch->pid, &info) || !info.has_ended || info.start_stamp != watch->start_stamp ||
         !may_inspect(watch->pid))
         return false;
-    char path[48];
-    struct buffer text = {0};
-    (void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/stat", watch->pid);
-    const char *at = file_read_whole(path, 4096, &text, NULL) ? strrchr(buffer_text(&text), ')') : NULL;
+    char text[2048];
+    const char *at = procfs_read_head(watch->pid, "stat", text, sizeof text) ? strrchr(text, ')') : NULL;
     for (int field = 2; at && field < STAT_EXIT_CODE; field++)
         at = strchr(at + 1, ' ');
     if (at)
         *wait_status = (int)strtol(at, NULL, 10);
-    buffer_free(&text);
     return at != NULL;
 }
 

@@ -1,10 +1,20 @@
-/* procfs.h: what /proc says about threads, and about the namespaces that the agent runs in. Calls block briefly. */
+/* procfs.h: reading /proc, and what it says about threads and namespaces. Calls block briefly. */
 #pragma once
 #include "base/error.h"
 #include <stddef.h>
 #include <stdint.h>
 
 #define COMM_CAPACITY 16
+/* In place of a pid. No process has it, and getpid() is of no use where /proc is another namespace's. */
+#define PROCFS_SELF (UINT32_MAX - 1)
+
+struct procfs_path {
+    char text[48];
+};
+
+struct procfs_path procfs_path(uint32_t pid, const char *entry);
+/* The entry's first bytes, NUL-ended; 0 when it cannot be read. */
+size_t procfs_read_head(uint32_t pid, const char *entry, char *text, size_t capacity);
 
 struct thread_status {
     uint32_t pid, parent;
@@ -26,5 +36,5 @@ void procfs_each_thread(uint32_t pid, procfs_visitor *visit, void *context);
 
 /* The kernel's records and filters use the machine's pids, which an agent in a pid namespace cannot know. */
 bool procfs_in_pid_namespace(void);
-/* How far a time namespace sets the agent's monotonic clock ahead of the kernel's, in nanoseconds. */
-int64_t procfs_clock_shift(void);
+/* How far a time namespace sets a process's clock ("monotonic" or "boottime") ahead of the kernel's, in nanoseconds. */
+int64_t procfs_clock_shift(uint32_t pid, const char *clock);

@@ -1,4 +1,4 @@
-#include "session/tracefs/procfs.h"
+#include "os/linux/procfs.h"
 #include "base/array.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -23,22 +23,31 @@ bool pid_list_add(struct pid_list *list, uint32_t pid)
     return true;
 }
 
-static bool read_head(const char *path, char text[HEAD_CAPACITY])
+struct procfs_path procfs_path(uint32_t pid, const char *entry)
 {
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return false;
-    ssize_t size = read(descriptor, text, HEAD_CAPACITY - 1);
-    close(descriptor);
-    text[size > 0 ? size : 0] = '\0';
-    return size > 0;
+    struct procfs_path path;
+    if (pid == PROCFS_SELF)
+        snprintf(path.text, sizeof path.text, "/proc/self/%s", entry);
+    else
+        snprintf(path.text, sizeof path.text, "/proc/%" PRIu32 "/%s", pid, entry);
+    return path;
+}
+
+size_t procfs_read_head(uint32_t pid, const char *entry, char *text, size_t capacity)
+{
+    int file = open(procfs_path(pid, entry).text, O_RDONLY | O_CLOEXEC);
+    ssize_t count = file >= 0 ? read(file, text, capacity - 1) : 0;
+    if (file >= 0)
+        close(file);
+    size_t size = count > 0 ? (size_t)count : 0;
+    text[size] = 0;
+    return size;
 }
 
 bool procfs_read_thread(uint32_t tid, struct thread_status *out)
 {
-    char path[40], text[HEAD_CAPACITY];
-    snprintf(path, sizeof path, "/proc/%" PRIu32 "/status", tid);
-    if (!read_head(path, text) || !text_starts_with(text, "Name:\t"))
+    char text[HEAD_CAPACITY];
+    if (!procfs_read_head(tid, "status", text, sizeof text) || !text_starts_with(text, "Name:\t"))
         return false;
     const char *name = text + strlen("Name:\t"), *pid = strstr(text, "\nTgid:"), *parent = strstr(text, "\nPPid:");
     if (!pid || !parent)
@@ -51,9 +60,7 @@ bool procfs_read_thread(uint32_t tid, struct thread_status *out)
 
 void procfs_each_thread(uint32_t pid, procfs_visitor *visit, void *context)
 {
-    char path[40];
-    snprintf(path, sizeof path, "/proc/%" PRIu32 "/task", pid);
-    DIR *folder = opendir(path);
+    DIR *folder = opendir(procfs_path(pid, "task").text);
     if (!folder)
         return;
     for (const struct dirent *entry; (entry = readdir(folder));)
@@ -71,12 +78,12 @@ bool procfs_in_pid_namespace(void)
     return stat("/proc/self/ns", &info) != 0;
 }
 
-int64_t procfs_clock_shift(void)
+int64_t procfs_clock_shift(uint32_t pid, const char *clock)
 {
     char text[HEAD_CAPACITY], *rest;
-    const char *line = read_head("/proc/self/timens_offsets", text) ? strstr(text, "monotonic") : NULL;
+    const char *line = procfs_read_head(pid, "timens_offsets", text, sizeof text) ? strstr(text, clock) : NULL;
     if (!line)
         return 0;
-    int64_t seconds = strtoll(line + strlen("monotonic"), &rest, 10);
+    int64_t seconds = strtoll(line + strlen(clock), &rest, 10);
     return seconds * SECOND + strtoll(rest, NULL, 10);
 }

@@ -15,8 +15,7 @@
 #define LONGEST_TICK (100 * MILLISECOND)
 #define DEEPEST_LEVEL_SEARCHED 200
 #define SMALL_HEAP (2 * MEGABYTE)
-#define SMALL_HEAP_PAUSE 400 /* In percent of what is live, as Lua counts. */
-#define USUAL_PAUSE 200
+#define YOUNG_PERCENT 50 /* Growth between two minor collections. */
 
 static struct {
     lua_State *state, *thread;
@@ -197,10 +196,14 @@ uint16_t sandbox_rule(void)
     return sandbox.rule;
 }
 
-/* A small heap is mostly the library, which each collection would otherwise walk for a few thousand events. */
+/* A small heap is mostly the library, with events that die young: minor collections skip the first, and free the second
+ * while it is still in the processor's cache. A large heap is collected in steps, so that no pause is long. */
 void sandbox_pace_collector(void)
 {
-    lua_gc(sandbox.state, LUA_GCINC, sandbox.used < SMALL_HEAP ? SMALL_HEAP_PAUSE : USUAL_PAUSE, 0, 0);
+    if (sandbox.used < SMALL_HEAP)
+        lua_gc(sandbox.state, LUA_GCGEN, YOUNG_PERCENT, 0);
+    else
+        lua_gc(sandbox.state, LUA_GCINC, 0, 0, 0);
 }
 
 size_t sandbox_memory_used(void)

@@ -3,6 +3,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* For the rare branch of a hot function, whose registers the usual branch should not have to save. */
+#if defined(__GNUC__)
+#define NOT_INLINED __attribute__((noinline))
+#else
+#define NOT_INLINED
+#endif
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))

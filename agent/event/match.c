@@ -303,6 +303,16 @@ bool matcher_accepts(const struct matcher *matcher, const struct event *event, s
     return true;
 }
 
+struct match_screen matcher_screen(const struct matcher *matcher)
+{
+    for (const struct probe *probe = matcher->probes; probe < matcher->probes + matcher->count; probe++)
+        if (probe->kind == PROBE_INTEGER && probe->size >= sizeof(uint32_t) && probe->condition->test_count == 1 &&
+            probe->offset < UINT16_MAX)
+            return (struct match_screen){probe->offset + (uint32_t)sizeof(uint32_t),
+                                         (uint32_t)probe->condition->tests[0].integer};
+    return (struct match_screen){0};
+}
+
 void matcher_explain(const struct matcher *matcher, const struct event *event, struct buffer *scratch,
                      struct buffer *out)
 {

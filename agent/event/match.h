@@ -1,5 +1,6 @@
 /* match.h: match tables. A match is conditions that must all hold; a condition holds when any of its tests does. */
 #pragma once
+#include "base/cursor.h"
 #include "event/value.h"
 #include <jansson.h>
 
@@ -37,3 +38,17 @@ bool matcher_accepts(const struct matcher *matcher, const struct event *event, s
 /* Appends what the first failing condition found: "code was 500". */
 void matcher_explain(const struct matcher *matcher, const struct event *event, struct buffer *scratch,
                      struct buffer *out);
+
+/* Four payload bytes that every accepted event has. A caller that keeps this beside its own state can turn most events
+ * away without following a pointer. */
+struct match_screen {
+    uint32_t end; /* Of those bytes; 0 when the match has none such. */
+    uint32_t word;
+};
+struct match_screen matcher_screen(const struct matcher *matcher);
+
+static inline bool match_screen_rejects(struct match_screen screen, const struct event *event)
+{
+    return screen.end && screen.end <= event->payload_size &&
+           load_u32(event->payload + screen.end - sizeof screen.word) != screen.word;
+}

@@ -12,7 +12,8 @@ struct route {
     struct census_entry *entry;
     struct script_binding **bindings;
     size_t binding_count, binding_capacity;
-    uint32_t observers; /* A bit for each that wants it. */
+    struct script_binding *sole; /* The one binding, when nothing else wants the type. */
+    uint32_t observers;          /* A bit for each that wants it. */
 };
 
 struct router {
@@ -31,6 +32,7 @@ static void unbind_scripts(struct route *route)
 {
     while (route->binding_count)
         script_unbind(route->bindings[--route->binding_count]);
+    route->sole = NULL;
 }
 
 static void bind_observers(struct router *router, struct route *route)
@@ -40,6 +42,7 @@ static void bind_observers(struct router *router, struct route *route)
         if (router->observers[i] && router->observers[i]->wants(router->observers[i], route->schema))
             route->observers |= 1u << i;
     route->shared.wanted = route->binding_count || route->observers;
+    route->sole = route->binding_count == 1 && !route->observers ? route->bindings[0] : NULL;
 }
 
 static bool bind_route(struct router *router, struct route *route)
@@ -112,16 +115,24 @@ static struct tap_route *add_route(struct tap *tap, struct schema *schema)
     return schema->route;
 }
 
-static void offer(struct tap *tap, const struct event *event, bool is_target)
+static NOT_INLINED void offer_to_all(struct router *router, const struct route *route, const struct event *event,
+                                     bool is_target)
 {
-    struct router *router = CONTAINER_OF(tap, struct router, tap);
-    const struct route *route = CONTAINER_OF(event->schema->route, struct route, shared);
     is_target = is_target || !router->targets || targets_include(router->targets, event->pid, event->process);
     for (size_t i = 0; i < route->binding_count; i++)
         script_offer(route->bindings[i], event, is_target);
     for (unsigned i = 0; i < MAX_OBSERVERS && route->observers >> i; i++)
         if (route->observers >> i & 1)
             router->observers[i]->observe(router->observers[i], event, is_target);
+}
+
+static void offer(struct tap *tap, const struct event *event, bool is_target)
+{
+    const struct route *route = CONTAINER_OF(event->schema->route, struct route, shared);
+    if (route->sole && is_target)
+        script_offer(route->sole, event, true);
+    else
+        offer_to_all(CONTAINER_OF(tap, struct router, tap), route, event, is_target);
 }
 
 struct router *router_create(const struct targets *targets)

@@ -13,6 +13,7 @@
 struct taker {
     struct script_subscription *subscription;
     struct matcher *matcher;
+    struct match_screen screen;
     bool takes_everyone;
 };
 
@@ -22,6 +23,7 @@ struct script_binding {
     uint32_t id;
     uint32_t generation; /* Of the worker that knows the schema. */
     bool is_loss;
+    bool is_simple;     /* One taker, and nothing else to do for an event that it rejects. */
     uint16_t *accepted; /* Room for an id from each taker. */
     size_t count;
     struct taker takers[];
@@ -55,9 +57,12 @@ struct script_binding *script_bind(struct script *script, struct schema *schema)
         if (interest == INTEREST_NONE)
             continue;
         struct matcher *matcher = matcher_create(subscription->match, schema);
-        binding->takers[binding->count++] = (struct taker){subscription, matcher, interest == INTEREST_EVERYONE};
+        binding->takers[binding->count++] =
+            (struct taker){subscription, matcher, matcher ? matcher_screen(matcher) : (struct match_screen){0},
+                           interest == INTEREST_EVERYONE};
         ok = matcher != NULL;
     }
+    binding->is_simple = count == 1 && !is_loss && !script->host->is_replay;
     if (ok)
         return binding;
     free_binding(binding);
@@ -131,7 +136,12 @@ static void drop_event(struct script_binding *binding, const struct event *event
     script_count_drop(binding->script, (enum session_kind)event->session, 1, event->time, event->time);
 }
 
-void script_offer(struct script_binding *binding, const struct event *event, bool is_target)
+static bool is_sampled(uint64_t rejection)
+{
+    return rejection <= MISSES_ALL_SAMPLED || rejection % MISS_SAMPLE_PERIOD == 0;
+}
+
+static NOT_INLINED void offer_to_takers(struct script_binding *binding, const struct event *event, bool is_target)
 {
     struct script *script = binding->script;
     if (binding->is_loss)
@@ -147,9 +157,9 @@ void script_offer(struct script_binding *binding, const struct event *event, boo
         if (!is_target && !taker->takes_everyone)
             continue;
         subscription->seen++;
-        if (matcher_accepts(taker->matcher, event, &script->scratch))
+        if (!match_screen_rejects(taker->screen, event) && matcher_accepts(taker->matcher, event, &script->scratch))
             binding->accepted[count++] = (uint16_t)(subscription - script->subscriptions);
-        else if (++subscription->rejected <= MISSES_ALL_SAMPLED || subscription->rejected % MISS_SAMPLE_PERIOD == 0)
+        else if (is_sampled(++subscription->rejected))
             sample_miss(script, taker, event);
     }
     if (count == 0)
@@ -158,4 +168,16 @@ void script_offer(struct script_binding *binding, const struct event *event, boo
         queue_event(binding, event, count);
     else
         drop_event(binding, event, count);
+}
+
+void script_offer(struct script_binding *binding, const struct event *event, bool is_target)
+{
+    const struct taker *taker = binding->takers;
+    if (binding->is_simple && is_target && match_screen_rejects(taker->screen, event) &&
+        !is_sampled(taker->subscription->rejected + 1)) {
+        taker->subscription->seen++;
+        taker->subscription->rejected++;
+    } else {
+        offer_to_takers(binding, event, is_target);
+    }
 }

@@ -5,8 +5,8 @@
 #include "ring/medium.h"
 #include "ring/owner.h"
 
-/* The writer wakes early for this much, which is still in the processor's cache. */
-#define RING_BATCH_SIZE ((size_t)256 * 1024)
+/* The writer wakes early for this much: waking costs more than writing, and it is still in the processor's cache. */
+#define RING_BATCH_SIZE ((size_t)1024 * 1024)
 
 enum ring_activity { RING_WRITING, RING_KEEPING, RING_SYNCING, RING_ACTIVITY_COUNT };
 

@@ -5,7 +5,9 @@
 #define GATHER_TIME (100 * MILLISECOND)
 #define RETRY_TIME SECOND
 /* A batch that grew past this while the disk lagged gives its memory back. */
-#define SPARE_BATCH_SIZE (4 * RING_BATCH_SIZE)
+#define SPARE_BATCH_SIZE (2 * RING_BATCH_SIZE)
+/* Well below the smallest ring, so that one write never laps itself. */
+#define SLICE_SIZE ((size_t)256 * 1024)
 
 void ring_wake_writer(struct ring *ring, bool is_urgent)
 {
@@ -35,12 +37,12 @@ static void note_outcome(struct ring *ring, enum ring_activity activity, const s
         ring->options.troubled(ring->options.context);
 }
 
-/* Writes the frames at the start of `frames`, about a batch's worth, and returns their length. */
+/* Writes the frames at the start of `frames`, about a slice's worth, and returns their length. */
 static size_t write_slice(struct ring *ring, uint8_t *frames, size_t size)
 {
     size_t length = 0;
     uint64_t chunks = 0, events = 0;
-    for (; length < LESSER(size, RING_BATCH_SIZE); chunks++) {
+    for (; length < LESSER(size, SLICE_SIZE); chunks++) {
         struct ring_chunk chunk = frame_decode(frames + length).chunk;
         frame_set_checksum(frames + length, ring->medium.header.salt);
         events += chunk.events;

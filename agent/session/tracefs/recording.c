@@ -11,7 +11,9 @@
 /* A record is stamped before it is written, so the newest ones are left for the next drain. */
 #define SETTLING_TIME MILLISECOND
 #define MIN_PAUSE (5 * MILLISECOND)
-#define BUSY_PAUSE (10 * MILLISECOND)
+#define BARRIER_PAUSE (10 * MILLISECOND)
+/* Under load it is the waking that costs, so a longer pause is cheaper. */
+#define BUSY_PAUSE (25 * MILLISECOND)
 #define TAPPED_PAUSE (20 * MILLISECOND)
 #define MAX_PAUSE (100 * MILLISECOND)
 /* The most that one CPU is expected to write, in bytes a second. A pause never lets that fill its buffer. */
@@ -38,7 +40,9 @@ static bool is_tapped(const struct recording *recording)
 static int64_t gathering_pause(const struct recording *recording)
 {
     int64_t until_full = (int64_t)(recording->cpu_bytes / KILOBYTE) * SECOND / (int64_t)(PEAK_RATE / KILOBYTE);
-    int64_t wanted = recording->is_busy ? BUSY_PAUSE : is_tapped(recording) ? TAPPED_PAUSE : MAX_PAUSE;
+    int64_t wanted = is_tapped(recording) ? TAPPED_PAUSE : MAX_PAUSE;
+    if (recording->is_busy)
+        wanted = LESSER(BUSY_PAUSE, until_full / 3);
     return GREATER(LESSER(wanted, until_full), MIN_PAUSE);
 }
 
@@ -172,7 +176,7 @@ static void barrier(struct tracer *tracer, unsigned sessions, int64_t time)
 {
     struct recording *recording = recording_of(tracer);
     if (sessions & SESSION_BIT(recording->drain.session) && time > recording->drained_at - SETTLING_TIME)
-        drain_by(recording, GREATER(time + SETTLING_TIME, recording->drained_at + BUSY_PAUSE));
+        drain_by(recording, GREATER(time + SETTLING_TIME, recording->drained_at + BARRIER_PAUSE));
 }
 
 static bool reconfigure(struct tracer *tracer, struct error *err)

@@ -50,7 +50,7 @@ struct incidents {
     struct recorder *recorder;
     struct store *store;
     struct incident *first;
-    bool is_hurried;
+    int64_t cutoff; /* Of incidents_hurry, or TIME_NEVER. */
 
     struct rule_limits *limits;
     char *limits_path;

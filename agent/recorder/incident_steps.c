@@ -176,6 +176,11 @@ static void on_timer(uv_timer_t *timer)
     incidents_advance(CONTAINER_OF(timer, struct incidents, timer));
 }
 
+static int64_t time_to_save(const struct incident *incident)
+{
+    return incident->due > incident->incidents->cutoff ? 0 : incident->due;
+}
+
 static bool is_any_saving(const struct incidents *incidents)
 {
     for (const struct incident *each = incidents->first; each; each = each->next)
@@ -190,12 +195,12 @@ void incidents_advance(struct incidents *incidents)
     for (struct incident *each = incidents->first; each; each = each->next) {
         if (each->step == INCIDENT_SAVED && each->limits_version <= incidents->limits_saved_version)
             run_off_loop(each, INCIDENT_COMMITTING, commit, on_committed);
-        if (each->step == INCIDENT_PINNED && (!soonest || each->due < soonest->due))
+        if (each->step == INCIDENT_PINNED && (!soonest || time_to_save(each) < time_to_save(soonest)))
             soonest = each;
     }
     if (!soonest || is_any_saving(incidents))
         return;
-    if (incidents->is_hurried || soonest->due <= clock_now())
+    if (time_to_save(soonest) <= clock_now())
         save(soonest);
     else
         uv_timer_start(&incidents->timer, on_timer, clock_milliseconds_until(soonest->due), 0);
@@ -235,7 +240,7 @@ static void on_folder_made(uv_work_t *work, int status)
         incident_conclude(incident);
         return;
     }
-    bool is_immediate = (incidents->is_hurried || incident->due <= clock_now()) && !is_any_saving(incidents);
+    bool is_immediate = time_to_save(incident) <= clock_now() && !is_any_saving(incidents);
     for (size_t i = 0; i < sessions->count; i++) {
         incident->captures[i] = (struct incident_capture){
             .capture = {.folder = incident->folder, .is_immediate = is_immediate, .done = on_captured},

@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/timestamp.h"
 #include "os/clock.h"
 #include "recorder/incident.h"
 #include <stdlib.h>
@@ -132,9 +133,9 @@ bool incidents_request(struct incidents *incidents, enum snapshot_kind kind, con
     return true;
 }
 
-void incidents_hurry(struct incidents *incidents)
+void incidents_hurry(struct incidents *incidents, int64_t cutoff)
 {
-    incidents->is_hurried = true;
+    incidents->cutoff = LESSER(incidents->cutoff, cutoff);
     incidents_advance(incidents);
 }
 
@@ -201,6 +202,7 @@ bool incidents_open(struct recorder *recorder, struct incidents **out, struct er
         return error_no_memory(err);
     uv_timer_init(&recorder->loop, &incidents->timer);
     incidents->recorder = recorder;
+    incidents->cutoff = TIME_NEVER;
     incidents->limits = rule_limits_create();
     incidents->limits_path = path_join(recorder->settings->agent.dir, LIMITS_NAME);
     incidents->paused = json_object();

@@ -23,8 +23,8 @@ const char *incidents_fire(struct incidents *incidents, const struct firing *fir
 /* A manual or test snapshot, outside any limit. When this fails, the waiter is not called. */
 bool incidents_request(struct incidents *incidents, enum snapshot_kind kind, const struct firing *firing,
                        struct snapshot_waiter waiter, struct error *err);
-/* From now on no snapshot waits for its `after`. */
-void incidents_hurry(struct incidents *incidents);
+/* From now on, a snapshot whose `after` would end later than `cutoff` is saved at once. */
+void incidents_hurry(struct incidents *incidents, int64_t cutoff);
 bool incidents_are_idle(const struct incidents *incidents);
 uint64_t incidents_failures(const struct incidents *incidents);
 /* A new object: {"saved", "failed", "pending", "latest"}. */

@@ -29,6 +29,7 @@ struct run {
 
     bool has_scanned;
     bool command_has_ended;
+    bool is_impatient; /* No `after` is waited for: the target has ended, or the user has asked twice. */
     uint64_t failures_before_stop;
     int status;
 };

@@ -89,6 +89,7 @@ static void on_target_removed(void *context, const struct process_info *process)
     for (size_t i = 0; i < options->pid_count; i++)
         if (targets_find(run->recorder.host.targets, options->pids[i]))
             return;
+    run->is_impatient = true;
     recorder_stop(&run->recorder, "the process given with --pid has ended");
 }
 
@@ -97,7 +98,7 @@ static void on_command_exited(void *context, uint32_t pid, struct process_exit s
     struct run *run = context;
     if (run->recorder.is_closing)
         return;
-    run->command_has_ended = true;
+    run->command_has_ended = run->is_impatient = true;
     run->status = status.signal ? STATUS_SIGNALLED + status.signal : (int)status.code;
     sources_command_exited(run->recorder.sources, pid, status);
     targets_examine(run->recorder.host.targets, pid);

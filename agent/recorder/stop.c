@@ -60,7 +60,7 @@ static void check_phase(uv_timer_t *timer)
     }
     if (run->phase == PHASE_FINISHING_RULES && rule_set_is_idle(recorder->rules)) {
         enter(run, PHASE_FINISHING_SNAPSHOTS);
-        incidents_hurry(recorder->incidents);
+        incidents_hurry(recorder->incidents, run->is_impatient ? 0 : run->phase_deadline);
     }
     if (run->phase == PHASE_FINISHING_SNAPSHOTS && incidents_are_idle(recorder->incidents))
         remove_sessions(run);
@@ -97,6 +97,9 @@ void run_on_stop_signal(void *context, int signal, bool reached_command)
     struct command *command = run->command_has_ended ? NULL : run->recorder.host.command;
     if (run->recorder.is_stopping) {
         log_info("already stopping; pending snapshots are being saved");
+        run->is_impatient = true;
+        if (run->phase == PHASE_FINISHING_SNAPSHOTS)
+            incidents_hurry(run->recorder.incidents, 0);
     } else if (command && run->phase < PHASE_AWAITING_COMMAND) {
         if (!reached_command)
             command_signal(command, signal);

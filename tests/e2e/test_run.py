@@ -9,6 +9,7 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from harness.agent import unique_name
+from harness.kernel import nanoseconds
 from harness.program import PROGRAM, dump, flightrec, json_lines, manifest, wait_until
 
 RULE = 'on("App/Failed"):snapshot({ %s })'
@@ -58,6 +59,14 @@ def test_ending_finishes_a_pending_snapshot_and_leaves_nothing_to_recover(proces
     [snapshot] = agent.snapshots()
     assert "rather than 1h" in " ".join(manifest(snapshot)["warnings"])
     assert processes.agent().snapshots() == [snapshot]
+
+
+def test_stopping_waits_for_a_short_after(processes):
+    agent = processes.agent("-e", RULE % 'after = "1s"')
+    agent.ask("emit", "App/Failed")
+    agent.stop()
+    saved = manifest(agent.snapshots()[0])
+    assert nanoseconds(saved["end"]) - nanoseconds(saved["firings"][0]["time"]) >= 10**9 and not saved["warnings"]
 
 
 def test_the_past_is_pinned_while_after_wraps_the_ring(processes):

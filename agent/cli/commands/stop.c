@@ -38,7 +38,9 @@ const struct subcommand stop_command = {
     .name = "stop",
     .section = HELP_CONTROL,
     .summary = "End the agent after its pending snapshots, and return when it has ended",
-    .details = "A pending snapshot is saved at once, without the rest of its `after`. COMMAND is left running.",
+    .details =
+        "A pending snapshot gets the rest of its `after` if that ends within snapshots.timeout, and is otherwise "
+        "saved at once. COMMAND is left running.",
     .example = "flightrec stop",
     .takes = TAKES_AGENT,
     .run = run,

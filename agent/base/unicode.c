@@ -113,7 +113,14 @@ void utf8_append_from_utf16(struct buffer *out, const void *little_endian, size_
     uint8_t *room = buffer_reserve(out, units * 3), *at = room;
     if (!room)
         return;
-    for (size_t i = 0; i < units; i++) {
+    size_t i = 0;
+    /* Nearly all text is ASCII, which goes four units at a time. */
+    for (uint64_t four; i + 4 <= units && !((four = load_u64(source + 2 * i)) & UINT64_C(0xFF80FF80FF80FF80));
+         i += 4, at += 4) {
+        four |= four >> 8;
+        store_u32(at, (uint32_t)(four & 0xFFFF) | (uint32_t)(four >> 16 & 0xFFFF0000));
+    }
+    for (; i < units; i++) {
         uint32_t character = load_u16(source + 2 * i);
         if (character >= 0xD800 && character <= 0xDFFF) {
             uint32_t low = character < 0xDC00 && i + 1 < units ? load_u16(source + 2 * i + 2) : 0;

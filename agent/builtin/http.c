@@ -47,12 +47,17 @@ static void read_argument(struct deriver *deriver, const struct value *pair, str
         {NULL, NULL, 0},
     };
     struct value key, value;
-    if (pair->kind != VALUE_MAP || !value_member(pair, "Key", &deriver->scratch, &key))
+    const char *name;
+    if (pair->kind != VALUE_MAP)
+        return;
+    /* Key and then Value, read in turn: looking each up by name would walk the text three times. */
+    struct value_walk members = pair->items;
+    if (!value_next(&members, &name, &deriver->scratch, &key) || strcmp(name, "Key") != 0)
         return;
     size_t i = 0;
     while (places[i].key && !value_is_text(&key, places[i].key))
         i++;
-    if (places[i].key && value_member(pair, "Value", &deriver->scratch, &value))
+    if (places[i].key && value_next(&members, &name, &deriver->scratch, &value))
         value_put_text(&value, places[i].text, places[i].capacity);
 }
 

@@ -72,6 +72,7 @@ end
 ---@param value any
 ---@return any
 local function holds(test, value)
+  if test == "*" and type(value) == "string" then return true end
   if type(test) == "function" then return test(value) end
   if type(test) ~= "table" then return host.test(test, value) end
   return type(value) == "table" and not match.first_miss(test, value, value)

@@ -3,7 +3,6 @@
 import json
 import time
 
-from bench.kernel import timed
 from bench.measure import ROUNDS, column, cpu_ns, family, interleave, memory_mb, report, stage
 from bench.tracers import DRAIN_SECONDS, GETPPID, Load, assert_nothing_lost, start_flightrec
 from harness.agent import unique_name
@@ -17,7 +16,9 @@ def ring(megabytes):
         load = Load(processes)
         agent = start_flightrec(processes, load, GETPPID, size=f"{megabytes}MB")
         load.run(f"getppid {megabytes * 55_000}")
-        return timed(agent.snapshot)[0], memory_mb(family(agent.process.pid))
+        before = cpu_ns(agent.process.pid)
+        agent.snapshot()
+        return (cpu_ns(agent.process.pid) - before) / 1e6, memory_mb(family(agent.process.pid))
 
 
 def rules(count):
@@ -66,7 +67,7 @@ def keys(count):
 
 def growth():
     for measure, small, unit, work, memory_bound in (
-        (ring, 32, "MB of ring", "Wall ms for a snapshot", 1.25),
+        (ring, 32, "MB of ring", "CPU ms for a snapshot, whose wall time is the disk's", 1.25),
         (rules, 10, "rules", "CPU ms for 500,000 events", 10),
         (attached, 2, "processes", "CPU ms for 30,000 events from each process", 10),
         (keys, 10_000, "live keys", "CPU ms to open the spans", 10),

@@ -1,4 +1,5 @@
 #include "base/array.h"
+#include "base/unicode.h"
 #include "event/builder.h"
 #include "event/coverage.h"
 #include "os/process.h"
@@ -104,6 +105,26 @@ static void text_lists_and_structs_follow_their_extents(void **state)
                     "\xFF\0\x02"
                     "\x05\0\x06\0",
                     "n=2;wide=h\xC3\xA9;blob=abcd;pairs=[{k=a, v=1}, {k=\xEF\xBF\xBD, v=2}];rest=[5, 6];");
+}
+
+static void wide_text_reads_whole_at_every_length(void **state)
+{
+    (void)state;
+    static const struct field fields[] = {{.name = "s", .type = FIELD_UTF16},
+                                          {.name = "n", .type = FIELD_UINT, .size = 1}};
+    static const char *const endings[] = {"", "\xC4\x80", "\xF0\x9F\x98\x80z"};
+    for (size_t round = 0; round < 14 * COUNT_OF(endings); round++) {
+        struct buffer text = {0}, payload = {0}, expected = {0};
+        buffer_printf(&text, "%.*s%s", (int)(round / COUNT_OF(endings)), "abcdefghijklm",
+                      endings[round % COUNT_OF(endings)]);
+        utf16_append_from_utf8(&payload, buffer_text(&text));
+        buffer_append(&payload, "\0\0\x07", 3);
+        buffer_printf(&expected, "s=%s;n=7;", buffer_text(&text));
+        assert_reads_as(fields, COUNT_OF(fields), (const char *)payload.data, payload.size, buffer_text(&expected));
+        buffer_free(&text);
+        buffer_free(&payload);
+        buffer_free(&expected);
+    }
 }
 
 static void located_fields_are_found_by_their_offsets(void **state)
@@ -218,6 +239,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(scalars_read_at_their_sizes),
         cmocka_unit_test(text_lists_and_structs_follow_their_extents),
+        cmocka_unit_test(wide_text_reads_whole_at_every_length),
         cmocka_unit_test(located_fields_are_found_by_their_offsets),
         cmocka_unit_test(a_list_of_empty_items_is_refused_at_once),
         cmocka_unit_test(impossible_layouts_are_refused),

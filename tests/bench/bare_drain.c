@@ -1,11 +1,11 @@
 /* The least that a recorder can do: bare_drain TRACE_PIPE_RAW FILE. Every 10 ms it reads up to the first short page,
- * and it writes the pages to a 64 MB circular file, 256 KB at a time. It runs until it is killed. */
+ * and it writes the pages to a 16 MB circular file, 256 KB at a time. It runs until it is killed. */
 #include <fcntl.h>
 #include <stdint.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { PAGE = 4096, NEARLY_FULL = 4000, BATCH = 256 * 1024, FILE_SIZE = 64 << 20 };
+enum { PAGE = 4096, NEARLY_FULL = 4000, BATCH = 256 * 1024, FILE_SIZE = 16 << 20 };
 
 int main(int argc, char **argv)
 {

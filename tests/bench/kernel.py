@@ -11,6 +11,8 @@ from harness.program import PROGRAM, manifest, require_tool
 
 EVENTS = 3_000_000
 PACED = f"getppid {EVENTS} 1000000"
+# Enough to wrap a 16 MB file, so that the first touch of its pages is not what is measured.
+WARM_UP = 1_000_000
 HANDLER = "function(e) if e.__syscall_nr == -1 then snapshot() end end"
 
 
@@ -40,13 +42,18 @@ def slowdown():
         report(f"The workload's ns for one {word}", interleave(contestants, 2 * ROUNDS - 1), *targets)
 
 
+def when_warm(load, pid):
+    load.cpu_during(f"getppid {WARM_UP} 1000000", pid)
+    return load.cpu_during(PACED, pid)
+
+
 def recorder_cpu():
     def flightrec(*arguments):
         with stage() as processes:
             load = Load(processes)
-            agent = start_flightrec(processes, load, GETPPID, *arguments)
-            used = load.cpu_during(PACED, agent.process.pid)
-            assert all(rule["seen"] == EVENTS for rule in assert_nothing_lost(agent)["rules"])
+            agent = start_flightrec(processes, load, GETPPID, *arguments, size="16MB")
+            used = when_warm(load, agent.process.pid)
+            assert all(rule["seen"] == WARM_UP + EVENTS for rule in assert_nothing_lost(agent)["rules"])
             return used / EVENTS
 
     def bare_loop():
@@ -55,7 +62,7 @@ def recorder_cpu():
             with bare_instance(processes, load, GETPPID, 8192) as instance:
                 pipe = instance / f"per_cpu/cpu{LOAD_CPU}/trace_pipe_raw"
                 drain = processes.start(TOOLS / "bench_bare_drain", pipe, processes.scratch / "ring")
-                used = load.cpu_during(PACED, drain.pid)
+                used = when_warm(load, drain.pid)
                 assert drain.poll() is None
                 drain.kill()
                 drain.wait()
@@ -65,7 +72,7 @@ def recorder_cpu():
         with stage() as processes:
             load = Load(processes)
             with perf_record(processes, load, GETPPID) as recorder:
-                return load.cpu_during(PACED, recorder.pid) / EVENTS
+                return when_warm(load, recorder.pid) / EVENTS
 
     source = f'on("kernel/{GETPPID}"'
     bare_lua = [TOOLS / "bench_bare_lua", f"return {HANDLER}"]

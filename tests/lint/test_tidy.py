@@ -1,4 +1,4 @@
-"""clang-tidy, on all C that the native build compiles and on the fuzz targets."""
+"""clang-tidy, on all C that the native build compiles, on the fuzz targets, and on what only Windows has."""
 
 import json
 import os
@@ -7,22 +7,37 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness import wine
 from harness.program import BUILD, ROOT, require_tool
 from harness.sources import source_files
 
 pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
 
 
-def test_clang_tidy():
-    tidy = require_tool("clang-tidy")
-    built = {entry["file"] for entry in json.loads((BUILD / "compile_commands.json").read_text())}
-    files = [path for path in source_files(".c") if str(ROOT / path) in built or path.startswith("tests/fuzz/")]
-    assert len(files) > 100
+def built_in(build):
+    built = {entry["file"] for entry in json.loads((build / "compile_commands.json").read_text())}
+    return {path for path in source_files(".c") if str(ROOT / path) in built}
+
+
+def assert_tidy(build, files, *options):
+    command = [require_tool("clang-tidy"), "--quiet", "-p", build, *options]
 
     def check(path):
-        result = subprocess.run([tidy, "--quiet", "-p", BUILD, path], cwd=ROOT, capture_output=True, text=True)
+        result = subprocess.run([*command, path], cwd=ROOT, capture_output=True, text=True)
         return result.stdout + result.stderr if result.returncode else ""
 
+    assert files
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        findings = "".join(pool.map(check, files))
+        findings = "".join(pool.map(check, sorted(files)))
     assert not findings, findings
+
+
+def test_native_code():
+    assert_tidy(BUILD, built_in(BUILD) | {path for path in source_files(".c") if path.startswith("tests/fuzz/")})
+
+
+def test_windows_code():
+    wine.build("flightrec")
+    # The compiler's own warnings are the cross build's business; clang misjudges mingw's printf formats.
+    options = ["--extra-arg=--target=x86_64-w64-mingw32", "--extra-arg=-w"]
+    assert_tidy(wine.WINDOWS_BUILD, built_in(wine.WINDOWS_BUILD) - built_in(BUILD), *options)

@@ -32,4 +32,4 @@ struct monitoring_api *monitoring_api(void);
 struct publisher;
 struct metric_need;
 struct probe *perf_counter_probe(struct publisher *publisher, const struct metric_need *metric);
-struct probe *event_log_probe(struct publisher *publisher, const char *log);
+struct probe *event_log_probe(struct publisher *publisher, const char *name);

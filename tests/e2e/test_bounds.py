@@ -63,9 +63,9 @@ def test_a_firing_beyond_the_end_of_a_full_snapshot_gets_its_own(processes):
     agent.status()
     emit_numbers(agent, range(4000), padding=500)
     agent.ask("emit", "Test/Rare")
-    agent.wait_snapshots(2)
-    assert rules_of(agent.folder) == ["first", "rare"]
-    assert len(dump(in_order(agent.folder)[1], "--event", "Test/Rare")) == 1
+    first, rare = agent.wait_snapshots(2)
+    assert first.name.endswith("-first") and rare.name.endswith("-rare")
+    assert len(dump(rare, "--event", "Test/Rare")) == 1
 
 
 def test_rules_that_max_total_refuses_do_not_keep_the_disk_busy(processes):

@@ -12,6 +12,7 @@ REASONS = {
     "babble": "not in .NET's diagnostics protocol",
     "garbage": "no block begins here",
     "future": "time lies outside the session",
+    "pose": "poses as one of the agent's own",
     "huge": "a block claims 2MB",
     "metadata": "event types take more than",
 }

@@ -10,7 +10,7 @@ import pytest
 
 from harness.agent import unique_name
 from harness.kernel import nanoseconds
-from harness.program import PROGRAM, dump, flightrec, json_lines, manifest, wait_until
+from harness.program import PROGRAM, dump, flightrec, json_lines, manifest, require_tracefs, wait_until
 
 RULE = 'on("App/Failed"):snapshot({ %s })'
 
@@ -204,8 +204,9 @@ def test_a_folder_that_others_use_keeps_its_mode_and_its_hidden_files(processes,
 
 
 def test_a_rule_that_fires_while_a_start_fails_leaves_nothing(processes, scratch):
-    agent = processes.agent("-e", 'on("process.start"):snapshot()', command=[scratch / "missing"], kernel=True,
-                            ready=False)
+    require_tracefs()  # Removing the kernel session gives the rule its time.
+    rule = 'on("flightrec/started"):snapshot()'
+    agent = processes.agent("-e", rule, command=[scratch / "missing"], kernel=True, ready=False)
     assert agent.wait() == 127
     assert not list((agent.folder / "snapshots").iterdir()) and not (agent.folder / "limits.json").exists()
 

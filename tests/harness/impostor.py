@@ -34,6 +34,9 @@ def misbehave(mode):
         yield bytes(range(7, 256)) * 100
     elif mode == "future":
         yield stream.events((1, time.monotonic_ns() + 10**15, bytes(8)))
+    elif mode == "pose":
+        yield stream.metadata(description(2, "FlightRec", "mark", []))
+        yield stream.events((2, time.monotonic_ns(), b""))
     elif mode == "huge":
         yield stream.block(b"EventBlock", bytes(2 << 20))
     elif mode == "metadata":

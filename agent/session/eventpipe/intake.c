@@ -1,6 +1,8 @@
 #include "session/eventpipe/intake.h"
 #include "base/array.h"
 #include "base/log.h"
+#include "base/text.h"
+#include "event/own.h"
 #include "os/clock.h"
 #include <inttypes.h>
 
@@ -127,6 +129,9 @@ static bool take_event(struct intake *intake, const struct nettrace_record *reco
     int64_t time = nettrace_time(&decoder->trace, record->ticks);
     if (!type || record->payload_size > PROCESS_LOG_MAX_PAYLOAD)
         return error_set(err, CAUSE_DAMAGED, "an event is too large, or of a type that nothing describes");
+    /* Rules believe the agent's own events: its marks, metrics, exits and losses. */
+    if (!type->written_as && text_same(type->schema->provider, OWN_PROVIDER))
+        return error_set(err, CAUSE_DAMAGED, "an event poses as one of the agent's own");
     if (time < intake->started - CLOCK_SLACK || time > intake->now + CLOCK_SLACK)
         return error_set(err, CAUSE_DAMAGED, "an event's time lies outside the session");
     nettrace_count(decoder, record);

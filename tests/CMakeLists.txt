@@ -13,6 +13,11 @@ foreach(list_file IN LISTS lists)
 endforeach()
 
 if(NOT WIN32)
+  # Compiled only, so that the warnings and the linter reach them without clang.
+  file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/fuzz_*.c)
+  add_library(fuzz_objects OBJECT ${fuzz_sources})
+  target_link_libraries(fuzz_objects PRIVATE flightrec_core)
+
   file(GLOB_RECURSE suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
   foreach(suite IN LISTS suites)
     string(REGEX REPLACE "test_|\\.py$" "" name ${suite})

@@ -20,7 +20,7 @@ struct expectation {
 
 static double in_seconds(int64_t duration)
 {
-    return (double)(duration / MICROSECOND) / 1e6;
+    return (double)duration / SECOND;
 }
 
 static struct expectation longest_before(const struct recorder *recorder, const json_t *rules)

@@ -1,4 +1,4 @@
-"""clang-tidy, on all C that the native build compiles, on the fuzz targets, and on what only Windows has."""
+"""clang-tidy, on all C that the native build compiles, and on what only Windows has."""
 
 import json
 import os
@@ -33,7 +33,7 @@ def assert_tidy(build, files, *options):
 
 
 def test_native_code():
-    assert_tidy(BUILD, built_in(BUILD) | {path for path in source_files(".c") if path.startswith("tests/fuzz/")})
+    assert_tidy(BUILD, built_in(BUILD))
 
 
 def test_windows_code():

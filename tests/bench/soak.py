@@ -16,7 +16,6 @@ STEADY = """
 on("Acme-Orders/Failed"):snapshot({ name = "failed", cooldown = "0", max = "unlimited", after = "100ms" })
 span({ start = "App/Start", stop = "App/Stop", key = "id" }):slower("10h"):snapshot({ name = "endless" })
 on("dotnet.exception"):by("pid"):count(1000, "10h"):snapshot({ name = "burst" })
-on("process.crash"):snapshot({ name = "crashed", cooldown = "0", max = "unlimited" })
 metric("process.memory"):above("100GB"):snapshot({ name = "large" })
 """
 CHANGING = 'on("Extra-%d/Event"):snapshot({ name = "changing" })'

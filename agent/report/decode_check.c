@@ -1,13 +1,14 @@
 #include "report/decode_check.h"
 #include "base/json.h"
 #include "event/value.h"
+#include "format/clr/layouts.h"
 
 /* Providers beyond this many are counted together. */
 #define MAX_PROVIDERS 1000
 #define OTHER_PROVIDERS "(others)"
 
 struct check {
-    uint64_t events[SESSION_KIND_COUNT], frames, unnamed_frames;
+    uint64_t events[SESSION_KIND_COUNT], frames, unnamed_frames, unnamed_types;
     json_t *undecoded; /* Provider to count. */
     struct buffer scratch;
 };
@@ -25,6 +26,7 @@ static bool count_undecoded(struct check *check, const char *provider)
 static bool check_event(struct check *check, struct input *input, const struct event *event)
 {
     check->events[event->session]++;
+    check->unnamed_types += clr_lacks_type_name(event->schema);
     check->frames += event->frame_count;
     for (size_t i = 0; i < event->frame_count; i++) {
         buffer_clear(&check->scratch);
@@ -50,11 +52,12 @@ static json_t *describe(const struct check *check, const struct input *input)
         json_object_set_new(sessions, session_kind_name(kind),
                             json_pack("{sI sI}", "events", (json_int_t)check->events[kind], "lost",
                                       (json_int_t)input_lost(input, kind)));
-    return json_pack("{sb sI so sI sI sI so so}", "ok", !input_is_damaged(input), "events",
+    return json_pack("{sb sI so sI sI sI sI so so}", "ok", !input_is_damaged(input), "events",
                      (json_int_t)check->events[SESSION_KERNEL] + (json_int_t)check->events[SESSION_USER], "sessions",
                      sessions, "files", (json_int_t)json_array_size(json_object_get(input_manifest(input), "files")),
                      "frames", (json_int_t)check->frames, "unnamed_frames", (json_int_t)check->unnamed_frames,
-                     "undecoded", list_undecoded(check->undecoded), "problems", json_from_list(input_warnings(input)));
+                     "unnamed_types", (json_int_t)check->unnamed_types, "undecoded", list_undecoded(check->undecoded),
+                     "problems", json_from_list(input_warnings(input)));
 }
 
 json_t *decode_check(struct input *input, struct error *err)

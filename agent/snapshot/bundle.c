@@ -2,6 +2,7 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "format/etl/type_names.h"
 #include "snapshot/bundle_zip.h"
 #include "snapshot/store.h"
 #include <inttypes.h>
@@ -12,6 +13,11 @@
 #define MAX_OPEN_FILES 128
 #define MAX_FOLDER_DEPTH 8
 #define MAX_PIPED (16 * GIGABYTE)
+
+bool bundle_name_describes_etl(const char *name)
+{
+    return glob_match("*" MANIFEST_XML_SUFFIX, name) || glob_match(ETL_TYPE_NAMES_FILE, name);
+}
 
 bool bundle_name_is_log(const char *name)
 {
@@ -158,7 +164,7 @@ static bool add_folder(struct bundle *bundle, const char *folder, const char *pr
     struct string_list names = {0};
     bool is_added = folder_list(folder, &names, err);
     for (size_t i = 0; is_added && i < names.count; i++) {
-        if (bundle->is_one_log && !glob_match("*" MANIFEST_XML_SUFFIX, names.items[i]))
+        if (bundle->is_one_log && !bundle_name_describes_etl(names.items[i]))
             continue;
         char *path = path_join(folder, names.items[i]);
         char *name = text_format("%s%s%s", prefix, *prefix ? "/" : "", names.items[i]);

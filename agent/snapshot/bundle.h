@@ -36,6 +36,8 @@ bool bundle_open(const char *path, struct bundle **out, struct error *err);
 void bundle_close(struct bundle *bundle); /* Accepts NULL. */
 struct bundle_file *bundle_find(const struct bundle *bundle, const char *name);
 bool bundle_name_is_log(const char *name); /* By its extension. */
+/* A manifest, or the names of types, for the .etl files beside it. */
+bool bundle_name_describes_etl(const char *name);
 
 /* For bundle_zip.c. The file's source is left without `read_at`. NULL when out of memory. */
 struct bundle_file *bundle_add(struct bundle *bundle, const char *name, const char *path, uint64_t size);

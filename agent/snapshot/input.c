@@ -84,7 +84,7 @@ static bool identify(struct input *input, size_t index, struct error *fault)
 {
     struct bundle_file *file = input->bundle->files[index];
     bool is_named = input->bundle->is_one_log && index == 0;
-    input->formats[index] = !is_named && glob_match("*" MANIFEST_XML_SUFFIX, file->name) ? LOG_ETL_MANIFEST : LOG_NONE;
+    input->formats[index] = !is_named && bundle_name_describes_etl(file->name) ? LOG_ETL_MANIFEST : LOG_NONE;
     if (!is_named && (input->formats[index] != LOG_NONE || strchr(file->name, '/') || file->name[0] == '.'))
         return true;
 

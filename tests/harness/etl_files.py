@@ -129,6 +129,12 @@ def stack_item(frames):
     return 6, struct.pack(f"<Q{len(frames)}Q", 0, *frames)
 
 
+def bulk_type(names):
+    """The payload in which .NET describes types, from their ids and names. Each has one type parameter."""
+    values = (struct.pack("<Q17x", key) + wide(name) + struct.pack("<IQ", 1, 8) for key, name in names.items())
+    return struct.pack("<IH", len(names), 0) + b"".join(values)
+
+
 def manifest_chunks(provider, xml, size=0xFF00, **rest):
     parts = [xml[at:][:size] for at in range(0, len(xml), size)]
     chunk = Record(provider=provider, id=MANIFEST_ID, version=1, opcode=0xFE, task=0xFFFE, keywords=2**56 - 1, **rest)

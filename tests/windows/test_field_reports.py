@@ -161,12 +161,15 @@ def test_a_provider_that_never_answers_is_named_and_the_rest_is_saved(boot):
     machine = boot()
     source, silent = machine.source(), machine.etw.start_process("Hung.exe").event_source("Hung", EVENTS)
     silent.stuck = True
-    agent = machine.agent("--provider", "Hung")
+    agent = machine.agent("--provider", "Hung", "-s", "snapshots.timeout=5s")
     assert source.manifests_sent >= 1
     sent = source.manifests_sent
     silent.write("Tick", n=1, text="")
     source.write("Tick", n=2, text="")
+    machine.etw.timeouts.clear()
     snapshot = agent.snapshot()
+    # What the agent chose to wait, which a slow machine cannot lengthen.
+    assert 0 < sum(machine.etw.timeouts) < 8
     assert source.manifests_sent > sent and numbers(snapshot) == [2]
     assert any("Hung" in warning for warning in manifest(snapshot)["warnings"])
 
@@ -243,6 +246,63 @@ def test_methods_compiled_before_the_window_are_named(boot):
     (snapshot,) = agent.wait_snapshots()
     assert dump(snapshot, "--event", "*/ExceptionThrown")[0]["stack"] == ["Shop.Cart.Checkout", "0x10"]
     assert json.loads(flightrec("verify", snapshot, "--json").stdout)["unnamed_frames"] == 1
+
+
+def type_names(snapshot):
+    events = dump(snapshot, "--event", "*/GCSampledObjectAllocationHigh") + dump(snapshot, "--event", "*/Finalize*")
+    return [one["fields"].get("TypeName") for one in events]
+
+
+@pytest.mark.parametrize("ending", ["snapshot", "kill"])
+def test_types_described_before_the_window_are_named_and_the_rest_are_counted(boot, ending):
+    machine = boot()
+    source, other = machine.source(), machine.etw.start_process("Other.exe").runtime()
+    runtime = source.process.runtime()
+    arguments = ("--provider", "Microsoft-Windows-DotNETRuntime:0x1280001:5")
+    agent = machine.agent(*arguments)
+    runtime.describe_type(0x7000, "Shop.Café")
+    other.describe_type(0x7000, "Other.Thing")
+    other.describe_type(0x8000, "Other.Last")
+    cache = "flightrec-*/types-newer"
+    wait_until(lambda: any(b"Last" in one.read_bytes() for one in machine.folder.glob(cache)), "types to be cached")
+    machine.wrap(source)
+    runtime.allocate(0x7000)
+    other.allocate(0x7000)
+    runtime.allocate(0x8000)
+    runtime.finalize(0x7000)
+    source.process.exit(0xC0000005)
+    if ending == "kill":
+        agent.kill()
+    snapshot = machine.agent(*arguments).wait_snapshots()[0] if ending == "kill" else agent.snapshot()
+
+    assert dump(snapshot, "--event", "*/BulkType") == []
+    assert type_names(snapshot) == ["Shop.Café", "Other.Thing", None, "Shop.Café"]
+    assert json.loads(flightrec("verify", snapshot, "--json").stdout)["unnamed_types"] == 1
+    assert any(warning.startswith("1 events of .NET") for warning in manifest(snapshot)["warnings"])
+
+
+def test_the_cache_of_types_is_bounded_and_keeps_the_newest(boot):
+    machine = boot()
+    source = machine.source()
+    runtime = source.process.runtime()
+    agent = machine.agent("--provider", "Microsoft-Windows-DotNETRuntime:0x1280001:5", "-s", "user.buffer_size=64KB")
+
+    def is_cached(name):
+        with contextlib.suppress(FileNotFoundError):
+            return any(name.encode() in one.read_bytes() for one in machine.folder.glob("flightrec-*/types-newer"))
+
+    long_name = "語" * 20_000
+    for number in range(1, 301):
+        runtime.describe_type(number, long_name)
+        if number % 100 == 0:
+            runtime.describe_type(1000 + number, f"Mark{number}")
+            wait_until(lambda: is_cached(f"Mark{number}"), "types to be cached")
+    machine.wrap(source)
+    for type_id in 1, 250, 1300:
+        runtime.allocate(type_id)
+    snapshot = agent.snapshot()
+    assert type_names(snapshot) == [None, long_name, "Mark300"]
+    assert (snapshot / "trace.clrTypes.txt").stat().st_size <= 14 << 20
 
 
 def test_exited_processes_and_reused_ids_have_the_right_names_after_a_wrap(boot):

@@ -18,6 +18,8 @@ static void print_verdict(const struct input *input, json_t *verdict)
     if (json_count_of(verdict, "frames") > 0)
         output_line("stacks  %s frames, %s without a name", count_of(verdict, "frames").text,
                     count_of(verdict, "unnamed_frames").text);
+    if (json_count_of(verdict, "unnamed_types") > 0)
+        output_line("types   %s .NET events without a type's name", count_of(verdict, "unnamed_types").text);
     size_t index;
     json_array_foreach (json_object_get(verdict, "undecoded"), index, entry)
         output_line("%s: %s events cannot be decoded", json_text_of(entry, "provider"), count_of(entry, "events").text);

@@ -71,6 +71,8 @@ static const struct field bulk_type_value[] = {
 static const struct field bulk_type[] = {U32("Count"), INSTANCE, VALUES(bulk_type_value, 0)};
 static const struct field gc_generation_range[] = {
     U8("Generation"), POINTER("RangeStart"), U64("RangeUsedLength"), U64("RangeReservedLength"), INSTANCE};
+static const struct field sampled_allocation[] = {
+    POINTER("Address"), POINTER("TypeID"), U32("ObjectCountForTypeSample"), U64("TotalSizeForTypeSample"), INSTANCE};
 static const struct field finalize_object[] = {POINTER("TypeID"), POINTER("ObjectID"), INSTANCE};
 static const struct field pin_object[] = {
     POINTER("HandleID"), POINTER("ObjectID"), U64("ObjectSize"), STRING("TypeName"), INSTANCE};
@@ -198,6 +200,7 @@ static const struct layout runtime_layouts[] = {
     {13, 0, "GCFinalizersEnd", gc_finalizers_end, {1, 2}},
     {14, 0, "GCFinalizersBegin", instance, {0, 1}},
     {15, 0, "BulkType", WHOLE(bulk_type)},
+    {20, 0, "GCSampledObjectAllocationHigh", WHOLE(sampled_allocation)},
     {21, 0, "GCBulkSurvivingObjectRanges", WHOLE(gc_surviving)},
     {22, 0, "GCBulkMovedObjectRanges", WHOLE(gc_moved)},
     {23, 0, "GCGenerationRange", WHOLE(gc_generation_range)},
@@ -206,6 +209,7 @@ static const struct layout runtime_layouts[] = {
     {27, 0, "GCMarkHandles", gc_mark, {2}},
     {28, 0, "GCMarkOlderGenerationRoots", gc_mark, {2}},
     {29, 0, "FinalizeObject", WHOLE(finalize_object)},
+    {32, 0, "GCSampledObjectAllocationLow", WHOLE(sampled_allocation)},
     {33, 0, "PinObjectAtGCTime", WHOLE(pin_object)},
     {35, 0, "GCTriggered", WHOLE(gc_triggered)},
     {39, 0, "GCDynamicEvent", WHOLE(gc_dynamic)},
@@ -353,4 +357,11 @@ bool clr_describe(const char *provider, uint32_t id, uint32_t version, struct sc
     description->fields = layout->fields;
     description->field_count = count_fields(layout, version);
     return true;
+}
+
+bool clr_lacks_type_name(const struct schema *schema)
+{
+    enum { SAMPLED_HIGH = 20, FINALIZE_OBJECT = 29, SAMPLED_LOW = 32 };
+    return (schema->id == SAMPLED_HIGH || schema->id == FINALIZE_OBJECT || schema->id == SAMPLED_LOW) &&
+           text_same(schema->provider, CLR_PROVIDER) && schema_find_field(schema, "TypeName") < 0;
 }

@@ -11,3 +11,5 @@ const char *clr_provider_name(const struct guid *guid);
 /* Sets the description's name, fields and field_count, which are static, from the newest known version that is not
  * above `version`. False for another provider or an unknown id. */
 bool clr_describe(const char *provider, uint32_t id, uint32_t version, struct schema *description);
+/* Whether such an event is about a type, and gives only its TypeID. */
+bool clr_lacks_type_name(const struct schema *schema);

@@ -1,5 +1,6 @@
 #include "format/etl/survey.h"
 #include "base/text.h"
+#include "format/clr/layouts.h"
 #include "format/etl/kernel_layouts.h"
 #include "format/etl/manifest_cache.h"
 #include "format/etl/manifest_chunks.h"
@@ -49,6 +50,7 @@ static void count_event(struct surveyor *surveyor, const struct etl_record *reco
         surveyor->survey->rundown_processes += text_starts_with(schema->name, "Process/DC");
         return;
     }
+    surveyor->survey->unnamed_types += clr_lacks_type_name(schema);
     struct etl_provider_summary *provider = provider_of(surveyor, &record->provider);
     if (!provider)
         return;

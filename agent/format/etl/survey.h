@@ -30,6 +30,7 @@ struct etl_survey {
     struct etl_provider_summary *providers;
     size_t provider_count;
     uint64_t rundown_processes; /* Process/DCStart and Process/DCStop records. */
+    uint64_t unnamed_types;     /* Events of .NET's whose type nothing names. */
     bool damaged;
     struct string_list warnings;
     struct etl_decoder *decoder; /* With all that it learnt; only for etl_decoder_each_manifest. */

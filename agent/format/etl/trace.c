@@ -1,5 +1,6 @@
 #include "format/etl/trace.h"
 #include "base/array.h"
+#include "base/text.h"
 #include <stdlib.h>
 
 #define STACK_LOOKAHEAD 4
@@ -61,17 +62,21 @@ static bool index_logs(struct etl_trace *trace, struct error *err)
     return true;
 }
 
-static bool add_manifest(struct etl_trace *trace, struct byte_source *source, struct error *err)
+/* A manifest, or the saved names of types. */
+static bool add_description(struct etl_trace *trace, struct byte_source *source, struct error *err)
 {
     size_t size = (size_t)LESSER(source->size, (uint64_t)ETL_MAX_MANIFEST_SIZE + 1);
-    uint8_t *xml = malloc(size + 1);
-    if (!xml)
+    uint8_t *text = malloc(size + 1);
+    if (!text)
         return error_no_memory(err);
     struct error fault;
-    bool ok = source->read_at(source, 0, xml, size, err);
-    if (ok && !etl_decoder_add_manifest(trace->decoder, xml, size, &fault))
+    bool ok = source->read_at(source, 0, text, size, err);
+    bool is_types = glob_match("*" ETL_TYPE_NAMES_FILE, source->name);
+    if (ok && is_types && !etl_type_names_load(&trace->type_names, text, size, &fault))
+        reader_note_damage(trace->notes, source, 0, "these names of types cannot all be used: %s", fault.message);
+    if (ok && !is_types && !etl_decoder_add_manifest(trace->decoder, text, size, &fault))
         reader_note_damage(trace->notes, source, 0, "this manifest cannot be used: %s", fault.message);
-    free(xml);
+    free(text);
     return ok;
 }
 
@@ -82,7 +87,8 @@ static bool preview(struct etl_trace *trace, struct error *err)
     const struct etl_log *log;
     while (result == READ_EVENT && (result = etl_merge_next(merge, &trace->record, &log, err)) == READ_EVENT)
         if (!etl_decoder_preview(trace->decoder, &trace->record, err) ||
-            !(etl_stacks_learn(&trace->stacks, &trace->record) || error_no_memory(err)))
+            !(etl_stacks_learn(&trace->stacks, &trace->record) || error_no_memory(err)) ||
+            !(etl_type_names_learn(&trace->type_names, &trace->record, NULL) || error_no_memory(err)))
             result = READ_FAILED;
     if (result == READ_END && etl_merge_lost_order(merge))
         string_list_add(&trace->notes->warnings,
@@ -105,7 +111,7 @@ bool etl_trace_open(struct etl_trace *trace, struct byte_source *const *logs, si
         return false;
     align_clocks(trace);
     for (size_t i = 0; i < manifest_count; i++)
-        if (!add_manifest(trace, manifests[i], err))
+        if (!add_description(trace, manifests[i], err))
             return false;
     return index_logs(trace, err) && preview(trace, err) &&
            (trace->merge = etl_merge_create(trace->logs, trace->log_count, err));
@@ -133,6 +139,10 @@ enum read_result etl_trace_next(struct etl_trace *trace, const struct event **ev
     if (!decoded)
         return READ_FAILED;
     trace->event = *decoded;
+    if (!etl_type_names_apply(&trace->type_names, &trace->event)) {
+        error_no_memory(err);
+        return READ_FAILED;
+    }
     /* Headers and what merging adds are spelt as the kernel's, but a user session's file has them too. */
     if (log->summary.session == SESSION_USER)
         trace->event.session = SESSION_USER;
@@ -147,6 +157,7 @@ void etl_trace_close(struct etl_trace *trace)
 {
     etl_merge_free(trace->merge);
     etl_stacks_free(&trace->stacks);
+    etl_type_names_free(&trace->type_names);
     etl_decoder_free(trace->decoder);
     for (size_t i = 0; i < trace->log_count; i++)
         etl_log_close(&trace->logs[i]);

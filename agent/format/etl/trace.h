@@ -2,6 +2,7 @@
 #pragma once
 #include "format/etl/merge.h"
 #include "format/etl/stack_walks.h"
+#include "format/etl/type_names.h"
 
 #define ETL_MAX_LOGS 1024
 #define ETL_MAX_WALKED_FRAMES 512
@@ -13,6 +14,7 @@ struct etl_trace {
     struct etl_decoder *decoder;
     struct etl_merge *merge;
     struct etl_keyed_stacks stacks;
+    struct etl_type_names type_names;
 
     struct etl_record record; /* That of the event given last. */
     struct event event;

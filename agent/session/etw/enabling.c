@@ -2,12 +2,14 @@
 
 #include "base/array.h"
 #include "base/timestamp.h"
-#include "format/etl/record.h"
+#include "format/etl/type_names.h"
 #include "os/clock.h"
 #include "session/etw/late_arguments.h"
 #include <stdlib.h>
 
 #define ERRAND_STACK_SIZE (256 * 1024)
+#define CLR_TYPE_KEYWORD 0x80000u
+#define CLR_TYPE_NAMES_KEYWORD 0x1000000u
 
 /* One provider's calls. Each runs on a thread of its own, so that a stuck provider delays no other. */
 struct errand {
@@ -30,6 +32,11 @@ static bool is_runtime(const struct etw_provider *provider)
     return guid_equal(&provider->identity.guid, &clr_provider_guid);
 }
 
+static bool describes_types(const struct etw_provider *provider)
+{
+    return is_runtime(provider) && provider->keywords & CLR_TYPE_KEYWORD;
+}
+
 static bool may_send_manifest(const struct etw_provider *provider)
 {
     return !provider->identity.is_registered && !provider->identity.is_classic && !is_runtime(provider);
@@ -40,21 +47,22 @@ struct request {
     ULONG code;
     UCHAR level;
     uint64_t keywords;
-    bool with_stacks, manifest_only;
+    bool with_stacks;
+    USHORT only_id; /* 0 for all events. */
 };
 
 static void send_request(struct errand *errand, struct request request)
 {
     const struct etw_provider *provider = errand->provider;
     EVENT_FILTER_DESCRIPTOR filters[2];
-    struct etw_id_filter ids = {.filter_in = TRUE, .count = 1, .ids = {ETL_MANIFEST_EVENT_ID}};
+    struct etw_id_filter ids = {.filter_in = TRUE, .count = 1, .ids = {request.only_id}};
     ULONG count = 0;
     /* Every session gives the arguments: some EventSources take an enable without them as a request to forget them. */
     if (provider->arguments_size && request.code == EVENT_CONTROL_CODE_ENABLE_PROVIDER) {
         late_arguments_publish(request.session, provider);
         filters[count++] = (EVENT_FILTER_DESCRIPTOR){(uintptr_t)provider->arguments, provider->arguments_size, 0};
     }
-    if (request.manifest_only)
+    if (request.only_id)
         filters[count++] = (EVENT_FILTER_DESCRIPTOR){
             (uintptr_t)&ids, offsetof(struct etw_id_filter, ids) + sizeof *ids.ids, EVENT_FILTER_TYPE_EVENT_ID};
     ENABLE_TRACE_PARAMETERS parameters = {
@@ -80,9 +88,12 @@ static void enable_in_tap(struct errand *errand)
                               .keywords = provider->keywords};
     if (!provider->is_tapped && may_send_manifest(provider)) {
         /* TraceLogging ignores the filter, so ask for as little as still lets a manifest through. */
-        request.manifest_only = true;
+        request.only_id = ETL_MANIFEST_EVENT_ID;
         request.level = TRACE_LEVEL_CRITICAL;
         request.keywords &= ~request.keywords + 1;
+    } else if (!provider->is_tapped && describes_types(provider)) {
+        request.only_id = ETL_BULK_TYPE_ID;
+        request.keywords &= CLR_TYPE_KEYWORD | CLR_TYPE_NAMES_KEYWORD;
     } else if (!provider->is_tapped && errand->was_tapped) {
         request.code = EVENT_CONTROL_CODE_DISABLE_PROVIDER;
     } else if (!provider->is_tapped) {
@@ -181,7 +192,7 @@ bool providers_enable(const struct etw_profile *profile, const struct etw_profil
             errands[count++] = (struct errand){.provider = provider,
                                                .sessions = sessions,
                                                .with_stacks = profile->user_stacks,
-                                               .was_tapped = old && old->is_tapped,
+                                               .was_tapped = old && (old->is_tapped || describes_types(old)),
                                                .leaves_user_alone = is_alike,
                                                .deadline = time_add(clock_now(), profile->timeout)};
     }

@@ -2,10 +2,12 @@
 
 #include "base/array.h"
 #include "event/value.h"
+#include "format/etl/type_names.h"
 #include "format/time_queue.h"
 #include "os/clock.h"
 #include "session/command.h"
 #include "session/etw/task_thread.h"
+#include "session/etw/type_cache.h"
 #include <stdlib.h>
 
 #define TICK_MILLISECONDS 100
@@ -15,6 +17,7 @@
 #define WORRYING_DELAY (30 * SECOND)
 #define MOST_HELD_BYTES (64 * MEGABYTE)
 #define MOST_RELATIVES 65536
+#define MOST_KNOWN_TYPE_BYTES (8 * MEGABYTE)
 
 struct live {
     struct session_host *host;
@@ -31,6 +34,8 @@ struct live {
     int64_t newest, received_at;
     struct id_map relatives; /* Pids descended from a target, many of which end before anyone can look at them. */
     uint64_t events_lost;
+    struct etl_type_names known_types; /* Only so that a type that is described again is not cached again. */
+    struct buffer new_types;
 
     struct task_thread *barrier_thread;
     struct task barrier, closing;
@@ -69,8 +74,21 @@ static bool is_process_event(const struct event *event, const char *name)
     return event->session == SESSION_KERNEL && strcmp(event->schema->name, name) == 0;
 }
 
+static void pass_on_types(struct live *live)
+{
+    if (live->new_types.size && !live->new_types.failed)
+        live->listener.new_types(live->listener.context, &live->new_types);
+    buffer_clear(&live->new_types);
+    if (live->known_types.bytes > MOST_KNOWN_TYPE_BYTES)
+        etl_type_names_free(&live->known_types);
+}
+
 static void deliver(struct live *live, const struct etl_record *record)
 {
+    /* A name that is lost here is counted when a snapshot needs it. */
+    etl_type_names_learn(&live->known_types, record, &live->new_types);
+    if (live->new_types.size > TYPE_CACHE_MOST_AT_ONCE / 2)
+        pass_on_types(live);
     const struct event *event = etl_decode(live->decoder, record, NULL);
     if (!event) {
         live_report_loss(live, 1, live->progress.likely, clock_now());
@@ -108,6 +126,7 @@ static void deliver_until(struct live *live, int64_t horizon)
     }
     while (live->order.count)
         deliver(live, held_record_open(held_record_at(&live->held, time_queue_pop(&live->order).payload)));
+    pass_on_types(live);
     struct buffer emptied = live->held;
     live->held = live->spare;
     live->held.failed = false;
@@ -272,6 +291,8 @@ static void on_handle_closed(uv_handle_t *handle)
     tracer_done *done = live->closed;
     void *context = live->closed_context;
     etl_decoder_free(live->decoder);
+    etl_type_names_free(&live->known_types);
+    buffer_free(&live->new_types);
     buffer_free(&live->held);
     buffer_free(&live->spare);
     time_queue_free(&live->order);

@@ -10,6 +10,7 @@ struct live;
 struct live_listener {
     void *context;
     void (*new_manifest)(void *context, const struct etl_manifest_text *manifest);
+    void (*new_types)(void *context, const struct buffer *lines); /* For type_cache_append. */
 };
 
 /* May block. On failure too, *out is to be closed unless it is NULL. */

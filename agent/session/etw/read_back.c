@@ -5,6 +5,7 @@
 #include "session/etw/log_file.h"
 #include "session/etw/manifest_cache.h"
 #include "session/etw/saving.h"
+#include "session/etw/type_cache.h"
 #include <stdlib.h>
 
 struct log_set {
@@ -77,6 +78,13 @@ static bool complete_provider(struct reading *reading, const struct etl_survey *
     return !provider->events || etl_decoder_each_manifest(survey->decoder, &provider->guid, supply_manifest, reading);
 }
 
+static void add_type_names(struct saving *saving, struct string_list *paths)
+{
+    struct error err = {0};
+    if (!type_cache_save(saving->ring_folder, saving->capture->folder, paths, &err))
+        string_list_addf(&saving->capture->warnings, "The names of .NET's types could not be saved: %s.", err.message);
+}
+
 static bool add_missing_manifests(struct saving *saving, const struct string_list *user_logs, struct error *err)
 {
     struct reading reading = {.saving = saving};
@@ -85,10 +93,16 @@ static bool add_missing_manifests(struct saving *saving, const struct string_lis
     struct log_set logs = {0}, manifests = {0};
     struct etl_survey survey = {0};
     manifest_cache_list(saving->ring_folder, &cached, NULL);
+    add_type_names(saving, &cached);
     bool done = log_set_open(&logs, user_logs, err) && log_set_open(&manifests, &cached, err) &&
                 etl_survey_logs(logs.sources, logs.count, manifests.sources, manifests.count, &options, &survey, err);
     for (size_t i = 0; done && i < survey.provider_count; i++)
         done = complete_provider(&reading, &survey, &survey.providers[i]);
+    if (survey.unnamed_types)
+        string_list_addf(&saving->capture->warnings,
+                         "%s events of .NET have a type's id but not its name. Names need the runtime's keywords "
+                         "0x1080000, from before a type is first used.",
+                         count_text(survey.unnamed_types).text);
     if (survey.damaged)
         string_list_merge(&saving->capture->warnings, &survey.warnings);
     etl_survey_free(&survey);

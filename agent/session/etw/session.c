@@ -9,10 +9,11 @@
 #include "session/etw/ring_folder.h"
 #include "session/etw/saving.h"
 #include "session/etw/task_thread.h"
+#include "session/etw/type_cache.h"
 #include <stdlib.h>
 
 #define POLL_MILLISECONDS 1000
-#define MOST_QUEUED_MANIFEST_BYTES (32 * MEGABYTE)
+#define MOST_QUEUED_CACHE_BYTES (32 * MEGABYTE)
 
 struct etw_tracer;
 
@@ -45,7 +46,7 @@ struct etw_tracer {
     struct news coming, known;
     struct string_list notes;
     struct rundown_choice early_choice;
-    size_t reconfigurations, queued_manifest_bytes;
+    size_t reconfigurations, queued_cache_bytes;
     struct slot slots[SESSION_MAX_CAPTURES];
     tracer_done *stopped;
     void *stopped_context;
@@ -151,42 +152,55 @@ static void on_timer(uv_timer_t *timer)
     }
 }
 
-struct manifest_task {
+/* What the tap has heard, on its way to the disk. */
+struct caching {
     struct task task;
     struct etw_tracer *owner;
-    char file_name[128];
+    char manifest_name[128]; /* Empty for the names of types. */
     size_t size;
-    char xml[];
+    char text[];
 };
 
-static void run_manifest_task(struct task *task)
+static void run_caching(struct task *task)
 {
-    struct manifest_task *manifest = CONTAINER_OF(task, struct manifest_task, task);
-    struct controller *controller = &manifest->owner->controller;
-    controller->cache_failure.cause = CAUSE_NONE;
-    manifest_cache_store(controller->folder, manifest->file_name, manifest->xml, manifest->size,
-                         &controller->cache_failure);
+    struct caching *caching = CONTAINER_OF(task, struct caching, task);
+    struct controller *controller = &caching->owner->controller;
+    struct error *failure = &controller->cache_failure;
+    failure->cause = CAUSE_NONE;
+    if (*caching->manifest_name)
+        manifest_cache_store(controller->folder, caching->manifest_name, caching->text, caching->size, failure);
+    else
+        type_cache_append(controller->folder, caching->text, caching->size, failure);
 }
 
-static void finish_manifest_task(struct task *task)
+static void finish_caching(struct task *task)
 {
-    struct manifest_task *manifest = CONTAINER_OF(task, struct manifest_task, task);
-    manifest->owner->queued_manifest_bytes -= manifest->size;
-    free(manifest);
+    struct caching *caching = CONTAINER_OF(task, struct caching, task);
+    caching->owner->queued_cache_bytes -= caching->size;
+    free(caching);
+}
+
+static void cache_soon(struct etw_tracer *etw, const char *manifest_name, const void *text, size_t size)
+{
+    bool has_room = etw->queued_cache_bytes < MOST_QUEUED_CACHE_BYTES;
+    struct caching *caching = has_room ? malloc(sizeof *caching + size) : NULL;
+    if (!caching)
+        return;
+    *caching = (struct caching){{run_caching, finish_caching, NULL}, etw, .size = size};
+    text_put(caching->manifest_name, sizeof caching->manifest_name, manifest_name);
+    memcpy(caching->text, text, size);
+    etw->queued_cache_bytes += size;
+    task_thread_post(etw->thread, &caching->task);
 }
 
 static void on_new_manifest(void *context, const struct etl_manifest_text *text)
 {
-    struct etw_tracer *etw = context;
-    bool has_room = etw->queued_manifest_bytes < MOST_QUEUED_MANIFEST_BYTES;
-    struct manifest_task *manifest = has_room ? malloc(sizeof *manifest + text->size) : NULL;
-    if (!manifest)
-        return;
-    *manifest = (struct manifest_task){{run_manifest_task, finish_manifest_task, NULL}, etw, .size = text->size};
-    text_put(manifest->file_name, sizeof manifest->file_name, text->file_name);
-    memcpy(manifest->xml, text->xml, text->size);
-    etw->queued_manifest_bytes += text->size;
-    task_thread_post(etw->thread, &manifest->task);
+    cache_soon(context, text->file_name, text->xml, text->size);
+}
+
+static void on_new_types(void *context, const struct buffer *lines)
+{
+    cache_soon(context, "", lines->data, lines->size);
 }
 
 static void use_profile(struct etw_tracer *etw, const struct etw_profile *profile)
@@ -343,7 +357,7 @@ static bool start(struct etw_tracer *etw, struct error *err)
     struct controller *controller = &etw->controller;
     if (!etw_check_working(err) || !etw_prepare_controller(&host->plan, &etw->directory, controller, err) ||
         !ring_folder_check_format(controller->folder, err) || !task_thread_open(host->loop, &etw->thread, err) ||
-        !live_open(host, (struct live_listener){etw, on_new_manifest}, &etw->live, err))
+        !live_open(host, (struct live_listener){etw, on_new_manifest, on_new_types}, &etw->live, err))
         return false;
     if (!controller_start(controller, live_inbox(etw->live), err)) {
         controller_stop(controller, NULL);

@@ -208,7 +208,10 @@ def enable_trace(etw, handle, provider, code, enablement, timeout=0, filters=())
         host.notify(session, code, enablement, is_new)
     if timeout:
         seconds = None if timeout == win32.INFINITE else timeout / 1000
-        require(etw.wait(lambda: not any(host.is_busy for host in hosts), seconds), win32.TIMEOUT)
+        answered = etw.wait(lambda: not any(host.is_busy for host in hosts), seconds)
+        if not answered:
+            etw.timeouts.append(seconds)
+        require(answered, win32.TIMEOUT)
 
 
 def set_information(etw, handle, kind, data):

@@ -29,6 +29,7 @@ class Etw:
         self.holds_delivery = False
         self.sessions = {}
         self.calls = []
+        self.timeouts = []  # The seconds that each call which timed out on a provider was told to wait.
         self.violations = []  # What Windows would let pass, and the documents warn against.
 
         self.changed = threading.Condition()  # Guards all of the model.

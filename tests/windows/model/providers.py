@@ -86,6 +86,7 @@ def described_source(process, name, events, padding=0, **options):
 
 class Runtime(Provider):
     JIT, EXCEPTIONS, METHOD_SIZE = 0x10, 0x8000, 0x100
+    GC, TYPES, SAMPLED_ALLOCATIONS = 0x1, 0x80000, 0x200000
 
     def __init__(self, process):
         super().__init__(process, RUNTIME)
@@ -99,6 +100,16 @@ class Runtime(Provider):
         self.methods.append(place + etl.wide(namespace) + etl.wide(name) + etl.wide("void ()") + bytes(2))
         self.write_record(id=143, version=1, level=5, keywords=self.JIT, payload=self.methods[-1])
         return start + 8
+
+    def describe_type(self, type_id, name):
+        self.write_record(id=15, level=4, keywords=self.TYPES, payload=etl.bulk_type({type_id: name}))
+
+    def allocate(self, type_id):
+        payload = struct.pack("<QQIQH", 0x1000, type_id, 1, 24, 0)
+        self.write_record(id=20, level=4, keywords=self.SAMPLED_ALLOCATIONS, payload=payload)
+
+    def finalize(self, type_id):
+        self.write_record(id=29, level=5, keywords=self.GC, payload=struct.pack("<QQH", type_id, 0x1000, 0))
 
     def throw(self, kind, message, frames=()):
         payload = etl.wide(kind) + etl.wide(message) + struct.pack("<QIHH", 0, 0x80131500, 0x10, 0)

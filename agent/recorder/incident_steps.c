@@ -148,6 +148,7 @@ static void on_captured(struct capture *capture)
     /* What the flush brought in belongs to the snapshot too. */
     for (int kind = 0; kind < SESSION_KIND_COUNT; kind++)
         incident->end = GREATER(incident->end, incident->coverage[kind].last);
+    losses_put_tap(incident->incidents->recorder->losses, incident->coverage);
     incident_review(incident);
     run_off_loop(incident, INCIDENT_GATHERING, find_attachments, on_attachments_found);
 }

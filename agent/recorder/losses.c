@@ -148,6 +148,12 @@ void losses_report(struct losses *losses, const struct loss *loss, const char *s
         losses_flush(losses);
 }
 
+void losses_put_tap(const struct losses *losses, struct coverage coverage[SESSION_KIND_COUNT])
+{
+    for (enum session_kind session = 0; session < SESSION_KIND_COUNT; session++)
+        coverage[session].lost[LOSS_TAP] = losses->tallies[session][LOSS_TAP].count;
+}
+
 void losses_status(const struct losses *losses, struct string_list *problems, struct string_list *notes)
 {
     for (enum session_kind session = 0; session < SESSION_KIND_COUNT; session++) {

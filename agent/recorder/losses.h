@@ -9,6 +9,8 @@ void losses_close(struct losses *losses);                /* Accepts NULL. The lo
 void losses_report(struct losses *losses, const struct loss *loss, const char *script);
 /* Publishes what is being held for joining, as before a snapshot. */
 void losses_flush(struct losses *losses);
+/* Sets each session's loss on the tap, which no log knows of. It is counted from the agent's start. */
+void losses_put_tap(const struct losses *losses, struct coverage coverage[SESSION_KIND_COUNT]);
 /* A recent loss is a problem, and an older one a note. */
 void losses_status(const struct losses *losses, struct string_list *problems, struct string_list *notes);
 /* What to change so that this kind of loss stops. */

@@ -108,6 +108,7 @@ json_t *recorder_status(struct recorder *recorder)
 {
     struct session_status status;
     session_set_status(&recorder->sessions, &status);
+    losses_put_tap(recorder->losses, status.coverage);
     json_t *rules = rule_set_status(recorder->rules, &status.problems);
     json_t *sessions = describe_sessions(recorder, rules, &status);
     json_t *snapshots = incidents_status(recorder->incidents, &status.problems, &status.notes);

@@ -30,8 +30,8 @@ def named(events, name):
     return [event for event in events if event["event"] == name]
 
 
-def seconds(event):
-    return datetime.fromisoformat(event["time"][:26]).timestamp()
+def seconds(event, key="time"):
+    return datetime.fromisoformat(event[key][:26]).timestamp()
 
 
 def attach(processes, *arguments, version=None, **options):
@@ -165,9 +165,34 @@ def test_a_killed_application_still_decodes_with_its_method_names(processes):
 def test_a_script_that_loops_for_ever_costs_no_recorded_event(processes):
     app, agent = attach(processes, "-e", 'on("Acme-Orders/Tick"):each(function() while true do end end)')
     app.do("ticks 50000 100000")
+    wait_until(lambda: "on the way to the rules" in agent.log(), "the script's loss to be told")
     snapshot = agent.snapshot()
     assert numbers(dump(snapshot, "--event", "*/Tick")) == list(range(1, 50001))
     assert reference_read(only_log(snapshot))[1] == 0
+    for document in (manifest(snapshot), agent.status()):
+        session = document["sessions"]["user"]
+        assert session["lost_by"].pop("tap") > 0 and agent.rule("inline")["dropped"] > 0
+        assert session["lost"] == 0 and not any(session["lost_by"].values())
+
+
+@pytest.mark.slow
+@pytest.mark.build_independent
+def test_a_snapshot_holds_ten_seconds_before_and_five_after(processes):
+    app, agent = attach(processes, "-e", 'on("Acme-Orders/Failed"):snapshot({ before = "10s", after = "5s" })')
+    app.do("ticks 1", "background ticks 1000000 100", "sleep 12000", "fail 503")
+    (snapshot,) = agent.wait_snapshots()
+    flightrec("verify", snapshot)
+    events = dump(snapshot, "--event", "Acme-Orders/*")
+    (failure,) = named(events, "Failed")
+    ticks = named(events, "Tick")
+    assert seconds(ticks[0]) <= seconds(failure) - 10
+    assert numbers(ticks) == list(range(numbers(ticks)[0], numbers(ticks)[-1] + 1))
+
+    # No tick need fall at the window's very end, so a later snapshot says which ticks belong in it.
+    later = dump(agent.snapshot(), "--event", "Acme-Orders/Tick")
+    due = [tick for tick in later if seconds(failure) < seconds(tick) <= seconds(failure) + 5]
+    assert due and set(numbers(due)) <= set(numbers(ticks))
+    assert seconds(manifest(snapshot), "end") >= seconds(failure) + 5
 
 
 @RUNTIMES

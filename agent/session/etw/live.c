@@ -33,7 +33,6 @@ struct live {
     struct progress progress;
     int64_t newest, received_at;
     struct id_map relatives; /* Pids descended from a target, many of which end before anyone can look at them. */
-    uint64_t events_lost;
     struct etl_type_names known_types; /* Only so that a type that is described again is not cached again. */
     struct buffer new_types;
 
@@ -51,7 +50,6 @@ void live_report_loss(struct live *live, uint64_t count, int64_t from, int64_t t
 {
     /* One session carries both kinds, and its count cannot be split. */
     struct loss loss = {SESSION_USER, LOSS_TAP, count, from, to, EVENT_NO_ID};
-    live->events_lost += count;
     live->host->lost(live->host, &loss);
     if (live->taps_kernel) {
         loss.session = SESSION_KERNEL;
@@ -268,7 +266,6 @@ struct progress live_progress(const struct live *live)
 
 void live_status(const struct live *live, struct session_status *status)
 {
-    status->coverage[SESSION_USER].lost[LOSS_TAP] += live->events_lost;
     int64_t delay = clock_now() - live->progress.proven;
     if (delay > WORRYING_DELAY)
         string_list_addf(&status->problems,

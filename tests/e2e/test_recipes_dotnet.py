@@ -155,7 +155,7 @@ def test_outgoing_calls_and_counters(processes, shop):
 
 
 def test_disk_during_request_needs_both_at_once(processes, shop, scratch):
-    """The request is real. The disk's events are written here, since the guest with the slow disk has no .NET."""
+    """The request is real and the disk's events are written here; test_sources_guest.py has the real slow disk."""
     agent = watch(processes, shop, "slow-request", limit="1h")
     shop.get("/slow/300")
     assert_silent_after(agent, "slow-request", 1)

@@ -2,12 +2,14 @@
 
 import json
 import statistics
+from pathlib import Path
 
 import pytest
 
+from harness.dotnet import dotnet_app
 from harness.firings import reasons, replayed
 from harness.guest import Guest
-from harness.program import BUILD, PROGRAM, dump
+from harness.program import BUILD, PROGRAM, dump, manifest, require_tool
 
 # With the sanitizers, each command takes many seconds in the emulated guest.
 pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
@@ -129,3 +131,52 @@ def test_slow_disk_fires_on_a_throttled_write_and_on_nothing_else(scratch, choic
     assert rule["seen"] >= 50 and rule["fired"] == 0
     snapshot = min((out / "snapshots").glob("*slow-disk*"))
     assert replayed(snapshot, 'span("disk.io", { op = "read", process = "dd" })', "{bytes}").count("4096") >= 50
+
+
+def shop_files():
+    """Shop and the installed runtime, by their paths in the guest."""
+    home = Path(require_tool("dotnet")).resolve().parent
+    runtime = [home / "dotnet", *home.glob("host/fxr/*/*"), *home.glob("shared/*/*/*")]
+    files = {f"/dotnet/{path.relative_to(home)}": path for path in runtime if path.is_file()}
+    return files | {f"/shop/{path.name}": path for path in dotnet_app("Shop").parent.glob("Shop.*")}
+
+
+def test_disk_during_request_fires_on_both_at_once_and_on_neither_alone(scratch):
+    """First a quick write in a request, a slow request with no write, and a slow write with no request."""
+    script = """
+    echo 0 > /proc/sys/vm/dirty_writeback_centisecs
+    mkfifo input jobs
+    (cd /disk; exec /dotnet/dotnet /shop/Shop.dll --contentRoot /shop) < input > ready &
+    exec 6> input
+    sh < jobs &
+    worker=$!
+    exec 7> jobs
+    wait_for grep ready ready
+    read -r _ shop port < ready
+    get() { wget -q -O /dev/null http://127.0.0.1:$port/$1; }
+    get save/4
+    record disk-during-request --set disk=2s --pid $shop --pid $worker -s snapshots.timeout=60s -e '
+        span("http.request"):each(function(e) print("answered " .. e.path) end)
+        span("disk.io"):slower("2s"):each(function(e) print("held up " .. e.process) end)'
+    answered() { get ok; logged "answered /ok" 1; }
+    wait_for answered
+
+    get save/4
+    get slow/1500
+    wait_for logged "answered /slow" 1
+    echo '/bin/dd if=/dev/zero of=/disk/big bs=1M count=3 oflag=direct; sync; touch written' >&7
+    wait_for ls written
+    wait_for logged "held up dd" 1
+    flightrec status --json > /out/healthy.json || [ $? = 1 ]
+
+    get save/3000
+    wait_for saved disk-during-request
+    keep snapshots
+    """
+    guest = Guest(scratch, programs=[PROGRAM], files=shop_files(), disk="64M", throttle={"bps-write": 300_000})
+    out = guest.run(HELPERS + script)
+    rules = {rule["name"]: rule for rule in json.loads((out / "healthy.json").read_text())["rules"]}
+    assert rules["disk-during-request"]["seen"] > 0 and rules["disk-during-request"]["fired"] == 0
+    (snapshot,) = (out / "snapshots").iterdir()
+    assert reasons(snapshot)[0].endswith("took longer than 2s during a slow request")
+    assert "/save/3000" in json.dumps(manifest(snapshot)["firings"][0]["evidence"])

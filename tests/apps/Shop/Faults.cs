@@ -49,6 +49,14 @@ internal static class Faults
         return pause.TotalMilliseconds;
     }
 
+    /// <summary>Writes a file in the working folder, and waits until it is on the disk.</summary>
+    public static void WriteToDisk(int kilobytes)
+    {
+        using var file = File.Create("orders.bin");
+        file.Write(new byte[kilobytes * 1024]);
+        file.Flush(flushToDisk: true);
+    }
+
     /// <summary>Holds a lock for this long after another thread has begun to wait for it.</summary>
     public static void WaitForLock(int milliseconds)
     {

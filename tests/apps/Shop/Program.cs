@@ -18,6 +18,7 @@ app.MapGet("/call/{**path}", async (string path) => (int)(await client.GetAsync(
 app.MapGet("/throw/{count}", Faults.ThrowAndCatch);
 app.MapGet("/gc/{milliseconds}", Faults.PauseForCollection);
 app.MapGet("/contend/{milliseconds}", Faults.WaitForLock);
+app.MapGet("/save/{kilobytes}", Faults.WriteToDisk);
 app.MapGet("/unhandled", () => new Thread(() => throw new InvalidOperationException("nobody catches this")).Start());
 
 await app.StartAsync();

@@ -124,3 +124,8 @@ def test_a_reader_that_leaves_is_no_failure_but_a_full_disk_is(scratch):
     with open("/dev/full", "wb") as full:
         result = subprocess.run([PROGRAM, "dump", path], stdout=full, stderr=subprocess.PIPE, text=True)
     assert result.returncode == 1 and result.stderr.count("No space left") == 1
+
+
+def test_a_pid_that_is_not_a_number_is_refused(scratch):
+    path = write_lines(scratch / "a.jsonl", [event(1, "A/B"), event(2, "A/B") | {"pid": math.nan}])
+    assert "a whole number" in flightrec("dump", path, status=1).stderr

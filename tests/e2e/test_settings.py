@@ -187,3 +187,7 @@ def test_the_example_file_and_the_manual_agree_with_the_table(tmp_path):
     manual = (ROOT / "docs" / "settings.md").read_text()
     names = [f"`{section}.{key}`" for section, keys in defaults.items() for key in keys if section != "hook upload"]
     assert [name for name in names if name not in manual] == []
+
+
+def test_a_name_that_could_not_be_written_back_is_refused():
+    assert "write ?" in flightrec("settings", "-s", 'agent.target=" a"b', status=2).stderr

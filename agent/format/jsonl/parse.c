@@ -104,7 +104,7 @@ static bool convert_id(enum key key, const struct value *value, uint32_t *id, st
 {
     double number;
     double most = key == KEY_ID ? INT32_MAX : UINT32_MAX;
-    if (!value_as_number(value, &number) || number < -1 || number > most || number != (double)(int64_t)number)
+    if (!value_as_number(value, &number) || !(number >= -1 && number <= most) || number != (double)(int64_t)number)
         return refuse_value(key, key == KEY_ID ? "a whole number below 2^31" : "a whole number below 2^32", err);
     *id = number < 0 ? EVENT_NO_ID : (uint32_t)number;
     return true;

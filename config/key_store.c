@@ -158,24 +158,6 @@ static bool add_provider(struct string_list *list, const char *text, struct erro
     return ok && (string_list_add_once(list, text) || error_no_memory(err));
 }
 
-/* Quotes around a whole value are dropped before it is split, so a name that needs them could not be written back. */
-static bool add_names(struct string_list *list, const char *text, struct error *err)
-{
-    size_t first = list->count;
-    bool ok = quoting_split(text, ",", list, err);
-    for (size_t i = first; ok && i < list->count; i++) {
-        struct string_list again = {0};
-        if (!quoting_split(list->items[i], ",", &again, NULL) || again.count != 1 ||
-            strcmp(again.items[0], list->items[i]) != 0)
-            ok = error_set(
-                err, CAUSE_USAGE,
-                "the name \"%s\" is empty, or has a comma, a quote or a space at its edge; write ? for that character",
-                list->items[i]);
-        string_list_free(&again);
-    }
-    return ok;
-}
-
 static bool add_kernel_events(struct string_list *list, const char *text, struct error *err)
 {
     struct string_list names = {0};
@@ -238,7 +220,7 @@ static bool store_unquoted(const struct key *key, void *value, const char *text,
     case KEY_COMMAND:
         return store_command(value, folder, text, err);
     case KEY_NAMES:
-        return add_names(value, text, err);
+        return quoting_split(text, ",", value, err);
     case KEY_KERNEL_EVENTS:
         return add_kernel_events(value, text, err);
     case KEY_PROVIDERS:

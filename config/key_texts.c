@@ -82,11 +82,11 @@ static void append_single(struct buffer *out, const struct key *key, const void 
     }
 }
 
-/* Quotes around a whole value leave it a list, so a name with a comma needs its own inside them. */
+/* Quotes around a whole value leave it a list, so a name with a comma, a quote or a blank needs its own inside them. */
 static void append_item(struct buffer *out, const struct key *key, const char *item)
 {
     struct buffer quoted = {0};
-    bool needs_own_quotes = key->type == KEY_NAMES && strpbrk(item, ",\"'");
+    bool needs_own_quotes = key->type == KEY_NAMES && (!*item || strpbrk(item, ",\"' \t"));
     if (needs_own_quotes)
         quoting_append(&quoted, item);
     quoting_append(out, needs_own_quotes ? buffer_text(&quoted) : item);

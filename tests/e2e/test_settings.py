@@ -189,5 +189,7 @@ def test_the_example_file_and_the_manual_agree_with_the_table(tmp_path):
     assert [name for name in names if name not in manual] == []
 
 
-def test_a_name_that_could_not_be_written_back_is_refused():
-    assert "write ?" in flightrec("settings", "-s", 'agent.target=" a"b', status=2).stderr
+def test_a_name_that_begins_with_a_space_is_written_back_whole(scratch):
+    written = flightrec("settings", "-s", 'agent.target=" a"b').stdout
+    (scratch / "again.ini").write_text(written)
+    assert " ab" in written and flightrec("settings", "-c", scratch / "again.ini").stdout == written

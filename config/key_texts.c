@@ -86,7 +86,8 @@ static void append_single(struct buffer *out, const struct key *key, const void 
 static void append_item(struct buffer *out, const struct key *key, const char *item)
 {
     struct buffer quoted = {0};
-    bool needs_own_quotes = key->type == KEY_NAMES && (!*item || strpbrk(item, ",\"' \t"));
+    bool is_split = key->type == KEY_NAMES || key->type == KEY_KERNEL_EVENTS;
+    bool needs_own_quotes = is_split && (!*item || strpbrk(item, ",\"' \t"));
     if (needs_own_quotes)
         quoting_append(&quoted, item);
     quoting_append(out, needs_own_quotes ? buffer_text(&quoted) : item);

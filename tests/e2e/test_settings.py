@@ -189,7 +189,8 @@ def test_the_example_file_and_the_manual_agree_with_the_table(tmp_path):
     assert [name for name in names if name not in manual] == []
 
 
-def test_a_name_that_begins_with_a_space_is_written_back_whole(scratch):
-    written = flightrec("settings", "-s", 'agent.target=" a"b').stdout
+@pytest.mark.parametrize("setting", ['agent.target=" a"b', 'kernel.events=x:y=" a"b'])
+def test_a_name_with_a_space_is_written_back_whole(scratch, setting):
+    written = flightrec("settings", "-s", setting).stdout
     (scratch / "again.ini").write_text(written)
     assert " ab" in written and flightrec("settings", "-c", scratch / "again.ini").stdout == written

@@ -38,6 +38,9 @@ static bool check_line(const char *line, struct error *err)
 {
     if (strlen(line) > INI_FILE_MAX_LINE)
         return error_set(err, CAUSE_USAGE, "the line is longer than %s", size_text(INI_FILE_MAX_LINE).text);
+    /* inih would take these for indentation, and the line for more of the key before it. */
+    if (strpbrk(line, "\f\v"))
+        return error_set(err, CAUSE_USAGE, "the line has a control character (a form feed or vertical tab); remove it");
     return line[0] != '[' || check_header(line, err);
 }
 
@@ -88,6 +91,8 @@ static int take_parsed(void *context, const char *section, const char *key, cons
         char name[MAX_HEADER + 1];
         text_put(name, sizeof name, section);
         reading->failed = !listener->section(listener->context, quoting_trim(name), reading->number, reading->err);
+    } else if (!strpbrk(reading->line, "=:")) {
+        return 1; /* It stays awaited, so feed_line names it. */
     } else {
         const char *value = quoting_trim(reading->line + strcspn(reading->line, "=:") + 1);
         reading->failed = !listener->entry(listener->context, key, value, reading->number, reading->err);

@@ -194,3 +194,9 @@ def test_a_name_with_a_space_is_written_back_whole(scratch, setting):
     written = flightrec("settings", "-s", setting).stdout
     (scratch / "again.ini").write_text(written)
     assert " ab" in written and flightrec("settings", "-c", scratch / "again.ini").stdout == written
+
+
+@pytest.mark.parametrize("line", ["\fmore", "\vtarget = b"])
+def test_a_line_that_would_continue_the_key_before_it_is_refused(scratch, line):
+    (scratch / "a.ini").write_text(f"[agent]\ntarget = a\n{line}")
+    assert "a.ini:3: the line has a control" in flightrec("settings", "-c", scratch / "a.ini", status=2).stderr

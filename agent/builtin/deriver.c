@@ -127,12 +127,6 @@ void value_put_text(const struct value *value, char *out, size_t capacity)
     out[size] = '\0';
 }
 
-bool value_is_text(const struct value *value, const char *text)
-{
-    size_t size = strlen(text);
-    return value->kind == VALUE_TEXT && value->text.size == size && memcmp(value->text.data, text, size) == 0;
-}
-
 void derive_read_text(struct deriver *deriver, const struct event *event, const char *name, char *out, size_t capacity)
 {
     struct value value;

@@ -65,7 +65,6 @@ void derive_copy(struct deriver *deriver, const char *name, const struct event *
 void derive_read_text(struct deriver *deriver, const struct event *event, const char *name, char *out, size_t capacity);
 double derive_read_number(struct deriver *deriver, const struct event *event, const char *name, double fallback);
 void value_put_text(const struct value *value, char *out, size_t capacity);
-bool value_is_text(const struct value *value, const char *text);
 
 /* metrics.c: what every kind of metric shares. */
 extern const char *const sample_fields[];

@@ -14,6 +14,7 @@
 #define STOP_SPEC REQUEST_SPEC(".Stop", REQUEST_PROPERTIES ";Response.StatusCode;*Activity.Duration.Ticks")
 #define BRIDGE_SPEC BRIDGE_PROVIDER ":0x802:4:FilterAndPayloadSpecs=\"" BARE_SPEC "\n" START_SPEC "\n" STOP_SPEC "\""
 #define NANOSECONDS_PER_TICK 100
+#define MOST_BRIDGED_TEXTS 128 /* Another listener may ask for more properties than these. */
 
 #define CLIENT_PROVIDER "System.Net.Http"
 #define PATH_CAPACITY 512
@@ -27,49 +28,55 @@ struct request {
     struct request_text text;
 };
 
+/* What the bridge wrote; NULL for what it did not. */
 struct bridged {
-    struct request_text text;
-    char status[16], ticks[24];
+    const struct stored_text *name, *method, *path, *id, *status, *ticks;
 };
 
-static void read_argument(struct deriver *deriver, const struct value *pair, struct bridged *out)
+static struct bridged sort_texts(const struct stored_text *texts, size_t count)
 {
-    const struct {
-        const char *key;
-        char *text;
-        size_t capacity;
-    } places[] = {
-        {"Method", out->text.method, sizeof out->text.method},
-        {"Path", out->text.path, sizeof out->text.path},
-        {"Id", out->text.id, sizeof out->text.id},
-        {"StatusCode", out->status, sizeof out->status},
-        {"Ticks", out->ticks, sizeof out->ticks},
-        {NULL, NULL, 0},
-    };
-    struct value key, value;
-    const char *name;
-    if (pair->kind != VALUE_MAP)
-        return;
-    /* Key and then Value, read in turn: looking each up by name would walk the text three times. */
-    struct value_walk members = pair->items;
-    if (!value_next(&members, &name, &deriver->scratch, &key) || strcmp(name, "Key") != 0)
-        return;
-    size_t i = 0;
-    while (places[i].key && !value_is_text(&key, places[i].key))
-        i++;
-    if (places[i].key && value_next(&members, &name, &deriver->scratch, &value))
-        value_put_text(&value, places[i].text, places[i].capacity);
+    struct bridged got = {0};
+    for (const struct stored_text *text = texts; text < texts + count; text++) {
+        if (strcmp(text->name, "Key") != 0) {
+            if (!got.name && strcmp(text->name, "EventName") == 0)
+                got.name = text;
+        } else if (text + 1 < texts + count && strcmp(text[1].name, "Value") == 0) {
+            const struct stored_text *key = text++;
+            if (STORED_TEXT_IS(key, "Method"))
+                got.method = text;
+            else if (STORED_TEXT_IS(key, "Path"))
+                got.path = text;
+            else if (STORED_TEXT_IS(key, "Id"))
+                got.id = text;
+            else if (STORED_TEXT_IS(key, "StatusCode"))
+                got.status = text;
+            else if (STORED_TEXT_IS(key, "Ticks"))
+                got.ticks = text;
+        }
+    }
+    return got;
 }
 
-static bool read_arguments(struct deriver *deriver, const struct event *event, struct bridged *out)
+static void put_text(struct deriver *deriver, const struct stored_text *text, char *out, size_t capacity)
 {
-    struct value list, pair;
-    const char *name;
-    if (!event_field(event, "Arguments", &deriver->scratch, &list) || list.kind != VALUE_LIST)
-        return false;
-    while (value_next(&list.items, &name, &deriver->scratch, &pair))
-        read_argument(deriver, &pair, out);
-    return out->text.id[0] != '\0';
+    struct value value;
+    out[0] = '\0';
+    if (text && stored_text_read(text, &deriver->scratch, &value))
+        value_put_text(&value, out, capacity);
+}
+
+static int64_t read_integer(struct deriver *deriver, const struct stored_text *text)
+{
+    char digits[24];
+    put_text(deriver, text, digits, sizeof digits);
+    return strtoll(digits, NULL, 10);
+}
+
+static void keep_text(struct deriver *deriver, const struct bridged *got, struct request_text *out)
+{
+    put_text(deriver, got->method, out->method, sizeof out->method);
+    put_text(deriver, got->path, out->path, sizeof out->path);
+    put_text(deriver, got->id, out->id, sizeof out->id);
 }
 
 static struct event_builder *begin_request(struct deriver *deriver, const struct request_text *text)
@@ -86,7 +93,7 @@ static void start_request(struct deriver *deriver, const struct event *event, ui
     struct request *request = open_spans_begin(&deriver->open, key, event);
     if (!request)
         return;
-    request->text = got->text;
+    keep_text(deriver, got, &request->text);
     begin_request(deriver, &request->text);
     derive_start(deriver, event, &request->span);
 }
@@ -95,26 +102,27 @@ static void stop_request(struct deriver *deriver, const struct event *event, uin
 {
     struct request *request = open_spans_find(&deriver->open, key);
     if (!request) {
-        request = derive_missed_start(deriver, key, event, strtod(got->ticks, NULL) * NANOSECONDS_PER_TICK);
+        double duration = (double)read_integer(deriver, got->ticks) * NANOSECONDS_PER_TICK;
+        request = derive_missed_start(deriver, key, event, duration);
         if (!request)
             return;
-        request->text = got->text;
+        keep_text(deriver, got, &request->text);
     }
-    builder_int(begin_request(deriver, &request->text), "status", strtol(got->status, NULL, 10));
+    builder_int(begin_request(deriver, &request->text), "status", read_integer(deriver, got->status));
     derive_stop(deriver, event, &request->span);
 }
 
 static void handle_bridged(struct deriver *deriver, const struct event *event)
 {
-    struct value name;
-    if (!event_field(event, "EventName", &deriver->scratch, &name))
+    struct stored_text texts[MOST_BRIDGED_TEXTS];
+    struct bridged got = sort_texts(texts, event_texts(event, texts, MOST_BRIDGED_TEXTS));
+    if (!got.name || !got.id || !got.id->size)
         return;
-    bool is_start = value_is_text(&name, REQUEST_EVENT ".Start");
-    struct bridged got = {0};
-    if ((!is_start && !value_is_text(&name, REQUEST_EVENT ".Stop")) || !read_arguments(deriver, event, &got))
-        return;
-    uint64_t key = span_key(event->pid, got.text.id, strlen(got.text.id));
-    (is_start ? start_request : stop_request)(deriver, event, key, &got);
+    uint64_t key = span_key(event->pid, got.id->at, got.id->size);
+    if (STORED_TEXT_IS(got.name, REQUEST_EVENT ".Start"))
+        start_request(deriver, event, key, &got);
+    else if (STORED_TEXT_IS(got.name, REQUEST_EVENT ".Stop"))
+        stop_request(deriver, event, key, &got);
 }
 
 static bool add_request_needs(const struct source_spec *spec, struct needs *needs, struct error *err)

@@ -14,7 +14,13 @@ struct signature_head {
     struct guid guid;
 };
 
-static void append_name(struct buffer *out, const char *name)
+/* schema_create repairs these names, once for each type. */
+static void sign(struct event_builder *builder, const char *name)
+{
+    buffer_append(&builder->signature, name ? name : "", name ? strlen(name) + 1 : 1);
+}
+
+static void append_member_name(struct buffer *out, const char *name)
 {
     utf8_append_repaired(out, name ? name : "", name ? strlen(name) : 0);
     buffer_append_u8(out, 0);
@@ -32,8 +38,8 @@ void builder_begin_as(struct event_builder *builder, const struct schema *type)
     buffer_clear(&builder->signature);
     buffer_clear(&builder->payload);
     buffer_append(&builder->signature, &head, sizeof head);
-    append_name(&builder->signature, type->provider);
-    append_name(&builder->signature, type->name);
+    sign(builder, type->provider);
+    sign(builder, type->name);
     builder->depth = 0;
     builder->field_count = 0;
     builder->too_deep = false;
@@ -49,12 +55,12 @@ static void start_value(struct event_builder *builder, const char *name, enum va
     if (builder->too_deep)
         return;
     if (!builder->depth) {
-        append_name(&builder->signature, name);
+        sign(builder, name);
         builder->field_count++;
     } else {
         builder->open[builder->depth - 1].count++;
         if (!builder->open[builder->depth - 1].is_list)
-            append_name(&builder->payload, name);
+            append_member_name(&builder->payload, name);
     }
     buffer_append_u8(&builder->payload, (uint8_t)tag);
 }

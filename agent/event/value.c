@@ -6,6 +6,11 @@
 
 #define UNTIL_THE_END UINT32_MAX
 
+struct text_finder {
+    struct stored_text *next, *end;
+    const char *name;
+};
+
 static bool read_element(struct value_walk *walk, const struct field *field, struct buffer *scratch, struct value *out);
 static bool step(struct value_walk *walk, const char **name, struct buffer *scratch, struct value *out);
 
@@ -62,6 +67,19 @@ static const uint8_t *take_sized(struct value_walk *walk, const struct field *fi
         length *= unit;
     *size = (size_t)length;
     return take(walk, length);
+}
+
+static void find_text(const struct value_walk *walk, enum field_type type, const uint8_t *at, size_t size)
+{
+    struct text_finder *finder = walk->finder;
+    if (finder && at && finder->next < finder->end)
+        *finder->next++ = (struct stored_text){finder->name, at, size, type};
+}
+
+static void name_texts(const struct value_walk *walk, const char *name)
+{
+    if (walk->finder)
+        walk->finder->name = name ? name : "";
 }
 
 static const uint8_t *take_sid(struct value_walk *walk, bool follows_token, size_t *size)
@@ -136,6 +154,7 @@ static bool read_variant(struct value_walk *walk, struct buffer *scratch, struct
                                           at, 8, scratch, out));
     case VARIANT_TEXT:
         at = take_number(walk, 4, &number) ? take(walk, number) : NULL;
+        find_text(walk, FIELD_UTF8, at, (size_t)number);
         return at && (!out || scalar_from_utf8(at, (size_t)number, scratch, out));
     case VARIANT_LIST:
     case VARIANT_MAP:
@@ -157,6 +176,9 @@ static bool read_element(struct value_walk *walk, const struct field *field, str
         return read_variant(walk, scratch, out);
     case FIELD_UTF8:
     case FIELD_UTF16:
+        at = take_sized(walk, field, &size);
+        find_text(walk, field->type, at, size);
+        break;
     case FIELD_BYTES:
     case FIELD_SOCKADDR:
         at = take_sized(walk, field, &size);
@@ -229,11 +251,12 @@ static bool step(struct value_walk *walk, const char **name, struct buffer *scra
         out->is_hex = false;
         out->field = field;
     }
-    if (!field)
-        return (walk->is_list || (*name = take_member_name(walk))) && read_variant(walk, scratch, out);
     if (walk->is_list)
-        return read_element(walk, field, scratch, out);
-    *name = field->name;
+        return field ? read_element(walk, field, scratch, out) : read_variant(walk, scratch, out);
+    *name = field ? field->name : take_member_name(walk);
+    name_texts(walk, *name);
+    if (!field)
+        return *name && read_variant(walk, scratch, out);
     return read_field(walk, field, scratch, field->name ? out : NULL);
 }
 
@@ -342,6 +365,25 @@ bool value_member(const struct value *map, const char *name, struct buffer *scra
         if (strcmp(found, name) == 0)
             return value_next(&before, &found, scratch, out);
     return false;
+}
+
+size_t event_texts(const struct event *event, struct stored_text *out, size_t capacity)
+{
+    const char *name;
+    struct text_finder finder = {out, out + capacity, ""};
+    struct value_walk walk = event_fields(event);
+    walk.finder = &finder;
+    while (walk.index < walk.count)
+        if (!step(&walk, &name, NULL, NULL))
+            return 0;
+    return (size_t)(finder.next - out);
+}
+
+bool stored_text_read(const struct stored_text *text, struct buffer *scratch, struct value *out)
+{
+    out->is_hex = false;
+    out->field = NULL;
+    return scalar_read(text->type, text->at, text->size, scratch, out);
 }
 
 bool event_measure(const struct event *event, size_t *size)

@@ -10,11 +10,20 @@
 
 enum value_kind { VALUE_NULL, VALUE_BOOL, VALUE_INT, VALUE_FLOAT, VALUE_TEXT, VALUE_LIST, VALUE_MAP };
 
+/* A text where it lies in the payload, neither checked nor converted. */
+struct stored_text {
+    const char *name; /* Of the innermost field or member that holds it. */
+    const uint8_t *at;
+    size_t size;
+    enum field_type type; /* FIELD_UTF8 or FIELD_UTF16. */
+};
+
 /* A position among an event's fields, a map's members or a list's items. Its members are private. */
 struct value_walk {
     const struct field *fields;   /* NULL inside a variant. */
     const struct field *siblings; /* Those that an extent counts among. */
     const uint8_t *start, *at, *end;
+    struct text_finder *finder;
     uint32_t index, count;
     uint32_t remembered[VALUE_REMEMBERED_SLOTS];
     uint8_t pointer_size, depth;
@@ -54,6 +63,19 @@ bool value_member(const struct value *map, const char *name, struct buffer *scra
 bool value_as_number(const struct value *value, double *out);
 /* For people: text as it is, lists as [1, 2], maps as {a=1, b=2}. */
 void value_append_text(struct buffer *out, const struct value *value);
+
+/* An event's first texts, nested ones included, in their order. This takes one pass, whereas reading a list of maps
+ * as values takes three. Returns how many, or 0 when the fields do not all fit. */
+size_t event_texts(const struct event *event, struct stored_text *out, size_t capacity);
+bool stored_text_read(const struct stored_text *text, struct buffer *scratch, struct value *out);
+#define STORED_TEXT_IS(text, ascii_literal)                                                                            \
+    ((text)->type == FIELD_UTF16 ? stored_text_has_bytes(text, u"" ascii_literal, 2 * (sizeof(ascii_literal) - 1))     \
+                                 : stored_text_has_bytes(text, ascii_literal, sizeof(ascii_literal) - 1))
+
+static inline bool stored_text_has_bytes(const struct stored_text *text, const void *bytes, size_t size)
+{
+    return text->size == size && memcmp(text->at, bytes, size) == 0;
+}
 
 /* How many payload bytes the schema's fields cover. False when they do not all fit. */
 bool event_measure(const struct event *event, size_t *size);

@@ -127,6 +127,38 @@ static void wide_text_reads_whole_at_every_length(void **state)
     }
 }
 
+static void texts_are_found_at_any_depth_and_in_any_encoding(void **state)
+{
+    (void)state;
+    static const struct field pair[] = {{.name = "k", .type = FIELD_UTF8},
+                                        {.name = "v", .type = FIELD_UTF16, .length = {EXTENT_PREFIX16, 0}}};
+    static const struct field fields[] = {
+        {.name = "n", .type = FIELD_UINT, .size = 1},
+        {.name = "pairs", .type = FIELD_STRUCT, .members = pair, .member_count = 2, .count = {EXTENT_FIELD, 0}},
+    };
+    static const char payload[] = "\x02"
+                                  "a\0\x04\0o\0k\0"
+                                  "b\0\x02\0\xE9\0";
+    struct event event = {.schema = schema_of(fields, COUNT_OF(fields)),
+                          .payload = (const uint8_t *)payload,
+                          .payload_size = sizeof payload - 1};
+    struct stored_text texts[5];
+    assert_int_equal(event_texts(&event, texts, 3), 3);
+    assert_int_equal(event_texts(&event, texts, COUNT_OF(texts)), 4);
+    assert_true(STORED_TEXT_IS(&texts[0], "a") && STORED_TEXT_IS(&texts[1], "ok"));
+    assert_false(STORED_TEXT_IS(&texts[1], "o") || STORED_TEXT_IS(&texts[2], "a"));
+    assert_string_equal(texts[3].name, "v");
+    struct buffer scratch = {0};
+    struct value value;
+    assert_true(stored_text_read(&texts[3], &scratch, &value));
+    assert_int_equal(value.text.size, 2);
+    assert_memory_equal(value.text.data, "\xC3\xA9", 2);
+    event.payload_size--;
+    assert_int_equal(event_texts(&event, texts, COUNT_OF(texts)), 0);
+    buffer_free(&scratch);
+    schema_release(event.schema);
+}
+
 static void located_fields_are_found_by_their_offsets(void **state)
 {
     (void)state;
@@ -240,6 +272,7 @@ int main(void)
         cmocka_unit_test(scalars_read_at_their_sizes),
         cmocka_unit_test(text_lists_and_structs_follow_their_extents),
         cmocka_unit_test(wide_text_reads_whole_at_every_length),
+        cmocka_unit_test(texts_are_found_at_any_depth_and_in_any_encoding),
         cmocka_unit_test(located_fields_are_found_by_their_offsets),
         cmocka_unit_test(a_list_of_empty_items_is_refused_at_once),
         cmocka_unit_test(impossible_layouts_are_refused),

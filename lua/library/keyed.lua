@@ -16,11 +16,11 @@ local CAPACITY = math.floor(0.85 * 2 ^ math.floor(math.log(host.memory / 512, 2)
 
 ---@class Keyed
 ---@field size integer
----@field private entries table<any, any[]>
----@field private ends any[] Stands before the oldest entry and after the newest.
----@field private finger any[] Where the last late entry went; the next is usually close by.
----@field private owned table<integer, integer> How many entries each process has.
----@field private rule integer?
+---@field package entries table<any, any[]>
+---@field package ends any[] Stands before the oldest entry and after the newest.
+---@field package finger any[] Where the last late entry went; the next is usually close by.
+---@field package owned table<integer, integer> How many entries each process has.
+---@field package rule integer?
 local Keyed = {}
 Keyed.__index = Keyed
 
@@ -56,18 +56,22 @@ function Keyed:oldest()
   return entry[KEY], entry[TIME], entry[VALUE]
 end
 
----@private
+---@param self Keyed
 ---@param entry any[]
-function Keyed:unlink(entry)
+local function unlink(self, entry)
   local older, newer, owner = entry[OLDER], entry[NEWER], entry[OWNER]
   older[NEWER], newer[OLDER] = newer, older
   if self.finger == entry then self.finger = older end
-  if owner then self.owned[owner] = self.owned[owner] > 1 and self.owned[owner] - 1 or nil end
+  if owner then
+    local owned = self.owned
+    local count = owned[owner]
+    owned[owner] = count > 1 and count - 1 or nil
+  end
 end
 
----@private
+---@param self Keyed
 ---@param entry any[]
-function Keyed:link(entry)
+local function link(self, entry)
   local ends, time, owner = self.ends, entry[TIME], entry[OWNER]
   local older = ends[OLDER]
   if older[TIME] > time then
@@ -82,13 +86,16 @@ function Keyed:link(entry)
 end
 
 ---@param key any
+---@param latest integer? An entry that is later than this stays, and only its time is returned.
 ---@return any value
 ---@return integer time
-function Keyed:remove(key)
-  local entry = self.entries[key]
+function Keyed:remove(key, latest)
+  local entries = self.entries
+  local entry = entries[key]
   if not entry then return nil, math.mininteger end
-  self:unlink(entry)
-  self.entries[key] = nil
+  if latest and entry[TIME] > latest then return nil, entry[TIME] end
+  unlink(self, entry)
+  entries[key] = nil
   self.size = self.size - 1
   return entry[VALUE], entry[TIME]
 end
@@ -107,7 +114,7 @@ end
 function Keyed:put(key, time, value, owner)
   local entry = self.entries[key]
   if entry then
-    self:unlink(entry)
+    unlink(self, entry)
     entry[TIME], entry[VALUE], entry[OWNER] = time, value, owner or false
   else
     if self.size >= CAPACITY then self:evict(1) end
@@ -115,7 +122,7 @@ function Keyed:put(key, time, value, owner)
     self.entries[key] = entry
     self.size = self.size + 1
   end
-  self:link(entry)
+  link(self, entry)
 end
 
 ---Forgets what is older than `time`. That is no eviction: it could no longer matter.

@@ -72,9 +72,9 @@ end
 ---@param value any
 ---@return any
 local function holds(test, value)
-  if test == "*" and type(value) == "string" then return true end
-  if type(test) == "function" then return test(value) end
-  if type(test) ~= "table" then return host.test(test, value) end
+  local kind = type(test)
+  if kind == "function" then return test(value) end
+  if kind ~= "table" then return host.test(test, value) end
   return type(value) == "table" and not match.first_miss(test, value, value)
 end
 
@@ -84,12 +84,13 @@ end
 ---@return Condition? failed Nil when all hold.
 ---@return any found
 function match.first_miss(conditions, item, fields)
-  for _, condition in ipairs(conditions) do
+  for index = 1, #conditions do
+    local condition = conditions[index]
     if condition.payload and not fields then fields = item.fields end
     local value = (condition.payload and fields or item)[condition.name]
-    local has_held = false
-    for position = 1, value == nil and 0 or #condition.any do
-      has_held = holds(condition.any[position], value)
+    local tests, test, has_held = condition.any, condition.is_plain and host.test or holds, false
+    for position = 1, value == nil and 0 or #tests do
+      has_held = test(tests[position], value)
       if has_held then break end
     end
     if not has_held then return condition, value end

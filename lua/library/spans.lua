@@ -29,7 +29,7 @@ function spans.follow(wiring, stage, downstream)
   local close, first_start = wiring.close, clocks.NEVER
   return function(event, time, span, started)
     if not started then
-      first_start = math.min(first_start, time)
+      if time < first_start then first_start = time end
       stage.count = stage.count + 1
       if close then downstream(event, time, span) end
       return
@@ -66,8 +66,8 @@ function spans.pair(wiring, stage, downstream, key_of, is_settled_by_close)
     local span = key_of(event)
     if not span then return end
     local is_settled = close and close(span, time)
-    if not open or select(2, open:get(span)) > time then return end
-    local start, started = open:remove(span)
+    if not open then return end
+    local start, started = open:remove(span, time)
     if start and not is_settled then downstream(finished(start, event, started, time), time) end
   end
   return on_start, on_stop
@@ -102,6 +102,7 @@ end
 local function connect_slower(limit, wiring, stage, downstream)
   local waiting, overdue = Keyed.new(wiring.rule.index), wiring.needs_end and track_ends(wiring)
   local slowest
+  local earliest_told = clocks.NEVER -- The host knows of the deadline of a span that started then.
 
   local function hand_on(span, start, started, stopped)
     local time = started + limit
@@ -111,7 +112,10 @@ local function connect_slower(limit, wiring, stage, downstream)
     downstream(item, time)
   end
 
-  local function due() return clocks.after(select(2, waiting:oldest()), limit) end
+  local function due()
+    earliest_told = select(2, waiting:oldest())
+    return clocks.after(earliest_told, limit)
+  end
   local function run()
     local span = waiting:oldest()
     local start, started = waiting:remove(span)
@@ -121,14 +125,14 @@ local function connect_slower(limit, wiring, stage, downstream)
   subscriptions.on_exit(wiring.rule, function(pid) waiting:retire(pid) end)
 
   function wiring.close(span, time)
-    if select(2, waiting:get(span)) > time then return true end -- A late stop of an earlier span with this key.
-    local start, started = waiting:remove(span)
+    local start, started = waiting:remove(span, time)
+    if started > time then return true end -- A late stop of an earlier span with this key.
     if not start then
       if overdue then end_span(overdue, span, time) end
     elseif time - started > limit then
       hand_on(span, start, started, time)
-    else
-      slowest = math.max(slowest or 0, time - started)
+    elseif not slowest or time - started > slowest then
+      slowest = time - started
     end
     return true
   end
@@ -143,7 +147,10 @@ local function connect_slower(limit, wiring, stage, downstream)
     if subscriptions.has_exited(pid, time) then return end
     if overdue then end_span(overdue, span, time) end
     waiting:put(span, time, start, pid)
-    host.wake(clocks.after(time, limit))
+    if time < earliest_told then
+      earliest_told = time
+      host.wake(clocks.after(time, limit))
+    end
   end
 end
 

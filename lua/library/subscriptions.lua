@@ -21,6 +21,7 @@ local EXIT_REMEMBERED = 60 * 1000000000
 local shared = {}
 ---@type Keyed?
 local exits
+local latest_exit = math.mininteger
 
 ---Rules share a derived source, and so its state. Otherwise each has its own, so that they run in their order.
 ---@param source Source
@@ -48,6 +49,7 @@ function subscriptions.on_exit(rule, retire)
     if pid == 0 then return end
     known:expire(time - EXIT_REMEMBERED)
     known:put(pid, time, true)
+    latest_exit = math.max(latest_exit, time)
     retire(pid, time)
   end)
 end
@@ -57,7 +59,8 @@ end
 ---@param time integer
 ---@return boolean
 function subscriptions.has_exited(pid, time)
-  return exits ~= nil and select(2, exits:get(pid)) > time
+  if time >= latest_exit or not exits then return false end
+  return select(2, exits:get(pid)) > time
 end
 
 return subscriptions

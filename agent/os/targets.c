@@ -131,10 +131,10 @@ static bool is_due_for_reading(const struct targets *targets, const struct track
     bool is_young = targets->scan_time - process->changed < YOUTH;
     /* A chosen process is always read, so that its end shows while it is still a zombie. */
     bool is_chosen = process->is_target && !targets->is_everyone;
-    /* Only a name can make an old process a target. */
+    /* Descent is known from the first reading, so only a new name can make a process a target later. */
     bool has_its_turn = (targets->globs.count || targets->is_everyone) &&
-                        (targets->scans + process->info.pid) % SCANS_BETWEEN_READS == 0;
-    return !process->is_gone && !process->info.is_kernel && (is_young || is_chosen || has_its_turn);
+                        (is_young || (targets->scans + process->info.pid) % SCANS_BETWEEN_READS == 0);
+    return !process->is_gone && !process->info.is_kernel && (is_chosen || has_its_turn);
 }
 
 static void visit(void *context, uint32_t pid)

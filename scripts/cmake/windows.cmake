@@ -28,12 +28,13 @@ flightrec_import(expat expat.h expat)
 flightrec_import(xxhash xxhash.h xxhash)
 flightrec_import(zip zip.h zip)
 flightrec_import(zlib zlib.h z zlib zs)
+flightrec_import(zstd zstd.h zstd zstd_static)
 if(FLIGHTREC_TESTS)
   flightrec_import(cmocka cmocka.h cmocka cmocka-static)
 endif()
 
 add_library(flightrec_libraries INTERFACE)
-target_link_libraries(flightrec_libraries INTERFACE lua inih uv jansson expat xxhash zip zlib
+target_link_libraries(flightrec_libraries INTERFACE lua inih uv jansson expat xxhash zip zlib zstd
   advapi32 bcrypt dbghelp iphlpapi ntdll ole32 pdh psapi shell32 tdh user32 userenv uuid wevtapi ws2_32)
 target_compile_definitions(flightrec_libraries INTERFACE
   _WIN32_WINNT=0x0A00 WIN32_LEAN_AND_MEAN UNICODE _UNICODE _FILE_OFFSET_BITS=64 __USE_MINGW_ANSI_STDIO=1

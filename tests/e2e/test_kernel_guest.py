@@ -97,8 +97,11 @@ run_as_pid 9100 ./alpha "calls 2"
 finish
 
 cat /run/tracing/uprobe_events > /out/left && ls /run/tracing/instances >> /out/left
-trace-cmd record --file-version 6 -o /out/foreign.dat -e sched:sched_switch -e sched:sched_process_exec \\
-    -B second -e CALL ./alpha "calls 20" > /dev/null
+for version in 6 7; do
+    trace-cmd record --file-version $version -o /out/foreign-$version.dat -e sched:sched_switch \\
+        -e sched:sched_process_exec -B second -e CALL ./alpha "calls 5000" > /dev/null
+done
+trace-cmd record -o /out/dropping.dat -b 8 -s 60000000 -O nooverwrite -e CALL ./alpha "calls 5000" > /dev/null
 """.replace("CALL", CALL)
 
 
@@ -181,17 +184,24 @@ def test_pid_namespace_is_explained_and_never_filtered(out):
     assert [(call["process"], call["pid"]) for call in calls] == [("alpha", 9100)] * 2
 
 
-def test_file_recorded_by_trace_cmd(out):
-    ours, _ = assert_trace_cmd_agrees(out / "foreign.dat")
-    assert numbers_in(ours) == list(range(1, 21)) and calls_in(ours)[0]["process"] == "alpha"
+@pytest.mark.parametrize("version", [6, 7])
+def test_file_recorded_by_trace_cmd(out, version):
+    log = out / f"foreign-{version}.dat"
+    assert (b"zstd" in log.read_bytes()[:32]) == (version == 7)
+    ours, _ = assert_trace_cmd_agrees(log)
+    assert numbers_in(ours) == list(range(1, 5001)) and calls_in(ours)[0]["process"] == "alpha"
     assert "sched:sched_switch" in {event["event"] for event in ours}
-    flightrec("verify", out / "foreign.dat")
+    flightrec("verify", log)
 
 
-def test_version_7_is_refused_with_a_command_that_works(out, scratch):
-    newer, converted = scratch / "newer.dat", scratch / "converted.dat"
-    log = out / "target" / "kernel.dat"
-    subprocess.run(["trace-cmd", "convert", "--file-version", "7", "-i", log, "-o", newer], check=True)
-    advice = flightrec("dump", newer, status=1).stderr.split("convert it with: ")[1].split()
-    subprocess.run([{"FILE": newer, "NEW.dat": converted}.get(word, word) for word in advice], check=True)
-    assert [event["fields"] for event in dump(converted)] == [event["fields"] for event in dump(log)]
+def test_events_that_trace_cmds_buffer_dropped_are_counted(out):
+    session = json.loads(flightrec("verify", out / "dropping.dat", "--json").stdout)["sessions"]["kernel"]
+    assert session["lost"] > 0 and session["events"] + session["lost"] >= 5000
+
+
+@pytest.mark.parametrize("compression", ["none", "zstd"])
+def test_our_file_reads_the_same_once_converted_to_version_7(out, scratch, compression):
+    log, converted = out / "machine" / "kernel.dat", scratch / "converted.dat"
+    options = ["--file-version", "7", "--compression", compression, "-i", log, "-o", converted]
+    subprocess.run(["unshare", "--mount", "trace-cmd", "convert", *options], check=True)
+    assert dump(converted) == dump(log)

@@ -1,14 +1,9 @@
-/* head.h: reads all that a trace.dat says before its pages. */
+/* head.h: reads all that a trace.dat says beside its pages. */
 #pragma once
 #include "format/reader.h"
 #include "format/tracedat/event_format.h"
+#include "format/tracedat/page_run.h"
 #include "format/tracedat/thread_log.h"
-
-/* One CPU's pages, of one instance. It lies within the file. */
-struct page_run {
-    uint32_t cpu;
-    uint64_t offset, size;
-};
 
 struct tracedat_type {
     struct schema *schema;
@@ -27,6 +22,7 @@ struct tracedat_head {
     struct buffer kallsyms;
     struct page_run *runs;
     size_t run_count, run_capacity;
+    struct expander expander;
 };
 
 /* Fills a zeroed head, which the caller frees on failure too. Damage that can be stepped over goes to `reader`. */

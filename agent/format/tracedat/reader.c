@@ -10,13 +10,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define READ_AHEAD_BYTES (64u * 1024)
 #define MAX_FRAMES 256
 
 struct cpu_stream {
-    struct page_run unread;
-    uint8_t *window;
-    size_t window_capacity, window_size, next_page;
+    struct page_window window;
     uint64_t page_offset;
     struct page_walk walk;
     bool has_begun, has_record, follows_gap;
@@ -29,8 +26,8 @@ struct cpu_stream {
 
 struct tracedat_reader {
     struct reader reader;
-    struct byte_source *source;
     struct tracedat_head head;
+    struct page_supply supply;
     struct cpu_stream *streams;
     struct time_queue queue; /* Of the streams that have a record, by index. */
     struct kallsyms symbols;
@@ -48,18 +45,6 @@ static int64_t event_time(const struct tracedat_head *head, uint64_t timestamp)
     return time_add((int64_t)(timestamp & INT64_MAX), head->clock_offset);
 }
 
-static bool fill_window(struct tracedat_reader *self, struct cpu_stream *stream, struct error *err)
-{
-    stream->window_size = (size_t)LESSER(stream->unread.size, stream->window_capacity);
-    stream->next_page = 0;
-    if (!self->source->read_at(self->source, stream->unread.offset, stream->window, stream->window_size, err))
-        return false;
-    stream->unread.offset += stream->window_size;
-    stream->unread.size -= stream->window_size;
-    self->reader.bytes_done += stream->window_size;
-    return true;
-}
-
 /* In another tool's file, a gap before a CPU's first page is the kernel's buffer wrapping, which is no loss. */
 static void account_for_gap(struct tracedat_reader *self, struct cpu_stream *stream)
 {
@@ -74,12 +59,11 @@ static void account_for_gap(struct tracedat_reader *self, struct cpu_stream *str
     }
 }
 
-static void begin_page(struct tracedat_reader *self, struct cpu_stream *stream)
+static void begin_page(struct tracedat_reader *self, struct cpu_stream *stream, const struct page_bytes *page)
 {
-    size_t available = LESSER(stream->window_size - stream->next_page, self->head.layout.size);
-    stream->page_offset = stream->unread.offset - stream->window_size + stream->next_page;
-    stream->walk = page_walk_begin(&self->head.layout, stream->window + stream->next_page, available);
-    stream->next_page += available;
+    struct page_layout layout = {stream->window.unread.page_size, self->head.layout.long_size};
+    stream->page_offset = page->offset;
+    stream->walk = page_walk_begin(&layout, page->data, page->size);
     if (stream->walk.gap.present)
         account_for_gap(self, stream);
     stream->has_begun = true;
@@ -91,15 +75,15 @@ static bool advance(struct tracedat_reader *self, struct cpu_stream *stream, str
     stream->follows_gap = false;
     while (!(stream->has_record = page_walk_next(&stream->walk))) {
         if (stream->walk.is_damaged)
-            reader_note_damage(&self->reader, self->source, stream->page_offset,
-                               "a page of CPU %u is damaged; the rest of it is skipped", (unsigned)stream->unread.cpu);
-        if (stream->next_page == stream->window_size) {
-            if (stream->unread.size == 0)
-                return true;
-            if (!fill_window(self, stream, err))
-                return false;
-        }
-        begin_page(self, stream);
+            reader_note_damage(&self->reader, self->supply.source, stream->page_offset,
+                               "a page of CPU %u is damaged; the rest of it is skipped",
+                               (unsigned)stream->window.unread.cpu);
+        struct page_bytes page;
+        if (!page_window_next(&stream->window, &self->supply, &page, err))
+            return false;
+        if (!page.data)
+            return true;
+        begin_page(self, stream, &page);
     }
     return true;
 }
@@ -134,7 +118,7 @@ static bool take_event(struct tracedat_reader *self, struct cpu_stream *stream, 
     event->payload = memcpy(self->payload.data, walk->record, walk->record_size);
     event->payload_size = walk->record_size;
     event->time = event_time(&self->head, walk->time);
-    event->cpu = stream->unread.cpu;
+    event->cpu = stream->window.unread.cpu;
     event->tid = record_tid(walk->record);
     if (event->tid != stream->tid || walk->time >= stream->identity_until) {
         stream->tid = event->tid;
@@ -202,7 +186,7 @@ static void close_reader(struct reader *reader)
 {
     struct tracedat_reader *self = CONTAINER_OF(reader, struct tracedat_reader, reader);
     for (size_t i = 0; self->streams && i < self->head.run_count; i++)
-        free(self->streams[i].window);
+        buffer_free(&self->streams[i].window.pages);
     free(self->streams);
     time_queue_free(&self->queue);
     kallsyms_free(&self->symbols);
@@ -215,14 +199,12 @@ static bool start_streams(struct tracedat_reader *self, struct error *err)
 {
     const struct tracedat_head *head = &self->head;
     self->streams = calloc(head->run_count + 1, sizeof *self->streams);
-    if (!self->streams || !buffer_reserve(&self->payload, head->layout.size))
+    if (!self->streams)
         return error_no_memory(err);
-    size_t window = GREATER(READ_AHEAD_BYTES / head->layout.size, 1u) * head->layout.size;
     for (uint32_t i = 0; i < head->run_count; i++) {
         struct cpu_stream *stream = &self->streams[i];
-        stream->unread = head->runs[i];
-        stream->window_capacity = (size_t)LESSER(stream->unread.size, window);
-        if (!(stream->window = malloc(stream->window_capacity)))
+        stream->window.unread = head->runs[i];
+        if (!buffer_reserve(&self->payload, head->runs[i].page_size))
             return error_no_memory(err);
         if (!advance(self, stream, err) || !take_stacks(self, stream, NULL, err))
             return false;
@@ -247,7 +229,7 @@ bool tracedat_open(struct byte_source *source, struct reader **out, struct error
     if (!self)
         return error_no_memory(err);
     self->reader.ops = &ops;
-    self->source = source;
+    self->supply = (struct page_supply){source, &self->reader, &self->head.expander, 0};
     if (!tracedat_read_head(source, &self->reader, &self->head, err) || !start_streams(self, err)) {
         reader_close(&self->reader);
         return false;

@@ -209,19 +209,17 @@ void engine_run_event(struct engine *engine, const struct held_event *event)
         if (id >= engine->subscription_count)
             continue;
         struct subscription *subscription = &engine->subscriptions[id];
-        outbox_count(COUNTER_DELIVERED, id, 1);
         if (subscription->deriver) {
             derive(engine, subscription, event->schema, body.at);
-            continue;
-        }
-        if (count == 1 && subscription->listener_count == 1) {
+        } else if (count == 1 && subscription->listener_count == 1) {
             call_only_listener(engine, subscription->listeners, event, body);
-            continue;
+        } else {
+            if (!has_object)
+                event_object_push(engine->lua, event->schema, body.at, cursor_left(&body));
+            has_object = true;
+            call_listeners(engine, subscription, event->time, NULL);
         }
-        if (!has_object)
-            event_object_push(engine->lua, event->schema, body.at, cursor_left(&body));
-        has_object = true;
-        call_listeners(engine, subscription, event->time, NULL);
+        outbox_count(COUNTER_DELIVERED, id, 1); /* Last, so that an event that ends the worker counts as dropped. */
     }
     if (has_object)
         lua_settop(engine->lua, 0);

@@ -107,6 +107,7 @@ void script_begin(struct script *script, int64_t time)
     script->has_begun = true;
     if (script->run.link)
         send_beginning(script, time);
+    script_warn_of_doubts(script);
 
     size_t index;
     const json_t *note;

@@ -1,5 +1,6 @@
 /* A script restated for `check`. */
 #include "base/json.h"
+#include "base/log.h"
 #include "recorder/script_state.h"
 
 #define MOST_NOTES 100
@@ -61,19 +62,23 @@ static void advise(const struct script *script, uint32_t line, const char *text,
         json_array_append_new(advice, json_string(located));
 }
 
-static void advise_on_rule(const struct script *script, size_t position, const json_t *declared, json_t *advice)
+static void gather_advice(const struct script *script, bool with_naming, json_t *advice)
 {
-    const struct script_rule *rule = &script->rules[position];
-    size_t index;
-    const json_t *text;
-    json_array_foreach (json_object_get(declared, "advice"), index, text)
-        if (json_is_string(text))
-            advise(script, rule->line, json_string_value(text), advice);
-    if (position > 0 && !rule->is_named && json_is_true(json_object_get(declared, "saves")))
-        advise(script, rule->line,
-               "name this rule, as in :snapshot({ name = \"slow-checkout\" }): limits follow the name, and its "
-               "number changes when a rule is added above it",
-               advice);
+    for (size_t i = 0; i < script->declared_rule_count; i++) {
+        const struct script_rule *rule = &script->rules[i];
+        const json_t *declared = json_array_get(json_object_get(script->declaration, "rules"), i), *text;
+        size_t index;
+        json_array_foreach (json_object_get(declared, "advice"), index, text)
+            if (json_is_string(text))
+                advise(script, rule->line, json_string_value(text), advice);
+        if (with_naming && i > 0 && !rule->is_named && json_is_true(json_object_get(declared, "saves")))
+            advise(script, rule->line,
+                   "name this rule, as in :snapshot({ name = \"slow-checkout\" }): limits follow the name, and its "
+                   "number changes when a rule is added above it",
+                   advice);
+    }
+    if (script->declared_rule_count == 0)
+        advise(script, 0, "this script declares no rule", advice);
 }
 
 static json_t *describe_params(const json_t *declared)
@@ -104,10 +109,8 @@ bool script_describe(struct script *script, struct error *err)
     for (size_t i = 0; i < script->declared_rule_count; i++) {
         const json_t *declared = json_array_get(json_object_get(script->declaration, "rules"), i);
         json_array_append_new(rules, describe_rule(script, &script->rules[i], declared));
-        advise_on_rule(script, i, declared, advice);
     }
-    if (script->declared_rule_count == 0)
-        advise(script, 0, "this script declares no rule", advice);
+    gather_advice(script, true, advice);
 
     bool is_whole = json_array_size(rules) == script->declared_rule_count;
     json_t *description =
@@ -120,6 +123,16 @@ bool script_describe(struct script *script, struct error *err)
     }
     script->description = description;
     return true;
+}
+
+void script_warn_of_doubts(const struct script *script)
+{
+    json_t *doubts = json_array(), *text;
+    size_t index;
+    gather_advice(script, false, doubts);
+    json_array_foreach (doubts, index, text)
+        log_warning("%s", json_string_value(text));
+    json_decref(doubts);
 }
 
 const json_t *script_description(const struct script *script)

@@ -178,6 +178,10 @@ static void deliver(struct script *script, struct script_rule *rule, struct firi
         count_suppressed(rule, suppression, 1);
     else
         rule->fired++;
+    if (suppression && !rule->is_suppressed && !script->host->is_replay)
+        log_info("%s was suppressed by %s, so nothing is saved for: %s (`flightrec why` counts any more)", rule->name,
+                 suppression, firing->reason);
+    rule->is_suppressed = suppression != NULL;
     script_options_free(&firing->options);
 }
 

@@ -33,6 +33,7 @@ struct script_rule {
     struct allowance firings;
     uint64_t seen, fired, suppressed, evicted, errors, errors_logged;
     json_t *suppressed_by;
+    bool is_suppressed; /* Its latest firing was; only the first of such a run is logged. */
     char *last_error;
 };
 
@@ -136,6 +137,7 @@ void script_free_declaration(struct script *script);
 
 /* script_description.c */
 bool script_describe(struct script *script, struct error *err);
+void script_warn_of_doubts(const struct script *script); /* Logs the advice that may explain a silent rule. */
 
 /* script_paths.c: fails unless the script may name this glob in a tail or an attach. */
 bool script_permit_glob(struct script *script, const char *glob, struct error *err);

@@ -33,6 +33,7 @@ local chains = {}
 ---@field is_action boolean?
 ---@field is_quiet boolean? It lets nearly everything through, and is not worth words.
 ---@field options table?
+---@field doubt string? Advice on its arguments.
 
 ---@class Link
 ---@field previous Link?
@@ -48,6 +49,7 @@ local chains = {}
 ---@field count integer Items handed on.
 ---@field depth integer How far inside another step's argument it is.
 ---@field nearest (fun(): string?)? Its nearest miss.
+---@field hint (fun(): string?)? What else it has learnt that would explain a silence.
 ---@field subscription integer? Where the agent does the counting.
 ---@field in_agent table[]? The conditions that the agent tests.
 

@@ -1,4 +1,5 @@
 -- What `why` says of a rule: the count at each step, its nearest miss, and names that match nothing.
+local doubts = require("doubts")
 local filters = require("filters")
 local host = require("host")
 local items = require("items")
@@ -88,18 +89,20 @@ local function doubt_cause(condition, shape)
   return nil
 end
 
----Sentences on the fields, and values, that a rule asks for and its items do not have.
+---Sentences on the fields, and values, that a rule asks for and its items do not have, and on other doubts.
 ---@param rule Rule
 ---@param catalog table[]
 ---@return string[]
-function explain.unknown_fields(rule, catalog)
+function explain.advice(rule, catalog)
   local hints = {}
   for _, stage in ipairs(rule.stages) do
     for _, name in ipairs(stage.step.reads or {}) do hints[#hints + 1] = doubt_field(name, stage.shape, catalog) end
     for _, condition in ipairs(stage.step.conditions or {}) do
       hints[#hints + 1] = doubt_cause(condition, stage.shape)
     end
+    hints[#hints + 1] = stage.hint and stage.hint()
   end
+  doubts.add(rule, hints)
   return hints
 end
 
@@ -115,7 +118,7 @@ end
 ---@param facts Facts
 ---@return table
 function explain.rule(rule, facts)
-  local steps, hints, nearest = {}, explain.unknown_fields(rule, facts.catalog), nil
+  local steps, hints, nearest = {}, explain.advice(rule, facts.catalog), nil
   for _, stage in ipairs(rule.stages) do
     local step, in_agent = stage.step, stage.subscription and facts.subscriptions[stage.subscription + 1]
     local count = step.name == "source" and in_agent and in_agent.seen or stage.count

@@ -11,6 +11,7 @@ local host = require("host")
 local Keyed = require("keyed")
 local params = require("params")
 local subscriptions = require("subscriptions")
+local unknown_names = require("unknown_names")
 local words = require("words")
 
 local main = {
@@ -67,7 +68,7 @@ local function describe(rule)
     options = rule.options,
     subscriptions = rule.subscriptions,
     seen_by = rule.seen_by,
-    advice = explain.unknown_fields(rule, {}),
+    advice = explain.advice(rule, {}),
   }
 end
 
@@ -81,7 +82,7 @@ function main.load(text, settings)
     unparsed = text
     error(why, 0)
   end
-  chunk()
+  unknown_names.watch(environment, chunk)
   chains.is_open = false
 
   local described = {}

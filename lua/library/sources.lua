@@ -63,11 +63,20 @@ function sources.named(kind, name, every)
 end
 
 ---@param field string
+---@param stage Stage Gets a hint on the events that lack the field.
 ---@return fun(item: Item): string?
-local function key_within_process(field)
+local function key_within_process(field, stage)
+  local keyless
+  function stage.hint()
+    if not keyless then return nil end
+    local lack = field == "activity" and 'no activity id; name a field with key = "FIELD"' or "no field " .. field
+    return string.format("%s/%s could not be paired, since it had %s", keyless.provider, keyless.event, lack)
+  end
   return function(item)
     local value = item[field]
-    return value ~= nil and (item.pid or "") .. ":" .. filters.as_key(value) or nil
+    if value ~= nil then return (item.pid or "") .. ":" .. filters.as_key(value) end
+    keyless = item
+    return nil
   end
 end
 
@@ -87,7 +96,7 @@ function sources.paired(start, stop, key)
   local function connect(wiring, stage, downstream)
     local has_slower = false
     for _, later in ipairs(wiring.stages) do has_slower = has_slower or later.step.name == "slower" end
-    local on_start, on_stop = spans.pair(wiring, stage, downstream, key_within_process(field), has_slower)
+    local on_start, on_stop = spans.pair(wiring, stage, downstream, key_within_process(field, stage), has_slower)
     -- The stop is connected first, so that an event that is both ends one span before it starts the next.
     local stop_stages = chains.connect(stop, { rule = wiring.rule }, on_stop)
     local stages = chains.connect(start, { rule = wiring.rule, is_counted = wiring.is_counted }, on_start)

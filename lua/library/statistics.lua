@@ -15,6 +15,14 @@ local statistics = {}
 ---@return fun(item: Item): number?
 function statistics.require_value(shape, operator)
   if not shape.value then arguments.fail(':%s() needs a number: put :value("FIELD") before it', operator) end
+  if shape.is_overdue and shape.value_name == "ms" then
+    local remedy = operator == "worst" and 'give its limit as least, as in :worst(5, { least = "2s" })' or nil
+    arguments.fail(
+      "after :slower() every span's ms is the limit, so :%s() has nothing to compare; leave :slower() out, and %s",
+      operator,
+      remedy or "it reads each span's real length"
+    )
+  end
   return shape.value
 end
 
@@ -198,6 +206,9 @@ function statistics.percentile(shape, percent, duration, given)
   local phrase = string.format("as percentile %.10g of each %s", percent, host.duration_text(period))
   return {
     phrase = phrase .. (settings.fewest > 1 and " that has at least " .. settings.fewest or ""),
+    doubt = 0 < percent and percent < 1
+      and string.format("a percentile is from 0 to 100; did you mean %.10g?", 100 * percent)
+      or nil,
     connect = function(...) return connect_percentile(settings, ...) end,
   }
 end

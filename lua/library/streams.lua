@@ -9,6 +9,7 @@ local rates = require("rates")
 local sources = require("sources")
 local spans = require("spans")
 local statistics = require("statistics")
+local unknown_names = require("unknown_names")
 local words = require("words")
 
 local streams = {}
@@ -56,6 +57,7 @@ end
 ---@return table stream
 local function apply(name, line, stream, ...)
   require_loading()
+  unknown_names.refuse(line)
   local previous = chains.link_of[stream]
   if not previous then arguments.fail("write :%s(...) with a colon, not a dot", name) end
   if previous.is_continued and previous.step.is_action then
@@ -88,6 +90,7 @@ end
 local function begin(match, step, shape)
   require_loading()
   local line = host.line()
+  unknown_names.refuse(line)
   local stream = add_link({ step = step, shape = shape, line = line })
   if match == nil or type(match) == "table" and next(match) == nil and not getmetatable(match) then return stream end
   return apply("where", line, stream, match)

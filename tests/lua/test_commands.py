@@ -179,9 +179,16 @@ def test_nearest_misses(timeline, chain, miss):
         ('on("Acme-Order/Failed")', "the provider Acme-Order has never been seen; did you mean Acme-Orders?"),
         ('on("Acme-Orders/Faild")', "Acme-Orders has never written an event named Faild; did you mean Failed?"),
         ('on("Acme-Orders/Failed", { code = 1 })', "has never had the field code; did you mean Code?"),
-        ('on("Acme-Orders/*"):by("Cdoe")', "has never had the field Cdoe; did you mean Code?"),
+        ('on("Acme-Orders/*"):by("Cdoe"):count(2, "1m")', "has never had the field Cdoe; did you mean Code?"),
+        ('span{ start = "Acme-Orders/*", stop = "Acme-Orders/*" }', 'no activity id; name a field with key = "FIELD"'),
     ],
 )
 def test_why_names_what_never_existed(timeline, chain, hint):
     [rule] = timeline.why(chain + ":snapshot()", [event(0, "Acme-Orders/Failed", Code=1)])
     assert len(rule["hints"]) == 1 and rule["hints"][0].endswith(hint)
+
+
+def test_why_names_a_stop_that_lacks_the_key(timeline):
+    script = 'span{ start = "A/Start", stop = "A/Stop", key = "Id" }:slower("1s"):snapshot()'
+    [rule] = timeline.why(script, [event(0, "A/Start", Id=1), event(0.5, "A/Stop", id=1)])
+    assert rule["hints"] == ["A/Stop could not be paired, since it had no field Id"]

@@ -203,6 +203,25 @@ MISTAKES = [
     ('on("A/E",\u00a0{}):snapshot()', "no-break space"),
     ("if 1 != 2 then end", "~="),
     ("error({})", "table value"),
+    ('on("A/E", { method = GET }):snapshot()', 'write "GET" in quotes'),
+    ('on("A/E"):where({ ok = True,\n code = 1 }):snapshot()', "write true in small letters"),
+    ('on("A/E", {\n cause = { "oom", crash } }):snapshot()', 'write "crash" in quotes'),
+    ('on("A/E"):snapshot({ name = checkout })', 'write "checkout" in quotes'),
+    ('span{ start = "A/S", stop = "A/E", key = Id }:snapshot()', 'write "Id" in quotes'),
+    ("on(Acme/Failed):snapshot()", "a name goes in quotes"),
+    ('on("A/E"):where(e.code > 1):snapshot()', "function(e)"),
+    ('on("A/E"):where(e => e.code):snapshot()', "function(e)"),
+    ('on("A/E", { code: 503 }):snapshot()', "written with ="),
+    ('on("A/E", { "code": 503 }):snapshot()', "{ code = 503 }"),
+    ('on("A/E", { Order.Id = 7 }):snapshot()', "{ Order = { Id = 7 } }"),
+    ('if type("a != b") && 1 then end', "&& as and"),
+    ("// A comment.", "begins with --"),
+    ("# A comment.", "begins with --"),
+    ('tail("C:\\logs\\app.log"):snapshot()', "[[C:\\logs\\app.log]]"),
+    ('on("A/E", { gr\u00f6\u00dfe = 1 }):snapshot()', "only English letters"),
+    ('span("http.request"):slower("2s"):worst(3):snapshot()', "as least"),
+    ('span("http.request"):slower("2s"):above("3s"):snapshot()', "leave :slower() out"),
+    ('span("http.request"):slower("2s"):by("pid"):percentile(95, "1m"):snapshot()', "leave :slower() out"),
 ]
 
 
@@ -212,6 +231,35 @@ def test_a_mistake_is_named_with_file_and_line(scratch, line, message):
     path.write_text(f"-- A rule.\n\n{line}\n", encoding="utf-8")
     result = flightrec("check", path, status=2)
     assert f"{path}:3: " in result.stderr and message in result.stderr and not result.stdout
+
+
+def test_a_name_with_no_value_is_still_nil_outside_a_rules_arguments(timeline):
+    script = """total = total or 0 on("A/E"):each(function() seen = (seen or total) + 1 note(seen) end)
+    if verbose then note("loud") end
+    on("A/F"):snapshot()"""
+    assert timeline.notes(script, [event(0), event(1)]) == ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    "chain, doubt",
+    [
+        ('on("A/E", { code = ">=500" })', "for a comparison write a function"),
+        ('on("A/E", { url = "^/api" })', "only * and ? are special"),
+        ('on("A/E", { url = { "/", "/api/.*" } })', "write * for any text"),
+        ('on("A/E", { text = "%late%" })', "write * for any text"),
+        ('on("A/E", { method = "GET|PUT" })', "write a list"),
+        ('span("http.request", { status = "5xx" })', "write ? for any one character"),
+        ('on("A/E", { code = {} })', "nothing matches"),
+        ('span("http.request", { Path = "/" })', "did you mean path?"),
+        ('span("http.request"):percentile(0.95, "1m")', "did you mean 95?"),
+        ('on("A/E"):count(3, "1m"):by("pid")', ":by() changes only later steps"),
+        ('on("A/E", { type = "System.*", file = "*/a.*", line = "a | b", share = "100%" })', None),
+        ('on("A/E"):by("pid"):during(on("A/F"):by("pid"))', None),
+    ],
+)
+def test_a_doubtful_rule_loads_with_a_warning(timeline, chain, doubt):
+    warnings = timeline.run(chain + ":snapshot()", [event(0)]).stderr
+    assert "warning: -e:1: " in warnings and doubt in warnings if doubt else not warnings
 
 
 def test_a_mistake_within_a_chain_is_named_by_its_own_line():

@@ -111,7 +111,7 @@ def test_a_hung_script_is_restarted_and_nothing_else_notices(processes):
     [snapshot] = agent.wait_snapshots()
     assert len(dump(snapshot, "--event", "A/E")) == 501 and not manifest(snapshot)["firings"][0]["uncertain"]
     assert "-e:2: timed out" in wait_problem(agent, "was restarted")
-    wait_until(lambda: handled(agent) + agent.rule("inline")["dropped"] == 500, "each later event to be accounted for")
+    wait_until(lambda: handled(agent) + agent.rule("inline")["dropped"] == 501, "each event to be accounted for")
     assert agent.rule("inline-2")["dropped"] == 0
     assert agent.status()["sessions"]["user"]["lost"] == 0
     emit(agent, ("A/E", {}))
@@ -183,3 +183,18 @@ def test_stop_counts_what_a_stuck_script_has_not_run(processes):
     emit(agent, *[("Job/Start", {})] * 3)
     assert agent.stop() == 0
     assert "lost 3 user events on the way to the rules" in agent.log()
+
+
+def test_the_first_of_a_run_of_suppressed_firings_is_logged(processes):
+    agent = processes.agent("-e", 'on("A/E"):snapshot("number {n}")')
+    emit(agent, *(("A/E", {"n": number}) for number in range(4)))
+    assert agent.stop() == 0
+    [line] = [line for line in agent.log().splitlines() if "suppressed" in line]
+    assert "inline was suppressed by cooldown" in line and "number 1" in line
+
+
+def test_an_event_that_ends_a_script_is_dropped_for_its_rule_and_on_the_tap_alike(processes):
+    agent = processes.agent("-e", 'on("A/E"):each(function() while true do end end)', "-s", "triggers.timeout=50ms")
+    emit(agent, ("A/E", {}))
+    lost = wait_until(lambda: agent.status()["sessions"]["user"]["lost_by"]["tap"], "the loss")
+    assert lost == agent.rule("inline")["dropped"] == 1

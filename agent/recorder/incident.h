@@ -19,6 +19,18 @@ struct incident_capture {
     struct incident *incident;
 };
 
+/* What a dead agent left. */
+struct crash_history {
+    struct session_plan plan; /* Its `aside` says where. */
+    const struct session_type *types[MAX_SESSIONS];
+    size_t count; /* 0 when there is none. */
+
+    /* Once it is set aside. */
+    uint64_t bytes;
+    int64_t due, pause;
+    struct error obstacle;
+};
+
 struct incident {
     struct incident *next;
     struct incidents *incidents;
@@ -40,6 +52,8 @@ struct incident {
     struct string_list warnings, failed_hooks;
     struct snapshot_extras extras;
 
+    struct crash_history *history; /* Of a recovered one. */
+
     uv_work_t work;
     char *folder; /* Unfinished until the commit. */
     struct error error;
@@ -51,6 +65,7 @@ struct incidents {
     struct store *store;
     struct incident *first;
     int64_t cutoff; /* Of incidents_hurry, or TIME_NEVER. */
+    struct crash_history waiting[SESSION_MAX_ASIDE];
 
     struct rule_limits *limits;
     char *limits_path;
@@ -84,8 +99,16 @@ void incident_begin(struct incident *incident);
 bool incident_end_if_full(struct incident *incident);
 /* Moves every incident on as far as it can go now. */
 void incidents_advance(struct incidents *incidents);
+void incidents_advance_soon(struct incidents *incidents); /* The same, from the timer. */
 /* Logs and counts how a committed incident ended, and starts its hooks. */
 void incident_conclude(struct incident *incident);
+/* Tells its waiters, takes it off the list and frees it. */
+void incident_finish(struct incident *incident);
+
+/* recovery.c */
+/* While no incident is being saved: tries a history that waits, if one is due. Returns when to call it again. */
+int64_t recovery_retry(struct incidents *incidents);
+void recovery_report(const struct incidents *incidents, struct string_list *problems);
 
 /* incidents.c */
 void incidents_refund(struct incidents *incidents, const struct incident *incident);

@@ -21,7 +21,7 @@ static void run_off_loop(struct incident *incident, enum incident_step step, uv_
     uv_queue_work(&incident->incidents->recorder->loop, &incident->work, work, after);
 }
 
-static void finish(struct incident *incident)
+void incident_finish(struct incident *incident)
 {
     struct incidents *incidents = incident->incidents;
     for (size_t i = 0; i < incident->waiter_count; i++)
@@ -41,7 +41,7 @@ static void on_hook_ended(void *context, const char *hook, const char *failure)
     if (failure)
         string_list_addf(&incident->failed_hooks, "hook %s %s", hook, failure);
     if (--incident->outstanding == 0)
-        finish(incident);
+        incident_finish(incident);
 }
 
 /* Each hook runs once, for the first firing that asks for it. Only a test waits for its hooks. */
@@ -177,6 +177,11 @@ static void on_timer(uv_timer_t *timer)
     incidents_advance(CONTAINER_OF(timer, struct incidents, timer));
 }
 
+void incidents_advance_soon(struct incidents *incidents)
+{
+    uv_timer_start(&incidents->timer, on_timer, 0, 0);
+}
+
 static int64_t time_to_save(const struct incident *incident)
 {
     return incident->due > incident->incidents->cutoff ? 0 : incident->due;
@@ -199,12 +204,17 @@ void incidents_advance(struct incidents *incidents)
         if (each->step == INCIDENT_PINNED && (!soonest || time_to_save(each) < time_to_save(soonest)))
             soonest = each;
     }
-    if (!soonest || is_any_saving(incidents))
+    if (is_any_saving(incidents))
         return;
-    if (time_to_save(soonest) <= clock_now())
+    if (soonest && time_to_save(soonest) <= clock_now()) {
         save(soonest);
-    else
-        uv_timer_start(&incidents->timer, on_timer, clock_milliseconds_until(soonest->due), 0);
+        return;
+    }
+    int64_t next = recovery_retry(incidents);
+    if (soonest && soonest->due < next)
+        next = soonest->due;
+    if (next != TIME_NEVER)
+        uv_timer_start(&incidents->timer, on_timer, clock_milliseconds_until(next), 0);
 }
 
 bool incident_end_if_full(struct incident *incident)
@@ -221,7 +231,7 @@ bool incident_end_if_full(struct incident *incident)
         "A rule fired after a log here was full. `after` ends there, and that firing has its own snapshot.");
     incident->due = LESSER(incident->due, clock_now());
     /* By the timer, since a firing comes from within a script's own work. */
-    uv_timer_start(&incident->incidents->timer, on_timer, 0, 0);
+    incidents_advance_soon(incident->incidents);
     return true;
 }
 

@@ -176,11 +176,12 @@ json_t *incidents_status(struct incidents *incidents, struct string_list *proble
 {
     json_int_t pending = 0;
     for (const struct incident *each = incidents->first; each; each = each->next)
-        pending += each->step != INCIDENT_HOOKS;
+        pending += each->step != INCIDENT_HOOKS && !each->history;
     if (incidents->recorder->options->dry_run)
         string_list_add(notes, "This is a dry run: firings are logged, and nothing is saved.");
     else
         report_disk(incidents, problems, notes);
+    recovery_report(incidents, problems);
     return json_pack("{sI sI sI so?}", "saved", (json_int_t)incidents->saved, "failed", (json_int_t)incidents->failed,
                      "pending", pending, "latest", incidents->latest ? json_repaired_string(incidents->latest) : NULL);
 }

@@ -16,7 +16,8 @@ struct snapshot_waiter {
 bool incidents_open(struct recorder *recorder, struct incidents **out, struct error *err);
 void incidents_close(struct incidents *incidents); /* Only when idle. Accepts NULL. */
 
-/* Saves what a dead agent left, before any session is opened. It blocks. Fails when that must not be overwritten. */
+/* Saves what a dead agent left, before any session is opened. It blocks. What cannot be saved now is set aside
+ * and saved later. Fails when it must not be overwritten. */
 bool incidents_recover(struct incidents *incidents, struct error *err);
 /* A rule's firing. Returns NULL when a snapshot will be saved, else the word for why not. */
 const char *incidents_fire(struct incidents *incidents, const struct firing *firing);

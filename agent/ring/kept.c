@@ -312,7 +312,8 @@ static bool load_file(struct kept *kept, const char *name, struct error *err)
     struct kept_value *value = add_value(kept, key, generation, NULL, 0);
     if (!value)
         return error_no_memory(err);
-    value->file_size = intact;
+    value->size = value->file_size = intact;
+    kept->size += intact;
     return true;
 }
 

@@ -57,10 +57,15 @@ void ring_pin_release(struct ring_pin *pin); /* Removes the spill file. Accepts 
 bool ring_was_left(const char *stem, bool *out, struct error *err);
 /* Removes its files, unless they are in a newer format. */
 bool ring_discard(const char *stem, struct error *err);
+/* Moves it to another stem, replacing what is there. With less `room` than RING_WHOLE, only as much of its newest
+ * history is taken as fits in that many bytes; CAUSE_NO_SPACE when that would be next to nothing. */
+#define RING_WHOLE UINT64_MAX
+bool ring_set_aside(const char *stem, const char *new_stem, uint64_t room, struct error *err);
 /* A view of such a ring, which stays as it is. */
 bool ring_recover(const char *stem, struct ring_view **out, struct error *err);
 
 const struct ring_extent *ring_view_extent(const struct ring_view *view);
+uint64_t ring_view_kept_size(const struct ring_view *view);
 /* False when a read failed, which ring_view_next cannot tell from the end. */
 bool ring_view_check(const struct ring_view *view, struct error *err);
 void ring_view_close(struct ring_view *view); /* Accepts NULL. */

@@ -43,6 +43,11 @@ const struct ring_extent *ring_view_extent(const struct ring_view *view)
     return &view->extent;
 }
 
+uint64_t ring_view_kept_size(const struct ring_view *view)
+{
+    return kept_size(view->kept);
+}
+
 static bool read_bytes(struct ring_view *view, uint64_t position, void *data, size_t size)
 {
     if (view->failure.cause)

@@ -9,6 +9,8 @@ _Static_assert(RING_MAX_PINS >= SESSION_MAX_CAPTURES, "each capture needs a pin"
 
 /* The logs' own headers and padding. */
 #define LOG_OVERHEAD (256 * KILOBYTE)
+/* Below min_free, a ring that is set aside takes at most this share of its size, and of the free space. */
+#define ASIDE_SHARE 8
 
 static uint64_t events_of_kind(struct ring_view *view, enum feed_kind kind)
 {
@@ -99,6 +101,47 @@ bool ring_session_discard(const struct session_type *type, const struct session_
     bool discarded = stem ? ring_discard(stem, err) : error_no_memory(err);
     free(stem);
     return discarded;
+}
+
+/* All of it is kept only where the new rings then leave min_free. */
+static uint64_t room_aside(const struct session_type *type, const struct settings *settings, uint64_t free_bytes)
+{
+    uint64_t needed = settings->snapshots.min_free;
+    for (const struct session_type *const *each = platform_sessions; *each; each++)
+        needed += ring_session_type_of(*each) ? ring_session_size(ring_session_type_of(*each), settings) : 0;
+    uint64_t part = GREATER(ring_session_size(ring_session_type_of(type), settings) / ASIDE_SHARE, RING_MIN_SIZE);
+    return free_bytes >= needed ? RING_WHOLE : LESSER(part, free_bytes / ASIDE_SHARE);
+}
+
+bool ring_session_set_aside(const struct session_type *type, const struct session_plan *plan, unsigned aside,
+                            struct error *err)
+{
+    struct session_plan new_plan = *plan;
+    new_plan.aside = aside;
+    char *stem = ring_session_stem(type, plan), *new_stem = ring_session_stem(type, &new_plan);
+    char *folder = stem ? path_folder(stem) : NULL;
+    uint64_t free_bytes = 0;
+    bool moved = folder && new_stem
+                     ? folder_free_space(folder, &free_bytes, err) &&
+                           ring_set_aside(stem, new_stem, room_aside(type, plan->settings, free_bytes), err)
+                     : error_no_memory(err);
+    free(folder);
+    free(new_stem);
+    free(stem);
+    return moved;
+}
+
+uint64_t ring_session_leftovers_size(const struct session_type *type, const struct session_plan *plan)
+{
+    char *stem = ring_session_stem(type, plan);
+    struct ring_view *view = NULL;
+    uint64_t bytes = LOG_OVERHEAD;
+    /* One that cannot be read gives no logs. */
+    if (stem && ring_recover(stem, &view, NULL))
+        bytes += ring_view_extent(view)->bytes + ring_view_kept_size(view);
+    ring_view_close(view);
+    free(stem);
+    return bytes;
 }
 
 uint64_t ring_session_snapshot_size(struct tracer *tracer)

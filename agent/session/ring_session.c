@@ -37,10 +37,11 @@ uint64_t ring_session_size(const struct ring_session_type *type, const struct se
 char *ring_session_stem(const struct session_type *type, const struct session_plan *plan)
 {
     const char *dir = plan->settings->agent.dir, *ring_dir = plan->settings->agent.ring_dir;
-    if (!ring_dir || strcmp(dir, ring_dir) == 0)
-        return path_join(dir, type->name);
-    char *name = text_format("%s-%s", plan->name, type->name);
-    char *stem = name ? path_join(ring_dir, name) : NULL;
+    bool is_shared = ring_dir && strcmp(dir, ring_dir) != 0;
+    static const char *const aside_names[SESSION_MAX_ASIDE + 1] = {"", "-first-crash", "-latest-crash"};
+    char *name = text_format("%s%s%s%s", is_shared ? plan->name : "", is_shared ? "-" : "", type->name,
+                             aside_names[plan->aside]);
+    char *stem = name ? path_join(is_shared ? ring_dir : dir, name) : NULL;
     free(name);
     return stem;
 }

@@ -22,6 +22,8 @@ struct ring_session_type {
              .has_leftovers = ring_session_has_leftovers,                                                              \
              .recover = ring_session_recover,                                                                          \
              .discard = ring_session_discard,                                                                          \
+             .set_aside = ring_session_set_aside,                                                                      \
+             .leftovers_size = ring_session_leftovers_size,                                                            \
              .open = ring_session_open,                                                                                \
              .snapshot_size = ring_session_snapshot_size,                                                              \
              .pin = ring_session_pin,                                                                                  \
@@ -43,6 +45,9 @@ bool ring_session_has_leftovers(const struct session_type *type, const struct se
 bool ring_session_recover(const struct session_type *type, const struct session_plan *plan, struct capture *capture,
                           struct error *err);
 bool ring_session_discard(const struct session_type *type, const struct session_plan *plan, struct error *err);
+bool ring_session_set_aside(const struct session_type *type, const struct session_plan *plan, unsigned aside,
+                            struct error *err);
+uint64_t ring_session_leftovers_size(const struct session_type *type, const struct session_plan *plan);
 bool ring_session_open(const struct session_type *type, struct session_host *host, struct tracer **out,
                        struct error *err);
 uint64_t ring_session_snapshot_size(struct tracer *tracer);

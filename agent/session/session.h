@@ -4,6 +4,7 @@
 #include "session/tracer.h"
 
 #define SESSION_MAX_CAPTURES 4
+#define SESSION_MAX_ASIDE 2
 
 /* One session's part in one snapshot. The recorder owns it, and reads its results only after `done`. */
 struct capture {
@@ -30,6 +31,13 @@ struct session_type {
                     struct error *err);
     /* Removes them without opening the session. May be NULL. */
     bool (*discard)(const struct session_type *type, const struct session_plan *plan, struct error *err);
+    /* Moves leftovers that could not be saved out of the way of `open`, or their newest part where room is short.
+     * The calls above then reach them through a plan with this `aside`, from 1, also from another thread while the
+     * session is open. May be NULL, and they are then given no such plan. */
+    bool (*set_aside)(const struct session_type *type, const struct session_plan *plan, unsigned aside,
+                      struct error *err);
+    /* With set_aside: an upper bound on the bytes that `recover` would write. */
+    uint64_t (*leftovers_size)(const struct session_type *type, const struct session_plan *plan);
 
     /* Recording has begun when it returns; target_added follows for each target. May block.
      * A clean stop leaves nothing that has_leftovers would report. */

@@ -15,7 +15,8 @@ struct session_plan {
     const struct needs *needs;
     /* "flightrec-" and a hash of the agent's folder: every session, instance and probe group is named from it. */
     char name[32];
-    bool has_targets;                      /* By --target, --pid or a COMMAND. */
+    bool has_targets; /* By --target, --pid or a COMMAND. */
+    unsigned aside;   /* For leftovers: 0 means those in the sessions' own place, and n the nth that were set aside. */
     unsigned watchers[SESSION_KIND_COUNT]; /* How many `watch` commands want all that a session records. */
 };
 

@@ -6,7 +6,7 @@
 #include "snapshot/contents.h"
 #include "snapshot/manifest.h"
 #include "snapshot/retention.h"
-#include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -23,7 +23,7 @@ struct snapshot_id {
 struct store {
     const struct settings *settings;
     char *folder;
-    uint64_t begun; /* store_begin's own; the rest is store_commit's. */
+    atomic_uint begun; /* store_begin's own; the rest is store_commit's. */
     struct catalog catalog;
     /* So that the id of a snapshot that gave way within the same second is not given out again. */
     struct snapshot_id last_stem;
@@ -128,7 +128,7 @@ char *store_begin(struct store *store, uint64_t bytes, struct error *err)
     char *path = NULL;
     do {
         free(path);
-        path = text_format("%s/" UNFINISHED_PREFIX "%" PRIu64, store->folder, ++store->begun);
+        path = text_format("%s/" UNFINISHED_PREFIX "%u", store->folder, ++store->begun);
     } while (path && path_exists(path));
     if (path ? folder_create(path, err) : error_no_memory(err))
         return path;
@@ -210,10 +210,23 @@ static bool make_room(struct store *store, struct error *err)
     }
     for (size_t i = 0; i < catalog->count; i++)
         freed += catalog->entries[i].gives_way ? catalog->entries[i].bytes : 0;
-    /* A recovery has no second chance. It began above min_free, so the disk ends at most one snapshot below. */
+    /* A recovery has the only copy. It began above min_free, so the disk ends at most one snapshot below. */
     const struct catalog_entry *newest = &catalog->entries[catalog->count - 1];
     freed += newest->kind == SNAPSHOT_RECOVERED ? newest->bytes : 0;
     return check_free_space(store, 0, freed, err);
+}
+
+bool store_has_room_for_recovery(struct store *store, uint64_t bytes, struct error *err)
+{
+    struct catalog *catalog = &store->catalog;
+    if (!folder_create(store->folder, err) || !catalog_refresh(catalog, store->folder, err))
+        return false;
+    if (!catalog_add(catalog, "", NULL, bytes))
+        return error_no_memory(err);
+    catalog->entries[catalog->count - 1].kind = SNAPSHOT_RECOVERED;
+    bool fits = make_room(store, err);
+    catalog_remove_last(catalog);
+    return fits;
 }
 
 /* Makes the folder whole and durable, and enters it in the catalog. */

@@ -1,5 +1,5 @@
 /* store.h: the folder of snapshots: writing one whole or not at all, and keeping within the disk's limits.
- * Calls block. store_begin may run on one thread while store_commit or store_abandon runs on another. */
+ * Calls block. store_begin may run on any threads while store_commit or store_abandon runs on another. */
 #pragma once
 #include "config/settings.h"
 #include "event/coverage.h"
@@ -41,6 +41,8 @@ char *store_begin(struct store *store, uint64_t bytes, struct error *err);
  */
 char *store_commit(struct store *store, const char *unfinished, const struct snapshot_summary *summary,
                    struct error *err);
+/* Whether max_total would take a recovered snapshot of this size. It writes nothing; call it where a commit may run. */
+bool store_has_room_for_recovery(struct store *store, uint64_t bytes, struct error *err);
 void store_abandon(struct store *store, const char *unfinished);
 
 /* The ids of an agent's finished snapshots, oldest first. A missing folder has none. */

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 
 import pytest
 
@@ -209,6 +210,68 @@ def test_a_recovery_may_cross_the_floor_but_not_begin_below_it(processes, scratc
             (recovered,) = in_order(agent.folder)
         assert numbers_in(recovered)[-1] == 3000 and "min_free" in problems(agent)
         agent.stop()
+
+
+def marks_in(snapshot):
+    return [event["fields"]["text"] for event in dump(snapshot, "--event", "flightrec/mark")]
+
+
+def test_below_the_floor_the_newest_history_of_a_crash_waits_for_room(processes, scratch):
+    with small_disk(scratch / "agent", "40m") as disk:
+        options = ["-s", "user.size=8MB", "-s", "snapshots.min_free=20MB"]
+        agent = processes.agent(*options)
+        emit_numbers(agent, range(1, 10001), padding=500)
+        mark_and_await_ring(agent, "last")
+        kill(agent)
+        (disk / "filler").write_bytes(bytes(16 << 20))
+        free = shutil.disk_usage(disk).free
+        agent = processes.agent(*options)
+        assert "waits to be saved" in problems(agent) and not agent.snapshots()
+        assert free - shutil.disk_usage(disk).free < 1100 << 10
+
+        (disk / "filler").unlink()
+        (recovered,) = agent.wait_snapshots()
+        flightrec("verify", recovered)
+        numbers, user = numbers_in(recovered), manifest(recovered)["sessions"]["user"]
+        assert_unbroken(numbers)
+        assert 1000 < len(numbers) < 2000 and numbers[-1] == 10000 and marks_in(recovered) == ["last"]
+        assert user["wrapped"] and user["lost"] == 0 and user["first"] == dump(recovered)[0]["time"]
+        wait_until(lambda: agent.status()["healthy"], "the agent to get over it")
+        assert sorted(path.name for path in disk.glob("user*")) == ["user.kept", "user.ring"]
+        agent.stop()
+
+
+def test_the_first_and_latest_crash_that_max_total_refuses_are_saved_later(processes, scratch):
+    options = ["-s", "user.size=2MB", "-s", "snapshots.max_total=2MB"]
+    agent = processes.agent(*options)
+    emit_numbers(agent, range(2500), padding=500)
+    in_the_way = agent.snapshot()
+    kill(agent)
+    agent.ask("cleanup", "--rings")
+    for crash in range(3):
+        agent = processes.agent(*options)
+        emit_numbers(agent, range(1000), padding=500)
+        mark_and_await_ring(agent, f"crash {crash}")
+        kill(agent)
+    assert processes.agent(*options).stop() == 0
+    assert agent.ask("cleanup").stdout.count("of an earlier crash") == 2
+    agent = processes.agent(*options)
+    assert problems(agent).count("waits to be saved") == 2 and agent.snapshots() == [in_the_way]
+    shutil.rmtree(in_the_way)
+    assert sorted(map(marks_in, agent.wait_snapshots(2))) == [["crash 0"], ["crash 2"]]
+    assert all(numbers_in(each) == list(range(1000)) for each in agent.snapshots())
+
+
+def test_a_recovery_that_keeps_failing_is_saved_once_the_disk_works(processes, scratch):
+    disk = FaultyDisk(scratch)
+    agent = processes.agent()
+    mark_and_await_ring(agent, "the incident")
+    kill(agent)
+    disk.fail(WRITE, agent.folder / "snapshots")
+    agent = processes.agent(env=disk.environment)
+    assert "waits to be saved" in problems(agent)
+    disk.repair()
+    assert marks_in(agent.wait_snapshots()[0]) == ["the incident"]
 
 
 def test_a_ring_that_does_not_fit_is_refused_with_advice(processes, scratch):

@@ -27,7 +27,8 @@ static bool deal_with_history(const struct session_type *type, const struct sess
     if (discards && !type->discard(type, plan, err))
         return false;
     return !was_left ||
-           string_list_addf(discards ? &outcome->removed : &outcome->kept, "the %s session's history", type->name) ||
+           string_list_addf(discards ? &outcome->removed : &outcome->kept, "the %s session's history%s", type->name,
+                            plan->aside ? " of an earlier crash" : "") ||
            error_no_memory(err);
 }
 
@@ -40,9 +41,11 @@ static void remove_leftovers(const struct session_plan *plan, bool discards_ring
             outcome->status = output_failure(&err);
     if (!remove_unfinished(plan->settings, outcome, &err))
         outcome->status = output_failure(&err);
-    for (const struct session_type *const *type = platform_sessions; *type; type++)
-        if (!deal_with_history(*type, plan, discards_rings, outcome, &err))
-            outcome->status = output_failure(&err);
+    for (struct session_plan place = *plan; place.aside <= SESSION_MAX_ASIDE; place.aside++)
+        for (const struct session_type *const *type = platform_sessions; *type; type++)
+            if ((!place.aside || (*type)->set_aside) &&
+                !deal_with_history(*type, &place, discards_rings, outcome, &err))
+                outcome->status = output_failure(&err);
 }
 
 static void print_outcome(const struct outcome *outcome, bool as_json)

@@ -163,6 +163,82 @@ def test_a_switch_that_fails_still_saves_the_incident(machine):
     assert len(machine.etw.sessions) == 3
 
 
+IMPATIENT = ("-s", "snapshots.timeout=1500ms")
+
+
+def is_waiting(agent):
+    return any("Windows has not finished" in problem for problem in agent.status()["problems"])
+
+
+@pytest.mark.parametrize(
+    "call, step",
+    [("update", "updating"), ("query", "querying"), ("capture_state", "asking for the state of Acme-Orders")],
+)
+def test_a_call_that_hangs_is_named_and_the_rest_is_saved(machine, call, step):
+    agent = machine.start(*IMPATIENT)
+    machine.tick([1])
+    machine.etw.fail(call, None, session="user")
+    snapshot = agent.snapshot()
+    assert machine.ticks_in(snapshot) == [1] and machine.dump(snapshot, "kernel/Process/DCStop")
+    assert f"Windows has not finished {step}" in warnings_of(snapshot) and is_waiting(agent)
+    assert machine.etw.hanging <= 2  # Not one for each try.
+
+    # The call now takes effect, long after the agent gave it up.
+    machine.tick([2])
+    machine.etw.heal()
+    wait_until(lambda: not is_waiting(agent), "the call to return")
+    machine.tick([3])
+    snapshot = agent.snapshot()
+    assert machine.ticks_in(snapshot) == [1, 2, 3] and not manifest(snapshot)["warnings"]
+
+
+def test_a_memory_ring_that_cannot_be_had_costs_no_other_log(machine):
+    agent = machine.start(*IMPATIENT, "-s", "agent.mode=memory")
+    machine.tick([1])
+    machine.etw.fail("flush", None, session="kernel")
+    snapshot = agent.snapshot()
+    assert machine.ticks_in(snapshot) == [1]
+    assert "The kernel events at the firing are not in this snapshot" in warnings_of(snapshot)
+
+
+def test_stop_ends_the_agent_and_names_the_session_that_windows_holds_on_to(machine):
+    agent = machine.start(*IMPATIENT)
+    machine.etw.fail("stop", None, session="kernel")
+    machine.etw.fail("flush", None, session="tap")
+    agent.stop()
+    (left,) = machine.etw.sessions
+    assert f"stopping the ETW session {left}: Windows did not answer" in agent.log()
+
+
+def test_a_session_that_starts_after_the_agent_gave_it_up_blocks_no_later_start(machine):
+    agent = machine.start(*IMPATIENT)
+    machine.etw.fail("start_trace", None, session="user")
+    machine.etw.stop(machine.session("user").name)
+    wait_until(lambda: is_waiting(agent), "the start to be given up")
+    machine.etw.heal()
+    wait_until(lambda: (user := machine.session("user")) and ORDERS in user.enabled, "the recording to go on")
+
+
+@pytest.mark.parametrize("call, session", [("capture_state", "user"), ("update", "kernel")])
+def test_a_firing_is_pinned_at_once_while_an_earlier_snapshot_is_held_up(machine, processes, call, session):
+    agent = machine.start("-s", "snapshots.timeout=1h", "-e", 'on("Acme-Orders/WorkStop"):snapshot()')
+    user = machine.session("user")
+    file_at_start = user.path
+    machine.etw.fail(call, None, session=session)
+    line = machine.wine.line(ON_MODEL, "snapshot", "--dir", agent.folder)
+    processes.start(*line, env=machine.wine.environment)
+    wait_until(lambda: machine.etw.hanging and user.path != file_at_start, "the first snapshot to be held up")
+
+    file_at_firing = user.path
+    machine.source.write("WorkStop", id=7)
+    wait_until(lambda: user.path != file_at_firing, "the firing to be pinned")
+    while user.wraps < 2:
+        machine.tick([0], size=20_000)
+    machine.etw.heal()
+    snapshot = next(each for each in agent.wait_snapshots(2) if manifest(each)["kind"] == "trigger")
+    assert [event["fields"] for event in machine.dump(snapshot, "Acme-Orders/WorkStop")] == [{"id": 7}]
+
+
 def test_loss_is_counted_apart_for_the_recording_and_the_tap(machine):
     agent = machine.start("-e", 'on("Acme-Orders/Tick"):snapshot()')
     with machine.etw.changed:

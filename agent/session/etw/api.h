@@ -1,5 +1,5 @@
 /* api.h: every ETW and TDH call that the agent makes, with the signatures and contracts that Microsoft documents.
- * Calls come from several threads at once, and any of them may block. */
+ * Calls come from several threads at once, and any of them may block: see bounded_call.h. */
 #pragma once
 #include "os/windows/win32.h"
 

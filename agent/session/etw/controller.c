@@ -211,11 +211,19 @@ static void poll_tap(struct controller *controller)
     controller->tap_seen_at = loss.to;
 }
 
+bool controller_is_saving(struct controller *controller)
+{
+    AcquireSRWLockShared(&controller->savings_lock);
+    bool is_saving = controller->savings != NULL;
+    ReleaseSRWLockShared(&controller->savings_lock);
+    return is_saving;
+}
+
 static void prune(struct controller *controller, enum session_kind kind)
 {
     struct recording *recording = &controller->recordings[kind];
     struct etw_history *history = &recording->history;
-    if (!controller->savings) {
+    if (!controller_is_saving(controller)) {
         struct string_list warnings = {0};
         etw_history_seal(history, time_add(clock_now(), controller->profile->timeout), &warnings);
         for (size_t i = 0; i < warnings.count; i++)
@@ -223,8 +231,10 @@ static void prune(struct controller *controller, enum session_kind kind)
         string_list_free(&warnings);
     }
     size_t start = etw_history_start(history, UINT32_MAX, recording_live_bytes(recording));
+    AcquireSRWLockShared(&controller->savings_lock);
     for (const struct saving *saving = controller->savings; saving; saving = saving->next)
         start = LESSER(start, etw_history_start(history, saving->pinned[kind], 0));
+    ReleaseSRWLockShared(&controller->savings_lock);
     etw_history_prune(history, start);
 }
 
@@ -272,9 +282,9 @@ bool controller_cut(struct controller *controller, enum session_kind kind, struc
     for (int attempt = 0; attempt < 2 && recording->is_running; attempt++)
         if (recording_cut(recording, err))
             return true;
-    /* Stopping would throw a memory ring away, and on a full disk there would be no starting again. */
-    if (recording->is_running &&
-        (recording->history.is_in_memory || err->cause == CAUSE_NO_SPACE || !recording_stop(recording, NULL)))
+    /* Stopping would throw a memory ring away. On a disk that is full or stuck there would be no starting again. */
+    if (recording->is_running && (recording->history.is_in_memory || err->cause == CAUSE_NO_SPACE ||
+                                  err->cause == CAUSE_TIMEOUT || !recording_stop(recording, NULL)))
         return false;
     if (!recording->history.is_inherited && (kind != SESSION_KERNEL || controller->profile->kernel != CHOICE_NO))
         restart(controller, (enum logger_role)kind);

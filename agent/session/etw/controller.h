@@ -1,4 +1,5 @@
-/* controller.h: the three standing sessions, kept running. Every call blocks; use from one thread at a time. */
+/* controller.h: the three standing sessions, kept running. Every call blocks; use from one thread at a time.
+ * saving.h names what other threads do meanwhile. */
 #pragma once
 #include "session/etw/inbox.h"
 #include "session/etw/recording.h"
@@ -31,7 +32,8 @@ struct controller {
     struct error provider_failure, stack_failure, cache_failure;
     struct string_list late_providers;
 
-    struct saving *savings;                   /* Those that are pinned, and keep their files from being removed. */
+    SRWLOCK savings_lock;
+    struct saving *savings;                   /* Those under way, which keep their files from being removed. */
     struct provider_hosts early_method_hosts; /* The processes in the early rundown. */
 };
 
@@ -51,6 +53,7 @@ void controller_poll(struct controller *controller);
 void controller_reconfigure(struct controller *controller, struct etw_profile *profile);
 /* recording_cut by whatever means works, at worst by stopping the session and starting it again. */
 bool controller_cut(struct controller *controller, enum session_kind kind, struct error *err);
+bool controller_is_saving(struct controller *controller);
 /* Stops the sessions and removes their files. */
 bool controller_stop(struct controller *controller, struct error *err);
 

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/units.h"
+#include "session/etw/bounded_call.h"
 #include "session/etw/provider_guid.h"
 #include <stdlib.h>
 #include <xxhash.h>
@@ -17,10 +18,7 @@ struct description {
 static EVENT_RECORD native_record(const struct etl_record *record)
 {
     USHORT width = record->pointer_size == 4 ? EVENT_HEADER_FLAG_32_BIT_HEADER : EVENT_HEADER_FLAG_64_BIT_HEADER;
-    EVENT_RECORD native = {
-        .UserData = (void *)record->payload.data,
-        .UserDataLength = (USHORT)LESSER(record->payload.size, UINT16_MAX),
-    };
+    EVENT_RECORD native = {.UserDataLength = (USHORT)LESSER(record->payload.size, UINT16_MAX)};
     native.EventHeader.Size = sizeof native.EventHeader;
     native.EventHeader.Flags = record->kind == ETL_RECORD_CLASSIC ? width | EVENT_HEADER_FLAG_CLASSIC_HEADER : width;
     native.EventHeader.ProviderId = guid_to_windows(&record->provider);
@@ -29,21 +27,49 @@ static EVENT_RECORD native_record(const struct etl_record *record)
     return native;
 }
 
-bool description_fetch(const struct etl_record *record, struct buffer *out)
+struct lookup {
+    EVENT_RECORD record;
+    struct buffer answer;
+    uint8_t payload[UINT16_MAX];
+};
+
+static ULONG run_lookup(void *arguments)
 {
-    if (record->kind == ETL_RECORD_MESSAGE)
-        return false;
-    EVENT_RECORD native = native_record(record);
+    struct lookup *lookup = arguments;
+    lookup->record.UserData = lookup->payload;
     ULONG size = USUAL_SIZE, code = ERROR_INSUFFICIENT_BUFFER;
     for (int attempt = 0; attempt < 2 && code == ERROR_INSUFFICIENT_BUFFER; attempt++) {
-        void *room = buffer_reserve(out, size);
+        void *room = buffer_reserve(&lookup->answer, size);
         if (room)
             memset(room, 0, size);
-        code = room ? etw_api()->event_information(&native, 0, NULL, room, &size) : ERROR_OUTOFMEMORY;
+        code = room ? etw_api()->event_information(&lookup->record, 0, NULL, room, &size) : ERROR_OUTOFMEMORY;
     }
     if (code == ERROR_SUCCESS)
-        out->size += size;
-    return code == ERROR_SUCCESS;
+        lookup->answer.size = size;
+    return code;
+}
+
+static void undo_lookup(void *arguments, ULONG result)
+{
+    (void)result;
+    buffer_free(&((struct lookup *)arguments)->answer);
+}
+
+static ULONG look_up(const struct etl_record *record, struct buffer *out)
+{
+    struct lookup lookup = {.record = native_record(record)};
+    if (record->payload.size)
+        memcpy(lookup.payload, record->payload.data, lookup.record.UserDataLength);
+    struct bounded_call call = {"looking up", "the layout of an event", run_lookup, .undo = undo_lookup};
+    ULONG code = bounded_call_make(call, &lookup, sizeof lookup);
+    buffer_append(out, lookup.answer.data, lookup.answer.size);
+    buffer_free(&lookup.answer);
+    return code;
+}
+
+bool description_fetch(const struct etl_record *record, struct buffer *out)
+{
+    return record->kind != ETL_RECORD_MESSAGE && look_up(record, out) == ERROR_SUCCESS && !out->failed;
 }
 
 static uint64_t type_key(const struct etl_record *record)
@@ -67,8 +93,8 @@ void description_cache_prepare(struct description_cache *cache, const struct etl
         !is_worth_fetching(cache, type_key(record)))
         return;
     struct buffer fetched = {0};
-    description_fetch(record, &fetched);
-    struct description *entry = malloc(sizeof *entry + fetched.size);
+    bool is_answered = look_up(record, &fetched) != CALL_UNANSWERED;
+    struct description *entry = is_answered ? malloc(sizeof *entry + fetched.size) : NULL;
     if (entry) {
         entry->size = fetched.size;
         memcpy(entry->bytes, buffer_text(&fetched), fetched.size);

@@ -4,6 +4,7 @@
 #include "base/timestamp.h"
 #include "format/etl/type_names.h"
 #include "os/clock.h"
+#include "session/etw/bounded_call.h"
 #include "session/etw/late_arguments.h"
 #include <stdlib.h>
 
@@ -42,38 +43,34 @@ static bool may_send_manifest(const struct etw_provider *provider)
     return !provider->identity.is_registered && !provider->identity.is_classic && !is_runtime(provider);
 }
 
-struct request {
-    TRACEHANDLE session;
-    ULONG code;
-    UCHAR level;
-    uint64_t keywords;
-    bool with_stacks;
-    USHORT only_id; /* 0 for all events. */
-};
+static struct provider_command enable_command(const struct etw_provider *provider, TRACEHANDLE session)
+{
+    return (struct provider_command){.session = session,
+                                     .provider = provider->identity.guid,
+                                     .code = EVENT_CONTROL_CODE_ENABLE_PROVIDER,
+                                     .level = provider->level,
+                                     .keywords = provider->keywords};
+}
 
-static void send_request(struct errand *errand, struct request request)
+static void admit_only(struct provider_command *command, USHORT id)
+{
+    struct etw_id_filter ids = {.filter_in = TRUE, .count = 1, .ids = {id}};
+    provider_command_filter(command, EVENT_FILTER_TYPE_EVENT_ID, &ids, offsetof(struct etw_id_filter, ids) + sizeof id);
+}
+
+static void send_request(struct errand *errand, struct provider_command request)
 {
     const struct etw_provider *provider = errand->provider;
-    EVENT_FILTER_DESCRIPTOR filters[2];
-    struct etw_id_filter ids = {.filter_in = TRUE, .count = 1, .ids = {request.only_id}};
-    ULONG count = 0;
     /* Every session gives the arguments: some EventSources take an enable without them as a request to forget them. */
     if (provider->arguments_size && request.code == EVENT_CONTROL_CODE_ENABLE_PROVIDER) {
         late_arguments_publish(request.session, provider);
-        filters[count++] = (EVENT_FILTER_DESCRIPTOR){(uintptr_t)provider->arguments, provider->arguments_size, 0};
+        provider_command_filter(&request, 0, provider->arguments, provider->arguments_size);
     }
-    if (request.only_id)
-        filters[count++] = (EVENT_FILTER_DESCRIPTOR){
-            (uintptr_t)&ids, offsetof(struct etw_id_filter, ids) + sizeof *ids.ids, EVENT_FILTER_TYPE_EVENT_ID};
-    ENABLE_TRACE_PARAMETERS parameters = {
-        .Version = ENABLE_TRACE_PARAMETERS_VERSION_2,
-        .EnableProperty = request.with_stacks ? EVENT_ENABLE_PROPERTY_STACK_TRACE : 0,
-        .EnableFilterDesc = count ? filters : NULL,
-        .FilterDescCount = count,
-    };
-    GUID guid = guid_to_windows(&provider->identity.guid);
-    ULONG result = etw_api()->enable_trace(request.session, &guid, request.code, request.level, request.keywords, 0,
-                                           enabling_timeout(errand->deadline), &parameters);
+    request.timeout_milliseconds = enabling_timeout(errand->deadline);
+    ULONG result = provider_command_send(&request, provider->name);
+    /* To the caller it is a provider that is late. The call itself is named for as long as it is out. */
+    if (result == CALL_UNANSWERED)
+        result = ERROR_TIMEOUT;
     bool has_no_host = request.code == EVENT_CONTROL_CODE_CAPTURE_STATE && result == ERROR_WMI_GUID_NOT_FOUND;
     if (result != ERROR_SUCCESS && !has_no_host && (errand->result == ERROR_SUCCESS || errand->result == ERROR_TIMEOUT))
         errand->result = result;
@@ -82,17 +79,14 @@ static void send_request(struct errand *errand, struct request request)
 static void enable_in_tap(struct errand *errand)
 {
     const struct etw_provider *provider = errand->provider;
-    struct request request = {.session = errand->sessions.tap,
-                              .code = EVENT_CONTROL_CODE_ENABLE_PROVIDER,
-                              .level = provider->level,
-                              .keywords = provider->keywords};
+    struct provider_command request = enable_command(provider, errand->sessions.tap);
     if (!provider->is_tapped && may_send_manifest(provider)) {
         /* TraceLogging ignores the filter, so ask for as little as still lets a manifest through. */
-        request.only_id = ETL_MANIFEST_EVENT_ID;
+        admit_only(&request, ETL_MANIFEST_EVENT_ID);
         request.level = TRACE_LEVEL_CRITICAL;
         request.keywords &= ~request.keywords + 1;
     } else if (!provider->is_tapped && describes_types(provider)) {
-        request.only_id = ETL_BULK_TYPE_ID;
+        admit_only(&request, ETL_BULK_TYPE_ID);
         request.keywords &= CLR_TYPE_KEYWORD | CLR_TYPE_NAMES_KEYWORD;
     } else if (!provider->is_tapped && errand->was_tapped) {
         request.code = EVENT_CONTROL_CODE_DISABLE_PROVIDER;
@@ -107,11 +101,8 @@ static void enable_in_tap(struct errand *errand)
 static void enable_in_recording(struct errand *errand)
 {
     const struct etw_provider *provider = errand->provider;
-    struct request request = {.session = errand->sessions.user,
-                              .code = EVENT_CONTROL_CODE_ENABLE_PROVIDER,
-                              .level = provider->level,
-                              .keywords = provider->keywords,
-                              .with_stacks = errand->with_stacks};
+    struct provider_command request = enable_command(provider, errand->sessions.user);
+    request.with_stacks = errand->with_stacks;
     send_request(errand, request);
     request.code = EVENT_CONTROL_CODE_CAPTURE_STATE;
     if (!is_runtime(provider) && !provider->identity.is_classic)
@@ -169,12 +160,12 @@ static void disable_those_gone(const struct etw_profile *profile, const struct e
     for (size_t i = 0; i < before->provider_count; i++) {
         const struct guid *identity = &before->providers[i].identity.guid;
         const struct etw_provider *now = profile_find_provider(profile, identity);
-        GUID guid = guid_to_windows(identity);
         for (size_t which = 0; which < COUNT_OF(handles); which++) {
             if (handles[which] && before->providers[i].arguments_size && !(now && now->arguments_size))
                 late_arguments_withdraw(handles[which], identity);
+            struct provider_command command = {handles[which], *identity, .code = EVENT_CONTROL_CODE_DISABLE_PROVIDER};
             if (handles[which] && !now)
-                etw_api()->enable_trace(handles[which], &guid, EVENT_CONTROL_CODE_DISABLE_PROVIDER, 0, 0, 0, 0, NULL);
+                provider_command_send(&command, before->providers[i].name);
         }
     }
 }

@@ -2,10 +2,10 @@
  *
  *   session.c      the loop's side: it hands every blocking call to the controller's thread
  *   controller.h   keeps the sessions running: recording.h, history.h, enabling.h, inbox.h
- *   saving.h       the steps of a snapshot
+ *   saver.h        takes a snapshot through the steps of saving.h, each on its thread
  *   live.h         from the tap to the rules
  *   leftovers.c    what a dead agent left
- *   api.h          the calls into Windows */
+ *   api.h          the calls into Windows; bounded_call.h gives them a time limit */
 #pragma once
 #include "session/etw/controller.h"
 #include "session/inspector.h"

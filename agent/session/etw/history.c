@@ -11,14 +11,14 @@
 /* Windows' own reader merges 64 files at most, and a snapshot has two recordings and a few more. */
 #define MOST_SEGMENTS 27
 
-static char *segment_path(const struct etw_history *history, uint32_t number, const char *ending)
+static char *segment_path(const char *folder, enum session_kind kind, uint32_t number, const char *ending)
 {
-    return text_format("%s\\%s-%08" PRIu32 "%s", history->folder, session_kind_name(history->kind), number, ending);
+    return text_format("%s\\%s-%08" PRIu32 "%s", folder, session_kind_name(kind), number, ending);
 }
 
-char *etw_history_open_path(const struct etw_history *history, uint32_t number)
+char *etw_history_open_path(const char *folder, enum session_kind kind, uint32_t number)
 {
-    return segment_path(history, number, OPEN_ENDING);
+    return segment_path(folder, kind, number, OPEN_ENDING);
 }
 
 bool etw_history_add(struct etw_history *history, struct segment segment, struct error *err)
@@ -99,7 +99,7 @@ static bool examine_file(const struct etw_history *history, struct segment *segm
 
 static void mark_sealed(const struct etw_history *history, struct segment *segment)
 {
-    char *sealed = segment_path(history, segment->number, SEALED_ENDING);
+    char *sealed = segment_path(history->folder, history->kind, segment->number, SEALED_ENDING);
     if (sealed && path_rename(segment->path, sealed, NULL)) {
         free(segment->path);
         segment->path = sealed;

@@ -32,7 +32,7 @@ struct etw_history {
 };
 
 /* Where ETW is to write the file with this number. A new string, or NULL. */
-char *etw_history_open_path(const struct etw_history *history, uint32_t number);
+char *etw_history_open_path(const char *folder, enum session_kind kind, uint32_t number);
 /* Takes the segment's path, even on failure. */
 bool etw_history_add(struct etw_history *history, struct segment segment, struct error *err);
 /* Adds the files that are in the folder. */

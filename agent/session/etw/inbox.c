@@ -4,7 +4,9 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "os/clock.h"
+#include "session/etw/bounded_call.h"
 #include "session/etw/log_file.h"
+#include "session/etw/provider_command.h"
 #include "session/etw/provider_guid.h"
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -13,6 +15,7 @@
 #define WAKING_BYTES (2 * MEGABYTE)
 #define CONSUMER_END_MILLISECONDS 10000
 #define BARRIER_KEYWORD 1
+#define BARRIER_NAME "the agent's own provider"
 
 static const struct guid lost_event_guid = ETL_GUID(0x6a399ae0, 0x4bc6, 0x4de9, 0x870b, 0x3657f8947e7e);
 
@@ -46,6 +49,22 @@ static void release(struct inbox *inbox)
     free(inbox);
 }
 
+struct registration {
+    GUID provider;
+    REGHANDLE handle;
+};
+
+static ULONG run_register(void *arguments)
+{
+    struct registration *registration = arguments;
+    return etw_api()->event_register(&registration->provider, NULL, NULL, &registration->handle);
+}
+
+static ULONG run_unregister(void *handle)
+{
+    return etw_api()->event_unregister(*(REGHANDLE *)handle);
+}
+
 static bool register_barrier(struct inbox *inbox, struct error *err)
 {
     char *name = text_format("%s-barrier", inbox->tap_name);
@@ -53,8 +72,10 @@ static bool register_barrier(struct inbox *inbox, struct error *err)
     free(name);
     if (!named)
         return false;
-    GUID guid = guid_to_windows(&inbox->barrier_provider);
-    ULONG code = etw_api()->event_register(&guid, NULL, NULL, &inbox->barrier_writer);
+    struct registration registration = {.provider = guid_to_windows(&inbox->barrier_provider)};
+    struct bounded_call call = {"registering", BARRIER_NAME, .run = run_register};
+    ULONG code = bounded_call_make(call, &registration, sizeof registration);
+    inbox->barrier_writer = registration.handle;
     return code == ERROR_SUCCESS || error_from_etw(err, code, "registering a provider for", inbox->tap_name);
 }
 
@@ -82,7 +103,8 @@ void inbox_close(struct inbox *inbox)
     AcquireSRWLockExclusive(&inbox->lock);
     inbox->wake = NULL;
     ReleaseSRWLockExclusive(&inbox->lock);
-    etw_api()->event_unregister(inbox->barrier_writer);
+    struct bounded_call call = {"unregistering", BARRIER_NAME, .run = run_unregister};
+    bounded_call_make(call, &inbox->barrier_writer, sizeof inbox->barrier_writer);
     release(inbox);
 }
 
@@ -237,19 +259,48 @@ static DWORD WINAPI consume(void *context)
     return 0;
 }
 
-static bool open_trace(struct consumer *consumer, struct error *err)
+struct opening {
+    char name[LOGGER_NAME_CAPACITY];
+    struct inbox *inbox; /* Only passed on, to callbacks that come once the trace is processed. */
+    TRACEHANDLE trace;
+};
+
+static ULONG run_open(void *arguments)
 {
-    EVENT_TRACE_LOGFILEW log = {.LoggerName = wide_from_text(consumer->inbox->tap_name), .Context = consumer->inbox};
+    struct opening *opening = arguments;
+    EVENT_TRACE_LOGFILEW log = {.LoggerName = wide_from_text(opening->name), .Context = opening->inbox};
     if (!log.LoggerName)
-        return error_no_memory(err);
+        return ERROR_OUTOFMEMORY;
     log.ProcessTraceMode =
         PROCESS_TRACE_MODE_REAL_TIME | PROCESS_TRACE_MODE_EVENT_RECORD | PROCESS_TRACE_MODE_RAW_TIMESTAMP;
     log.EventRecordCallback = on_record;
-    consumer->trace = etw_api()->open_trace(&log);
+    opening->trace = etw_api()->open_trace(&log);
     DWORD code = GetLastError();
     free(log.LoggerName);
-    return consumer->trace != INVALID_PROCESSTRACE_HANDLE ||
-           error_from_etw(err, code, "reading", consumer->inbox->tap_name);
+    return code;
+}
+
+static ULONG run_close(void *trace)
+{
+    return etw_api()->close_trace(*(TRACEHANDLE *)trace);
+}
+
+static void undo_open(void *arguments, ULONG result)
+{
+    (void)result;
+    struct opening *opening = arguments;
+    if (opening->trace != INVALID_PROCESSTRACE_HANDLE)
+        run_close(&opening->trace);
+}
+
+static bool open_trace(struct consumer *consumer, struct error *err)
+{
+    struct opening opening = {.inbox = consumer->inbox, .trace = INVALID_PROCESSTRACE_HANDLE};
+    text_put(opening.name, sizeof opening.name, consumer->inbox->tap_name);
+    struct bounded_call call = {"opening", "the ETW tap", run_open, .undo = undo_open};
+    ULONG code = bounded_call_make(call, &opening, sizeof opening);
+    consumer->trace = opening.trace;
+    return consumer->trace != INVALID_PROCESSTRACE_HANDLE || error_from_etw(err, code, "reading", opening.name);
 }
 
 static bool start_thread(struct consumer *consumer, struct error *err)
@@ -270,9 +321,15 @@ static bool start_thread(struct consumer *consumer, struct error *err)
 
 static bool enable_barrier(struct inbox *inbox, TRACEHANDLE tap, ULONG timeout, struct error *err)
 {
-    GUID guid = guid_to_windows(&inbox->barrier_provider);
-    ULONG code = etw_api()->enable_trace(tap, &guid, EVENT_CONTROL_CODE_ENABLE_PROVIDER, TRACE_LEVEL_CRITICAL,
-                                         BARRIER_KEYWORD, 0, timeout, NULL);
+    struct provider_command command = {
+        .session = tap,
+        .provider = inbox->barrier_provider,
+        .code = EVENT_CONTROL_CODE_ENABLE_PROVIDER,
+        .level = TRACE_LEVEL_CRITICAL,
+        .keywords = BARRIER_KEYWORD,
+        .timeout_milliseconds = timeout,
+    };
+    ULONG code = provider_command_send(&command, BARRIER_NAME);
     return code == ERROR_SUCCESS || code == ERROR_TIMEOUT ||
            error_from_etw(err, code, "enabling a provider in", inbox->tap_name);
 }
@@ -301,8 +358,9 @@ void consumer_close(struct consumer *consumer)
 {
     if (!consumer)
         return;
+    struct bounded_call call = {"closing", "the ETW tap", .run = run_close};
     if (consumer->trace != INVALID_PROCESSTRACE_HANDLE)
-        etw_api()->close_trace(consumer->trace);
+        bounded_call_make(call, &consumer->trace, sizeof consumer->trace);
     if (consumer->thread)
         WaitForSingleObject(consumer->thread, CONSUMER_END_MILLISECONDS);
     handle_close(consumer->thread);

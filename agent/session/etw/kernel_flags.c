@@ -3,6 +3,8 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "format/etl/record.h"
+#include "session/etw/bounded_call.h"
+#include "session/etw/provider_command.h"
 #include "session/etw/provider_guid.h"
 
 #define DISK (EVENT_TRACE_FLAG_DISK_IO | EVENT_TRACE_FLAG_DISK_FILE_IO)
@@ -111,27 +113,43 @@ bool kernel_flags_add(const struct string_list *names, ULONG *flags, struct erro
     return true;
 }
 
+struct stack_request {
+    TRACEHANDLE session;
+    ULONG count;
+    CLASSIC_EVENT_ID events[COUNT_OF(stack_events) * COUNT_OF(stack_events[0].opcodes)];
+};
+
+static ULONG run_stack_request(void *arguments)
+{
+    struct stack_request *request = arguments;
+    return etw_api()->set_information(request->session, TraceStackTracingInfo, request->events,
+                                      request->count * (ULONG)sizeof *request->events);
+}
+
 bool kernel_stacks_enable(TRACEHANDLE session, ULONG flags, struct error *err)
 {
-    CLASSIC_EVENT_ID wanted[COUNT_OF(stack_events) * COUNT_OF(stack_events[0].opcodes)] = {0};
-    size_t count = 0;
+    struct stack_request request = {.session = session};
     for (size_t i = 0; i < COUNT_OF(stack_events); i++) {
         for (const UCHAR *opcode = stack_events[i].opcodes; *opcode && (flags & stack_events[i].flag); opcode++) {
-            wanted[count].EventGuid = guid_to_windows(stack_events[i].group);
-            wanted[count++].Type = *opcode;
+            request.events[request.count].EventGuid = guid_to_windows(stack_events[i].group);
+            request.events[request.count++].Type = *opcode;
         }
     }
-    ULONG code = etw_api()->set_information(session, TraceStackTracingInfo, wanted, (ULONG)(count * sizeof *wanted));
-    return code == ERROR_SUCCESS || error_from_win32(err, code, "turning on kernel call stacks");
+    struct bounded_call call = {"turning on", "kernel call stacks", .run = run_stack_request};
+    ULONG code = bounded_call_make(call, &request, sizeof request);
+    return code == ERROR_SUCCESS || error_from_call(err, code, call.doing, call.subject);
 }
 
 bool kernel_rundown_request(TRACEHANDLE session, ULONG timeout_milliseconds, struct error *err)
 {
-    EVENT_FILTER_DESCRIPTOR filter = {(uintptr_t)&session, sizeof session, EVENT_FILTER_TYPE_TRACEHANDLE};
-    ENABLE_TRACE_PARAMETERS parameters = {
-        .Version = ENABLE_TRACE_PARAMETERS_VERSION_2, .EnableFilterDesc = &filter, .FilterDescCount = 1};
-    GUID provider = guid_to_windows(&system_guid);
-    ULONG code = etw_api()->enable_trace(session, &provider, EVENT_CONTROL_CODE_CAPTURE_STATE, 0, END_STYLE_RUNDOWN, 0,
-                                         timeout_milliseconds, &parameters);
-    return code == ERROR_SUCCESS || error_from_win32(err, code, "asking the kernel for a rundown");
+    struct provider_command command = {
+        .session = session,
+        .provider = system_guid,
+        .code = EVENT_CONTROL_CODE_CAPTURE_STATE,
+        .keywords = END_STYLE_RUNDOWN,
+        .timeout_milliseconds = timeout_milliseconds,
+    };
+    provider_command_filter(&command, EVENT_FILTER_TYPE_TRACEHANDLE, &session, sizeof session);
+    ULONG code = provider_command_send(&command, "the kernel");
+    return code == ERROR_SUCCESS || error_from_call(err, code, "asking the kernel for", "a rundown");
 }

@@ -1,4 +1,5 @@
 /* ETW's sessions outlive the agent, and go on recording into their rings until the next start or `cleanup`. */
+#include "session/etw/bounded_call.h"
 #include "session/etw/etw.h"
 #include "session/etw/ring_folder.h"
 #include "session/etw/saving.h"
@@ -10,6 +11,7 @@ bool etw_prepare_controller(const struct session_plan *plan, struct provider_dir
     struct provider_directory own = {0};
     if (!directory)
         directory = &own;
+    bounded_calls_limit(plan->settings->snapshots.timeout);
     provider_directory_load(directory);
     struct etw_profile *profile = profile_make(plan, directory, err);
     provider_directory_free(&own);
@@ -47,6 +49,7 @@ bool etw_recover(const struct session_type *type, const struct session_plan *pla
     if (recovered) {
         struct saving saving = {.capture = capture, .methods_of.is_everyone = !plan->has_targets};
         capture->is_immediate = true;
+        saving_begin(&saving, &controller);
         saving_pin(&saving, &controller);
         saving_collect(&saving, &controller);
         saving_write(&saving);

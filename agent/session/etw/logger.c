@@ -4,7 +4,9 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
+#include "session/etw/bounded_call.h"
 #include "session/etw/provider_guid.h"
+#include <stdio.h>
 #include <stdlib.h>
 #include <wchar.h>
 
@@ -76,12 +78,50 @@ static void properties_read(const struct properties *block, struct logger_state 
     put_wide(out->file, sizeof out->file, block->file);
 }
 
+struct session_call {
+    wchar_t name[LOGGER_NAME_CAPACITY];
+    ULONG code;
+    struct properties block;
+};
+
+struct session_subject {
+    char text[LOGGER_NAME_CAPACITY + 16];
+};
+
+static struct session_subject subject_of(const char *name)
+{
+    struct session_subject subject;
+    snprintf(subject.text, sizeof subject.text, "the ETW session %s", name);
+    return subject;
+}
+
+static ULONG call_session(struct bounded_call call, const char *name, struct properties *block, ULONG code)
+{
+    struct session_call arguments = {.code = code, .block = *block};
+    if (!MultiByteToWideChar(CP_UTF8, 0, name, -1, arguments.name, COUNT_OF(arguments.name)))
+        return GetLastError();
+    struct session_subject subject = subject_of(name);
+    call.subject = subject.text;
+    ULONG result = bounded_call_make(call, &arguments, sizeof arguments);
+    *block = arguments.block;
+    return result;
+}
+
+static ULONG run_control(void *arguments)
+{
+    struct session_call *call = arguments;
+    return etw_api()->control_trace(0, call->name, &call->block.header, call->code);
+}
+
 static ULONG control(const char *name, struct properties *block, ULONG code)
 {
-    wchar_t *wide = wide_from_text(name);
-    ULONG result = wide ? etw_api()->control_trace(0, wide, &block->header, code) : ERROR_OUTOFMEMORY;
-    free(wide);
-    return result;
+    static const char *const doings[] = {
+        [EVENT_TRACE_CONTROL_QUERY] = "querying",
+        [EVENT_TRACE_CONTROL_STOP] = "stopping",
+        [EVENT_TRACE_CONTROL_UPDATE] = "updating",
+        [EVENT_TRACE_CONTROL_FLUSH] = "flushing",
+    };
+    return call_session((struct bounded_call){doings[code], .run = run_control}, name, block, code);
 }
 
 static bool not_working(struct error *err)
@@ -123,6 +163,8 @@ static const char *advice_for(ULONG code)
     case ERROR_INVALID_PARAMETER:
     case ERROR_NOT_SUPPORTED:
         return "flightrec needs Windows 10 or Server 2016, and inside a container kernel.enabled = no";
+    case CALL_UNANSWERED:
+        return "check the disk that holds the rings, or raise snapshots.timeout";
     default:
         return "`flightrec doctor` and `flightrec selftest` may show why";
     }
@@ -130,20 +172,33 @@ static const char *advice_for(ULONG code)
 
 bool error_from_etw(struct error *err, ULONG code, const char *doing, const char *session)
 {
-    error_from_win32(err, code, "%s the ETW session %s", doing, session);
+    error_from_call(err, code, doing, subject_of(session).text);
     /* Callers take CAUSE_MISSING to mean the session, never its folder. */
     if (err && err->cause == CAUSE_MISSING && code != ERROR_WMI_INSTANCE_NOT_FOUND)
         err->cause = CAUSE_FAILED;
     return error_advise(err, "%s", advice_for(code));
 }
 
+static ULONG run_start(void *arguments)
+{
+    struct session_call *call = arguments;
+    TRACEHANDLE handle = 0;
+    return etw_api()->start_trace(&handle, call->name, &call->block.header);
+}
+
+/* Nobody would look after it, and its name would refuse every later start. */
+static void undo_start(void *arguments, ULONG result)
+{
+    struct session_call *call = arguments;
+    properties_clear(&call->block);
+    call->code = EVENT_TRACE_CONTROL_STOP;
+    if (result == ERROR_SUCCESS)
+        run_control(call);
+}
+
 static ULONG start_once(const struct logger_spec *spec, struct properties block)
 {
-    TRACEHANDLE handle = 0;
-    wchar_t *name = wide_from_text(spec->name);
-    ULONG code = name ? etw_api()->start_trace(&handle, name, &block.header) : ERROR_OUTOFMEMORY;
-    free(name);
-    return code;
+    return call_session((struct bounded_call){"starting", .run = run_start, .undo = undo_start}, spec->name, &block, 0);
 }
 
 bool logger_start(const struct logger_spec *spec, const char *file, struct logger_state *out, struct error *err)
@@ -232,38 +287,59 @@ bool logger_stop(const char *name, struct logger_state *last, struct error *err)
     return has_stopped || error_from_etw(err, code, "stopping", name);
 }
 
-/* Visits nothing unless all fit. *count is in the room to offer, and out how many there are. */
-static ULONG visit_all(ULONG *count, void (*visit)(void *context, const struct logger_state *state), void *context)
+struct listing {
+    struct properties *blocks;
+    ULONG count;
+};
+
+/* `count` is in the room to offer, and out how many there are. */
+static ULONG list_once(struct listing *listing)
 {
-    ULONG capacity = *count;
-    struct properties *blocks = calloc(capacity, sizeof *blocks);
+    ULONG capacity = listing->count, code = ERROR_OUTOFMEMORY;
+    free(listing->blocks);
+    listing->blocks = calloc(capacity, sizeof *listing->blocks);
     EVENT_TRACE_PROPERTIES **headers = calloc(capacity, sizeof *headers);
-    ULONG code = ERROR_OUTOFMEMORY;
-    if (blocks && headers) {
+    if (listing->blocks && headers) {
         for (ULONG i = 0; i < capacity; i++) {
-            properties_clear(&blocks[i]);
-            headers[i] = &blocks[i].header;
+            properties_clear(&listing->blocks[i]);
+            headers[i] = &listing->blocks[i].header;
         }
-        code = etw_api()->query_all_traces(headers, capacity, count);
-    }
-    for (ULONG i = 0; code == ERROR_SUCCESS && i < LESSER(*count, capacity); i++) {
-        struct logger_state state;
-        properties_read(&blocks[i], &state);
-        visit(context, &state);
+        code = etw_api()->query_all_traces(headers, capacity, &listing->count);
     }
     free(headers);
-    free(blocks);
     return code;
+}
+
+static ULONG run_listing(void *arguments)
+{
+    struct listing *listing = arguments;
+    ULONG offered = 0, code = ERROR_MORE_DATA;
+    while (code == ERROR_MORE_DATA && listing->count > offered) {
+        offered = listing->count;
+        code = list_once(listing);
+    }
+    listing->count = LESSER(listing->count, offered);
+    return code;
+}
+
+static void undo_listing(void *arguments, ULONG result)
+{
+    (void)result;
+    free(((struct listing *)arguments)->blocks);
 }
 
 bool logger_each(void (*visit)(void *context, const struct logger_state *state), void *context, struct error *err)
 {
-    ULONG count = USUAL_SESSION_LIMIT, offered = 0, code = ERROR_MORE_DATA;
-    while (code == ERROR_MORE_DATA && count > offered) {
-        offered = count;
-        code = visit_all(&count, visit, context);
+    struct bounded_call call = {"listing", "the ETW sessions", run_listing, .undo = undo_listing};
+    struct listing listing = {.count = USUAL_SESSION_LIMIT};
+    ULONG code = bounded_call_make(call, &listing, sizeof listing);
+    for (ULONG i = 0; code == ERROR_SUCCESS && i < listing.count; i++) {
+        struct logger_state state;
+        properties_read(&listing.blocks[i], &state);
+        visit(context, &state);
     }
-    return code == ERROR_SUCCESS || error_from_win32(err, code, "listing the ETW sessions");
+    free(listing.blocks);
+    return code == ERROR_SUCCESS || error_from_call(err, code, call.doing, call.subject);
 }
 
 uint64_t logger_buffer_bytes(const struct logger_spec *spec)

@@ -1,4 +1,5 @@
-/* logger.h: one ETW session, addressed by its name. Every call blocks, and may come from any thread. */
+/* logger.h: one ETW session, addressed by its name. Every call blocks, and may come from any thread. One that Windows
+ * does not answer in time fails with CAUSE_TIMEOUT, and may still take effect; a start is then undone. */
 #pragma once
 #include "session/etw/api.h"
 

@@ -2,11 +2,12 @@
  * itself, so it can be handed to another thread. Making one starts nothing. */
 #pragma once
 #include "session/etw/logger.h"
+#include "session/etw/provider_command.h"
 #include "session/etw/provider_guid.h"
 #include "session/tracer.h"
 
 #define PROFILE_MAX_PROVIDERS 128
-#define PROVIDER_MAX_ARGUMENTS 1024 /* ETW's limit on a filter's bytes. */
+#define PROVIDER_MAX_ARGUMENTS FILTER_MAX_BYTES
 
 /* The first two are the recordings, and match enum session_kind. The last two run only during a snapshot. */
 enum logger_role { ROLE_KERNEL, ROLE_USER, ROLE_TAP, ROLE_KERNEL_RUNDOWN, ROLE_METHOD_RUNDOWN, ROLE_COUNT };

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "format/clr/layouts.h"
 #include "format/etl/record.h"
+#include "session/etw/bounded_call.h"
 #include "session/etw/logger.h"
 #include <bcrypt.h>
 #include <stdlib.h>
@@ -77,12 +78,9 @@ bool provider_guid_from_name(const char *name, struct guid *out, struct error *e
     return true;
 }
 
-void provider_directory_load(struct provider_directory *directory)
+static ULONG run_directory_load(void *arguments)
 {
-    buffer_clear(&directory->listing);
-    /* Where ETW is only a pretence, a call to TDH ends the process. */
-    if (!etw_check_working(NULL))
-        return;
+    struct provider_directory *directory = arguments;
     ULONG size = 0, code = etw_api()->enumerate_providers(NULL, &size);
     for (int attempt = 0; code == ERROR_INSUFFICIENT_BUFFER && attempt < SIZING_ATTEMPTS; attempt++) {
         void *room = buffer_reserve(&directory->listing, size);
@@ -90,6 +88,22 @@ void provider_directory_load(struct provider_directory *directory)
     }
     if (code == ERROR_SUCCESS && directory->listing.data)
         directory->listing.size = size;
+    return code;
+}
+
+static void undo_directory_load(void *arguments, ULONG result)
+{
+    (void)result;
+    provider_directory_free(arguments);
+}
+
+void provider_directory_load(struct provider_directory *directory)
+{
+    provider_directory_free(directory);
+    struct bounded_call call = {"listing", "the registered providers", run_directory_load, .undo = undo_directory_load};
+    /* Where ETW is only a pretence, a call to TDH ends the process. */
+    if (etw_check_working(NULL))
+        bounded_call_make(call, directory, sizeof *directory);
 }
 
 void provider_directory_free(struct provider_directory *directory)
@@ -182,21 +196,35 @@ static void read_hosts(const uint8_t *answer, size_t size, struct provider_hosts
     }
 }
 
-void provider_find_hosts(const struct guid *provider, struct provider_hosts *out)
+struct host_search {
+    GUID provider;
+    struct provider_hosts hosts;
+};
+
+static ULONG run_host_search(void *arguments)
 {
-    *out = (struct provider_hosts){0};
-    GUID guid = guid_to_windows(provider);
+    struct host_search *search = arguments;
     struct buffer answer = {0};
     ULONG size = 4096, code = ERROR_INSUFFICIENT_BUFFER;
     for (int attempt = 0; code == ERROR_INSUFFICIENT_BUFFER && attempt < SIZING_ATTEMPTS; attempt++) {
         void *room = buffer_reserve(&answer, size);
-        code = room ? etw_api()->enumerate_guids(TraceGuidQueryInfo, &guid, sizeof guid, room, size, &size)
+        code = room ? etw_api()->enumerate_guids(TraceGuidQueryInfo, &search->provider, sizeof search->provider, room,
+                                                 size, &size)
                     : ERROR_OUTOFMEMORY;
     }
-    out->is_known = code == ERROR_SUCCESS || code == ERROR_WMI_GUID_NOT_FOUND;
     if (code == ERROR_SUCCESS)
-        read_hosts(answer.data, size, out);
+        read_hosts(answer.data, size, &search->hosts);
     buffer_free(&answer);
+    return code;
+}
+
+void provider_find_hosts(const struct guid *provider, struct provider_hosts *out)
+{
+    struct host_search search = {.provider = guid_to_windows(provider)};
+    struct bounded_call call = {"listing", "a provider's processes", .run = run_host_search};
+    ULONG code = bounded_call_make(call, &search, sizeof search);
+    *out = search.hosts;
+    out->is_known = code == ERROR_SUCCESS || code == ERROR_WMI_GUID_NOT_FOUND;
 }
 
 bool provider_hosts_have(const struct provider_hosts *hosts, uint32_t pid)

@@ -1,6 +1,7 @@
 /* The slow step of a snapshot. That a request for manifests succeeded proves nothing, so the files are read back. */
 #include "base/array.h"
 #include "base/text.h"
+#include "session/etw/bounded_call.h"
 #include "session/etw/descriptions.h"
 #include "session/etw/log_file.h"
 #include "session/etw/manifest_cache.h"
@@ -158,4 +159,5 @@ void saving_write(struct saving *saving)
         string_list_addf(&capture->warnings, "The logs could not be read back to check their manifests: %s.",
                          err.message);
     string_list_free(&user_logs);
+    bounded_calls_name_unanswered(&capture->warnings);
 }

@@ -18,6 +18,7 @@ void recording_init(struct recording *recording, enum session_kind kind, const s
                     const char *folder, struct buffer *losses)
 {
     *recording = (struct recording){.history = {.folder = folder, .kind = kind}, .losses = losses, .live.number = 1};
+    recording->cutter = (struct cutter){.folder = folder, .kind = kind, .number = 1};
     take_spec(recording, spec);
 }
 
@@ -41,7 +42,7 @@ static void mark_fill(struct recording *recording)
             (struct fill_mark){recording->seen_at, recording->live_buffers};
 }
 
-static void take_counts(struct recording *recording, const struct logger_state *now)
+static void take_counts(struct recording *recording, const struct logger_state *now, int64_t time)
 {
     const struct logger_state *before = &recording->state;
     ULONG events = logger_counter_growth(before->events_lost, now->events_lost);
@@ -58,7 +59,7 @@ static void take_counts(struct recording *recording, const struct logger_state *
     recording->live_buffers += written;
     recording->buffers_written += written;
     recording->state = *now;
-    recording->seen_at = clock_now();
+    recording->seen_at = time;
     mark_fill(recording);
 }
 
@@ -76,8 +77,11 @@ static void close_segment(struct recording *recording)
 {
     struct segment closed = recording->live;
     recording->live = (struct segment){.number = closed.number};
-    if (closed.path && etw_history_add(&recording->history, closed, NULL))
-        recording->live.number++;
+    if (!closed.path)
+        return;
+    /* Without the memory for it, the hole in the numbers shows that a file is missing. */
+    etw_history_add(&recording->history, closed, NULL);
+    recording->live.number++;
 }
 
 static void note_stopped(struct recording *recording)
@@ -86,6 +90,54 @@ static void note_stopped(struct recording *recording)
     close_segment(recording);
     recording->is_running = false;
     recording->live.down_since = recording->seen_at;
+}
+
+static void set_flags(struct recording *recording, ULONG flags)
+{
+    struct logger_state now;
+    recording->spec.flags = recording->shown_flags = flags;
+    if (recording->is_running && logger_update(recording->spec.name, flags, NULL, NULL) &&
+        logger_query(recording->spec.name, &now, NULL))
+        recording->shown_flags = flags & now.granted.flags;
+}
+
+static void take_sighting(struct recording *recording, const struct sighting *sighting)
+{
+    if (sighting->has_state && recording->shown_flags & ~sighting->state.granted.flags)
+        report_loss(recording, LOSS_KERNEL, 0, recording->seen_at);
+    if (sighting->has_state)
+        take_counts(recording, &sighting->state, sighting->time);
+    if (!sighting->new_file)
+        return;
+    bool is_flush = recording->history.is_in_memory;
+    if (is_flush)
+        recording->live.path = sighting->new_file;
+    close_segment(recording);
+    begin_segment(recording, is_flush ? NULL : sighting->new_file);
+}
+
+static void take_sightings(struct recording *recording)
+{
+    struct cutter *cutter = &recording->cutter;
+    for (size_t i = 0; i < cutter->sighting_count; i++)
+        take_sighting(recording, &cutter->sightings[i]);
+    cutter->sighting_count = 0;
+}
+
+/* Until `let_go`, the recording is up to date and no other thread moves its session on. */
+static void hold(struct recording *recording)
+{
+    AcquireSRWLockExclusive(&recording->cutter.lock);
+    take_sightings(recording);
+}
+
+static void let_go(struct recording *recording)
+{
+    struct cutter *cutter = &recording->cutter;
+    cutter->spec = recording->spec;
+    cutter->is_running = recording->is_running;
+    cutter->number = recording->live.number;
+    ReleaseSRWLockExclusive(&cutter->lock);
 }
 
 static bool adopt_session(struct recording *recording, const struct logger_state *state, struct error *err)
@@ -127,13 +179,15 @@ static bool load_files(struct recording *recording, struct error *err)
 
 bool recording_pass_over_files(struct recording *recording, struct error *err)
 {
+    hold(recording);
     bool loaded = load_files(recording, err);
     etw_history_free(&recording->history);
     recording->history.numbers_before = recording->live.number - 1;
+    let_go(recording);
     return loaded;
 }
 
-bool recording_adopt(struct recording *recording, struct error *err)
+static bool adopt(struct recording *recording, struct error *err)
 {
     recording->history.is_inherited = true;
     if (!load_files(recording, err))
@@ -143,6 +197,14 @@ bool recording_adopt(struct recording *recording, struct error *err)
     if (logger_query(recording->spec.name, &state, &failure))
         return adopt_session(recording, &state, err);
     return failure.cause == CAUSE_MISSING || error_set(err, failure.cause, "%s", failure.message);
+}
+
+bool recording_adopt(struct recording *recording, struct error *err)
+{
+    hold(recording);
+    bool adopted = adopt(recording, err);
+    let_go(recording);
+    return adopted;
 }
 
 static bool check_room(const struct recording *recording, uint64_t min_free, struct error *err)
@@ -160,13 +222,13 @@ static bool check_room(const struct recording *recording, uint64_t min_free, str
                      kind);
 }
 
-bool recording_start(struct recording *recording, uint64_t min_free, struct error *err)
+static bool start(struct recording *recording, uint64_t min_free, struct error *err)
 {
     char *path = NULL;
     if (!recording->history.is_in_memory) {
         if (!check_room(recording, min_free, err))
             return false;
-        if (!(path = etw_history_open_path(&recording->history, recording->live.number)))
+        if (!(path = etw_history_open_path(recording->history.folder, recording->history.kind, recording->live.number)))
             return error_no_memory(err);
     }
     if (!logger_start(&recording->spec, path, &recording->state, err)) {
@@ -186,102 +248,63 @@ bool recording_start(struct recording *recording, uint64_t min_free, struct erro
     return true;
 }
 
-void recording_set_flags(struct recording *recording, ULONG flags)
+bool recording_start(struct recording *recording, uint64_t min_free, struct error *err)
 {
-    struct logger_state now;
-    recording->spec.flags = recording->shown_flags = flags;
-    if (recording->is_running && logger_update(recording->spec.name, flags, NULL, NULL) &&
-        logger_query(recording->spec.name, &now, NULL))
-        recording->shown_flags = flags & now.granted.flags;
+    hold(recording);
+    bool started = start(recording, min_free, err);
+    let_go(recording);
+    return started;
 }
 
-/* Whether the update was ours or someone else's, one that drops the kernel's flags must be undone. */
-static void take_state(struct recording *recording, const struct logger_state *now)
+void recording_set_flags(struct recording *recording, ULONG flags)
 {
-    int64_t last_seen = recording->seen_at;
-    take_counts(recording, now);
-    if (recording->shown_flags & ~now->granted.flags) {
-        recording_set_flags(recording, recording->spec.flags);
-        report_loss(recording, LOSS_KERNEL, 0, last_seen);
-    }
+    hold(recording);
+    set_flags(recording, flags);
+    let_go(recording);
 }
 
 bool recording_check(struct recording *recording)
 {
-    struct logger_state now;
-    struct error failure;
-    if (!recording->is_running)
-        return false;
-    if (logger_query(recording->spec.name, &now, &failure))
-        take_state(recording, &now);
-    else if (failure.cause == CAUSE_MISSING)
+    struct error failure = {0};
+    hold(recording);
+    bool is_seen = recording->is_running && cutter_look(&recording->cutter, &failure);
+    take_sightings(recording);
+    if (failure.cause == CAUSE_MISSING)
         note_stopped(recording);
+    /* Whether the update was ours or someone else's, one that drops the kernel's flags must be undone. */
+    if (is_seen && recording->shown_flags & ~recording->state.granted.flags)
+        set_flags(recording, recording->spec.flags);
+    let_go(recording);
     return recording->is_running;
-}
-
-static bool flush_ring(struct recording *recording, char *path, struct error *err)
-{
-    if (!logger_flush(recording->spec.name, path, err)) {
-        path_remove(path, NULL);
-        free(path);
-        return false;
-    }
-    recording->live.path = path;
-    close_segment(recording);
-    begin_segment(recording, NULL);
-    return true;
-}
-
-/* It must not flush first: the switch does that itself, and a flush just before it can lose events. */
-static bool switch_file(struct recording *recording, char *path, struct error *err)
-{
-    bool switched = logger_update(recording->spec.name, recording->spec.flags, path, err);
-    struct logger_state now;
-    if (logger_query(recording->spec.name, &now, NULL)) {
-        bool was_accepted = switched;
-        switched = text_same(path_name(now.file), path_name(path));
-        take_state(recording, &now);
-        if (was_accepted && !switched)
-            error_set(err, CAUSE_FAILED, "the ETW session %s did not move to a new file", recording->spec.name);
-    }
-    if (!switched) {
-        path_remove(path, NULL);
-        free(path);
-        return false;
-    }
-    close_segment(recording);
-    begin_segment(recording, path);
-    return true;
 }
 
 bool recording_cut(struct recording *recording, struct error *err)
 {
-    if (!recording_check(recording))
-        return error_set(err, CAUSE_MISSING, "the ETW session %s is not running", recording->spec.name);
-    bool is_in_memory = recording->history.is_in_memory;
-    char *path = etw_history_open_path(&recording->history, recording->live.number + !is_in_memory);
-    if (!path)
-        return error_no_memory(err);
-    return is_in_memory ? flush_ring(recording, path, err) : switch_file(recording, path, err);
+    bool is_cut = cutter_cut(&recording->cutter, err);
+    recording_check(recording);
+    return is_cut;
 }
 
 bool recording_stop(struct recording *recording, struct error *err)
 {
     struct logger_state last;
-    if (!recording->is_running)
+    if (!recording_check(recording))
         return true;
-    if (!logger_stop(recording->spec.name, &last, err))
-        return false;
-    if (last.granted.buffer_kilobytes) {
+    hold(recording);
+    bool stopped = logger_stop(recording->spec.name, &last, err);
+    if (stopped && last.granted.buffer_kilobytes) {
         last.handle = recording->state.handle;
-        take_counts(recording, &last);
+        take_counts(recording, &last, clock_now());
     }
-    note_stopped(recording);
-    return true;
+    if (stopped)
+        note_stopped(recording);
+    let_go(recording);
+    return stopped;
 }
 
 void recording_free(struct recording *recording)
 {
+    cutter_free(&recording->cutter);
     etw_history_free(&recording->history);
     free(recording->live.path);
     recording->live.path = NULL;

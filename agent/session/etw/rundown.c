@@ -2,6 +2,7 @@
 
 #include "base/timestamp.h"
 #include "os/clock.h"
+#include "session/etw/bounded_call.h"
 #include "session/etw/enabling.h"
 #include "session/etw/log_file.h"
 
@@ -59,17 +60,18 @@ static void choose_hosts(const struct rundown_choice *choice, struct provider_ho
 static bool ask_for_methods(TRACEHANDLE session, const struct provider_hosts *hosts, int64_t deadline,
                             struct error *err)
 {
-    EVENT_FILTER_DESCRIPTOR filter = {(uintptr_t)hosts->pids, (ULONG)(hosts->count * sizeof *hosts->pids),
-                                      EVENT_FILTER_TYPE_PID};
-    ENABLE_TRACE_PARAMETERS parameters = {.Version = ENABLE_TRACE_PARAMETERS_VERSION_2};
-    if (hosts->count > 0 && hosts->count <= MOST_FILTERED_PIDS) {
-        parameters.EnableFilterDesc = &filter;
-        parameters.FilterDescCount = 1;
-    }
-    GUID provider = guid_to_windows(&clr_rundown_provider_guid);
-    ULONG code = etw_api()->enable_trace(session, &provider, EVENT_CONTROL_CODE_ENABLE_PROVIDER, TRACE_LEVEL_VERBOSE,
-                                         MODULES_AND_METHODS, 0, enabling_timeout(deadline), &parameters);
-    return code == ERROR_SUCCESS || error_from_win32(err, code, "asking .NET for its methods");
+    struct provider_command command = {
+        .session = session,
+        .provider = clr_rundown_provider_guid,
+        .code = EVENT_CONTROL_CODE_ENABLE_PROVIDER,
+        .level = TRACE_LEVEL_VERBOSE,
+        .keywords = MODULES_AND_METHODS,
+        .timeout_milliseconds = enabling_timeout(deadline),
+    };
+    if (hosts->count > 0 && hosts->count <= MOST_FILTERED_PIDS)
+        provider_command_filter(&command, EVENT_FILTER_TYPE_PID, hosts->pids, hosts->count * sizeof *hosts->pids);
+    ULONG code = provider_command_send(&command, ".NET's rundown");
+    return code == ERROR_SUCCESS || error_from_call(err, code, "asking .NET for", "its methods");
 }
 
 /* No event marks the end of every process's rundown. */

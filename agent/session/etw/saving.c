@@ -13,25 +13,38 @@
 
 static bool cut(struct saving *saving, struct controller *controller, enum session_kind kind)
 {
-    struct error err = {0};
-    if (controller_cut(controller, kind, &err))
+    struct error *err = &saving->cut_failures[kind];
+    if (controller_cut(controller, kind, err))
         return true;
     char *warning = text_format("The %s ring could not be closed, so later events may have overwritten or be missing "
                                 "from it: %s.",
-                                session_kind_name(kind), err.message);
+                                session_kind_name(kind), err->message);
     if (warning)
         string_list_add_once(&saving->capture->warnings, warning);
     free(warning);
     return false;
 }
 
-void saving_pin(struct saving *saving, struct controller *controller)
+void saving_begin(struct saving *saving, struct controller *controller)
 {
+    AcquireSRWLockExclusive(&controller->savings_lock);
+    for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++)
+        saving->pinned[kind] = controller->recordings[kind].cutter.number;
     saving->next = controller->savings;
     controller->savings = saving;
+    ReleaseSRWLockExclusive(&controller->savings_lock);
+}
+
+void saving_pin_quickly(struct saving *saving, struct controller *controller, enum session_kind kind)
+{
+    saving->is_pinned[kind] = cutter_cut(&controller->recordings[kind].cutter, &saving->cut_failures[kind]);
+}
+
+void saving_pin(struct saving *saving, struct controller *controller)
+{
     for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++) {
-        saving->pinned[kind] = controller->recordings[kind].live.number;
-        saving->is_pinned[kind] = cut(saving, controller, kind);
+        recording_check(&controller->recordings[kind]);
+        saving->is_pinned[kind] = saving->is_pinned[kind] || cut(saving, controller, kind);
     }
 }
 
@@ -109,24 +122,37 @@ static void add_segment(struct saving *saving, const struct etw_history *history
     add_log(saving, segment->path, kind, segment->is_sealed);
 }
 
-/* The last resort: a copy of the file that ETW is still writing. */
-static void add_live_file(struct saving *saving, struct recording *recording, bool follows)
+/* The last resort: a copy of the file that ETW is still writing. False when there is none to be had. */
+static bool add_live_file(struct saving *saving, struct recording *recording, bool follows)
 {
     struct segment live = recording->live;
     struct etl_log_summary summary;
-    struct error *err = &saving->capture->error;
-    if (recording->history.is_in_memory || !logger_flush(recording->spec.name, NULL, NULL) ||
-        !log_file_summarise(live.path, &summary, NULL)) {
-        if (live.number <= saving->pinned[recording->history.kind])
-            error_set(err, CAUSE_FAILED, "%s",
-                      saving->capture->warnings.count ? saving->capture->warnings.items[0] : "");
-        return;
-    }
+    struct error err;
+    if (recording->history.is_in_memory)
+        return false;
+    if (!logger_flush(recording->spec.name, NULL, &err))
+        string_list_addf(&saving->capture->warnings, "The newest %s events may be missing: %s.",
+                         session_kind_name(recording->history.kind), err.message);
+    if (!log_file_summarise(live.path, &summary, NULL) || !summary.is_readable)
+        return false;
     live.is_wrapped = summary.is_wrapped;
     live.first = summary.complete_from;
     live.last = summary.last;
     live.events = summary.records;
     add_segment(saving, &recording->history, &live, follows, true);
+    return true;
+}
+
+/* The rest is still worth saving, unless trying again could do better: a dead agent's ring stays where it is, and a
+ * rule that a full disk failed may fire again. */
+static void note_incident_missing(struct saving *saving, const struct etw_history *history)
+{
+    const struct error *failure = &saving->cut_failures[history->kind];
+    const char *name = session_kind_name(history->kind);
+    if (history->is_inherited || failure->cause == CAUSE_NO_SPACE)
+        error_set(&saving->capture->error, CAUSE_FAILED, "the %s ring could not be saved: %s", name, failure->message);
+    else
+        string_list_addf(&saving->capture->warnings, "The %s events at the firing are not in this snapshot.", name);
 }
 
 static void choose_logs(struct saving *saving, struct recording *recording, bool is_cut)
@@ -143,8 +169,9 @@ static void choose_logs(struct saving *saving, struct recording *recording, bool
                     is_cut && i + 1 == history->count);
         previous = segment->number;
     }
-    if (!is_cut)
-        add_live_file(saving, recording, previous != 0);
+    if (!is_cut && !add_live_file(saving, recording, previous != 0) &&
+        recording->live.number <= saving->pinned[history->kind])
+        note_incident_missing(saving, history);
     for (size_t i = first_log; i < saving->log_count; i++)
         snprintf(saving->logs[i].name, sizeof saving->logs[i].name, "trace.%s-%zu.etl", name, i - first_log + 1);
     /* Opening this one in PerfView brings in the others, by their names. */
@@ -211,10 +238,12 @@ void saving_collect(struct saving *saving, struct controller *controller)
 
 void saving_release(struct saving *saving, struct controller *controller)
 {
+    AcquireSRWLockExclusive(&controller->savings_lock);
     struct saving **link = &controller->savings;
     while (*link != saving)
         link = &(*link)->next;
     *link = saving->next;
+    ReleaseSRWLockExclusive(&controller->savings_lock);
     for (size_t i = 0; i < saving->log_count; i++)
         free(saving->logs[i].path);
     free(saving->logs);

@@ -1,5 +1,5 @@
-/* saving.h: ETW's part of one snapshot, in four blocking steps. All but the third belong to the controller's thread.
- * Results go into the capture. */
+/* saving.h: ETW's part of one snapshot, step by step. The steps block and belong to the controller's thread, unless
+ * they say otherwise. Results go into the capture. */
 #pragma once
 #include "session/etw/controller.h"
 #include "session/session.h"
@@ -19,6 +19,7 @@ struct saving {
     struct saving *next;
     uint32_t pinned[SESSION_KIND_COUNT]; /* The number of the segment that holds the firing. */
     bool is_pinned[SESSION_KIND_COUNT];
+    struct error cut_failures[SESSION_KIND_COUNT]; /* The latest. */
     struct saved_log *logs;
     size_t log_count, log_capacity;
     bool needs_kernel_rundown, needs_method_rundown;
@@ -26,11 +27,16 @@ struct saving {
     const char *ring_folder;
 };
 
-/* Moves both sessions to new files, so that nothing can overwrite the past. */
+/* Keeps the history so far from being removed. Any thread; it does not block. */
+void saving_begin(struct saving *saving, struct controller *controller);
+/* Moves one session to a new file, so that nothing can overwrite the past. Any thread; it waits only for calls on that
+ * same session. */
+void saving_pin_quickly(struct saving *saving, struct controller *controller, enum session_kind kind);
+/* Moves the sessions that are not pinned yet, by whatever means works. */
 void saving_pin(struct saving *saving, struct controller *controller);
 /* Switches again, asks for manifests and rundown in the fresh files, switches once more, and chooses the logs. */
 void saving_collect(struct saving *saving, struct controller *controller);
-/* Puts the logs into the snapshot, reads them back, and adds the manifests that they lack. In read_back.c. */
+/* Puts the logs into the snapshot, reads them back, and adds the manifests that they lack. Any thread. */
 void saving_write(struct saving *saving);
 /* Lets go of the history, and frees what the saving holds. */
 void saving_release(struct saving *saving, struct controller *controller);

@@ -3,27 +3,18 @@
 #include "base/text.h"
 #include "os/clock.h"
 #include "os/file.h"
+#include "session/etw/bounded_call.h"
 #include "session/etw/etw.h"
 #include "session/etw/live.h"
 #include "session/etw/manifest_cache.h"
 #include "session/etw/ring_folder.h"
-#include "session/etw/saving.h"
+#include "session/etw/saver.h"
 #include "session/etw/task_thread.h"
 #include "session/etw/type_cache.h"
 #include <stdlib.h>
 
 #define POLL_MILLISECONDS 1000
 #define MOST_QUEUED_CACHE_BYTES (32 * MEGABYTE)
-
-struct etw_tracer;
-
-/* One snapshot on its way through the steps of saving.h. */
-struct slot {
-    struct etw_tracer *owner; /* NULL while it is free. */
-    struct saving saving;
-    struct task pinning, collecting, releasing;
-    uv_work_t writing;
-};
 
 /* What the controller's thread tells the loop after each poll. */
 struct news {
@@ -47,7 +38,7 @@ struct etw_tracer {
     struct string_list notes;
     struct rundown_choice early_choice;
     size_t reconfigurations, queued_cache_bytes;
-    struct slot slots[SESSION_MAX_CAPTURES];
+    struct saver *saver;
     tracer_done *stopped;
     void *stopped_context;
 };
@@ -110,6 +101,11 @@ static void poll_soon(struct etw_tracer *etw)
     task_thread_post(etw->thread, &etw->polling);
 }
 
+static void on_saved(void *context)
+{
+    poll_soon(context);
+}
+
 static void choose_for_rundown(const struct targets *targets, struct rundown_choice *choice)
 {
     *choice = (struct rundown_choice){.is_everyone = targets_are_everyone(targets)};
@@ -128,17 +124,12 @@ static void run_early_rundown(struct task *task)
     struct string_list warnings = {0};
     char *path = path_join(controller->folder, RING_FOLDER_EARLY_METHODS);
     /* A snapshot under way may be using the same session. */
-    if (path && !controller->savings)
+    if (path && !controller_is_saving(controller))
         rundown_take_methods(controller->profile, &etw->early_choice, path, &controller->early_method_hosts, &warnings);
     for (size_t i = 0; i < warnings.count; i++)
         log_warning("%s", warnings.items[i]);
     string_list_free(&warnings);
     free(path);
-}
-
-static void do_nothing(struct task *task)
-{
-    (void)task;
 }
 
 static void on_timer(uv_timer_t *timer)
@@ -287,6 +278,7 @@ static void status(struct tracer *tracer, struct session_status *out)
         out->traffic[kind] = known->traffic[kind];
     }
     string_list_merge(&out->problems, &known->problems);
+    bounded_calls_name_unanswered(&out->problems);
     string_list_merge(&out->notes, &known->notes);
     string_list_merge(&out->notes, &etw->notes);
     json_object_update(out->details, known->details);
@@ -322,6 +314,7 @@ static void run_stop(struct task *task)
 static void finish_stop(struct task *task)
 {
     struct etw_tracer *etw = CONTAINER_OF(task, struct etw_tracer, stopping);
+    saver_close(etw->saver);
     task_thread_close(etw->thread);
     if (etw->live)
         live_close(etw->live, close_timer, etw);
@@ -357,6 +350,7 @@ static bool start(struct etw_tracer *etw, struct error *err)
     struct controller *controller = &etw->controller;
     if (!etw_check_working(err) || !etw_prepare_controller(&host->plan, &etw->directory, controller, err) ||
         !ring_folder_check_format(controller->folder, err) || !task_thread_open(host->loop, &etw->thread, err) ||
+        !saver_open(host->loop, controller, etw->thread, (struct saver_listener){etw, on_saved}, &etw->saver, err) ||
         !live_open(host, (struct live_listener){etw, on_new_manifest, on_new_types}, &etw->live, err))
         return false;
     if (!controller_start(controller, live_inbox(etw->live), err)) {
@@ -380,7 +374,7 @@ static bool open_session(const struct session_type *type, struct session_host *h
     etw->tracer.ops = &etw_ops;
     etw->host = host;
     etw->polling = (struct task){run_poll, finish_poll, NULL};
-    etw->early_rundown = (struct task){run_early_rundown, do_nothing, NULL};
+    etw->early_rundown = (struct task){run_early_rundown, NULL, NULL};
     etw->stopping = (struct task){run_stop, finish_stop, NULL};
     uv_timer_init(host->loop, &etw->timer);
     if (!start(etw, err)) {
@@ -396,73 +390,16 @@ static uint64_t snapshot_size(struct tracer *tracer)
     return etw_of(tracer)->known.snapshot_size;
 }
 
-static void run_pin(struct task *task)
-{
-    struct slot *slot = CONTAINER_OF(task, struct slot, pinning);
-    saving_pin(&slot->saving, &slot->owner->controller);
-}
-
-static void run_collect(struct task *task)
-{
-    struct slot *slot = CONTAINER_OF(task, struct slot, collecting);
-    saving_collect(&slot->saving, &slot->owner->controller);
-}
-
-static void run_write(uv_work_t *work)
-{
-    saving_write(&CONTAINER_OF(work, struct slot, writing)->saving);
-}
-
-static void finish_write(uv_work_t *work, int status)
-{
-    (void)status;
-    struct slot *slot = CONTAINER_OF(work, struct slot, writing);
-    task_thread_post(slot->owner->thread, &slot->releasing);
-}
-
-/* Reading the logs back takes seconds, in which the controller's thread must stay free to pin the next firing. */
-static void finish_collect(struct task *task)
-{
-    struct slot *slot = CONTAINER_OF(task, struct slot, collecting);
-    uv_queue_work(slot->owner->host->loop, &slot->writing, run_write, finish_write);
-}
-
-static void run_release(struct task *task)
-{
-    struct slot *slot = CONTAINER_OF(task, struct slot, releasing);
-    saving_release(&slot->saving, &slot->owner->controller);
-}
-
-static void finish_release(struct task *task)
-{
-    struct slot *slot = CONTAINER_OF(task, struct slot, releasing);
-    poll_soon(slot->owner);
-    slot->owner = NULL;
-    slot->saving.capture->done(slot->saving.capture);
-}
-
 static void pin(struct tracer *tracer, struct capture *capture)
 {
-    struct etw_tracer *etw = etw_of(tracer);
-    struct slot *slot = etw->slots;
-    while (slot->owner)
-        slot++;
-    *slot = (struct slot){
-        .owner = etw,
-        .saving.capture = capture,
-        .pinning = {run_pin, do_nothing, NULL},
-        .collecting = {run_collect, finish_collect, NULL},
-        .releasing = {run_release, finish_release, NULL},
-    };
-    capture->state = slot;
-    task_thread_post(etw->thread, &slot->pinning);
+    saver_pin(etw_of(tracer)->saver, capture);
 }
 
 static void save(struct tracer *tracer, struct capture *capture)
 {
-    struct slot *slot = capture->state;
-    choose_for_rundown(slot->owner->host->targets, &slot->saving.methods_of);
-    task_thread_post(etw_of(tracer)->thread, &slot->collecting);
+    struct rundown_choice methods_of;
+    choose_for_rundown(etw_of(tracer)->host->targets, &methods_of);
+    saver_save(capture, &methods_of);
 }
 
 const struct session_type etw_session = {

@@ -53,7 +53,8 @@ static void on_wake(uv_async_t *wake)
 {
     struct task_thread *thread = CONTAINER_OF(wake, struct task_thread, wake);
     for (struct task *task; (task = pop(thread, &thread->finished, false));)
-        task->finish(task);
+        if (task->finish)
+            task->finish(task);
 }
 
 static void on_closed(uv_handle_t *wake)

@@ -6,7 +6,7 @@
 
 struct task {
     void (*run)(struct task *task);    /* On the thread. */
-    void (*finish)(struct task *task); /* Then on the loop. It may free the task, or close the thread. */
+    void (*finish)(struct task *task); /* Then on the loop. It may free the task, or close the thread. May be NULL. */
     struct task *next;
 };
 

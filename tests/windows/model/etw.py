@@ -29,6 +29,7 @@ class Etw:
         self.holds_delivery = False
         self.sessions = {}
         self.calls = []
+        self.hanging = 0  # How many calls `fail` is holding now.
         self.timeouts = []  # The seconds that each call which timed out on a provider was told to wait.
         self.violations = []  # What Windows would let pass, and the documents warn against.
 
@@ -146,7 +147,9 @@ class Etw:
                 fault["times"] -= 1
                 if fault["code"] is not None:
                     raise win32.Refusal(fault["code"])
+                self.hanging += 1
                 self.wait(lambda: not self._faults)
+                self.hanging -= 1
                 return
 
     def wait(self, condition, seconds=None):

@@ -182,6 +182,8 @@ class Session:
     def log_record(self, record):
         record = replace(record, time=self.stamp(record.time), cpu=0 if self.mode & win32.ONE_BUFFER else record.cpu)
         packed = record.pack()
+        if self.last_call == "flush":
+            self.last_call = None  # A switch is no longer just after it.
         if self.refusal(packed):
             self.lose()
             return

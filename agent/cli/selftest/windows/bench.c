@@ -13,9 +13,15 @@
 
 bool bench_command(struct bench *bench, const struct guid *provider, ULONG code, struct error *err)
 {
-    GUID guid = guid_to_windows(provider);
-    ULONG result = etw_api()->enable_trace(bench->state.handle, &guid, code, TRACE_LEVEL_VERBOSE, UINT64_MAX, 0,
-                                           BENCH_TIMEOUT_MILLISECONDS, NULL);
+    struct provider_command command = {
+        .session = bench->state.handle,
+        .provider = *provider,
+        .code = code,
+        .level = TRACE_LEVEL_VERBOSE,
+        .keywords = UINT64_MAX,
+        .timeout_milliseconds = BENCH_TIMEOUT_MILLISECONDS,
+    };
+    ULONG result = provider_command_send(&command, guid_text(provider).text);
     return result == ERROR_SUCCESS || error_from_etw(err, result, "commanding a provider of", bench->spec.name);
 }
 

@@ -125,10 +125,11 @@ void incident_review(struct incident *incident)
 void incident_commit(struct incident *incident)
 {
     struct store *store = incident->incidents->store;
+    int64_t timeout = incident->incidents->recorder->settings->snapshots.timeout;
     char *unfinished = incident->folder;
     incident->folder = NULL;
     if (!incident->error.cause &&
-        snapshot_extras_write(&incident->extras, unfinished, &incident->warnings, &incident->error)) {
+        snapshot_extras_write(&incident->extras, unfinished, timeout, &incident->warnings, &incident->error)) {
         struct snapshot_summary summary = {
             .kind = incident->kind,
             .end = incident->end,

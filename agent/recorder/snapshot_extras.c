@@ -2,13 +2,13 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "os/file.h"
-#include "recorder/file_search.h"
+#include "recorder/attached_files.h"
 #include "snapshot/store.h"
 #include <stdlib.h>
 
 #define MAX_ATTACHMENTS 32
 #define ATTACHMENT_SIZE (8 * MEGABYTE)
-#define COPY_STEP ((size_t)64 * 1024)
+#define LEAST_PATIENCE (500 * MILLISECOND)
 
 void snapshot_extras_set_settings(struct snapshot_extras *extras, const struct settings *settings)
 {
@@ -50,7 +50,7 @@ void snapshot_extras_find_attachments(struct snapshot_extras *extras, const stru
             string_list_add(&expanded, glob);
             struct string_list matches = {0};
             struct error err;
-            if (!file_search(glob, MAX_ATTACHMENTS + 1, timeout, &matches, &err))
+            if (!attached_files_find(glob, MAX_ATTACHMENTS + 1, timeout, &matches, &err))
                 string_list_addf(warnings, "Files of %s may be missing: %s.", glob, err.message);
             else if (!matches.count)
                 string_list_addf(warnings, "No file matches %s, which %s attaches.", glob, firing->rule);
@@ -88,63 +88,41 @@ static char *make_place(const char *folder, const char *subfolder, const char *n
     return path;
 }
 
-/* Whoever owns the folder could have put a link in the file's place since it was allowed. */
-static bool open_unchanged(const char *path, struct file *file, struct file_info *opened, struct error *err)
+static bool write_copy(const char *folder, const char *name, const struct buffer *bytes, struct error *err)
 {
-    struct file_info named;
-    if (!path_describe(path, &named, err))
-        return false;
-    if (!named.is_regular)
-        return error_set(err, CAUSE_FAILED, "it is not a plain file");
-    if (!file_open(path, FILE_MODE_PEEK, file, err) || !file_describe(file, opened, err))
-        return false;
-    char *resolved = path_resolve(path, NULL);
-    bool is_same = opened->is_regular && resolved && strcmp(resolved, path) == 0 && path_describe(path, &named, NULL) &&
-                   named.device == opened->device && named.inode == opened->inode;
-    free(resolved);
-    return is_same || error_set(err, CAUSE_FAILED, "it was replaced while it was being read");
-}
-
-static bool copy_from(struct file *source, uint64_t offset, const char *path, struct error *err)
-{
-    struct file copy = {0};
-    char *block = malloc(COPY_STEP);
-    bool ok = block ? file_open(path, FILE_MODE_NEW, &copy, err) : error_no_memory(err);
-    size_t got = COPY_STEP;
-    for (uint64_t done = 0; ok && got && done < ATTACHMENT_SIZE; done += got)
-        ok = file_read_at(source, offset + done, block, COPY_STEP, &got, err) && file_write(&copy, block, got, err);
-    file_close(&copy);
-    free(block);
-    if (!ok)
+    char *path = make_place(folder, SNAPSHOT_ATTACHMENTS, name, "", err);
+    bool written = path && file_write_whole(path, bytes->data, bytes->size, err);
+    if (path && !written)
         path_remove(path, NULL);
-    return ok;
+    free(path);
+    return written;
 }
 
-static void write_attachment(const struct attachment *attachment, const char *folder, struct string_list *warnings)
+/* The files may all be on one dead share, so each that times out halves the patience for the next. */
+static void write_attachment(const struct attachment *attachment, const char *folder, int64_t *timeout,
+                             struct string_list *warnings)
 {
     if (!attachment->is_allowed) {
         string_list_addf(warnings, "%s is not attached, since triggers.allow_read does not allow it.",
                          attachment->path);
         return;
     }
-    struct error err;
-    struct file source = {0};
-    struct file_info info = {0};
-    char *path = open_unchanged(attachment->path, &source, &info, &err)
-                     ? make_place(folder, SNAPSHOT_ATTACHMENTS, path_name(attachment->path), "", &err)
-                     : NULL;
-    uint64_t skipped = info.size > ATTACHMENT_SIZE ? info.size - ATTACHMENT_SIZE : 0;
-    if (!path || !copy_from(&source, skipped, path, &err))
+    struct error err = {0};
+    struct buffer bytes = {0};
+    bool is_cut = false;
+    if (!attached_files_read(attachment->path, ATTACHMENT_SIZE, *timeout, &bytes, &is_cut, &err) ||
+        !write_copy(folder, path_name(attachment->path), &bytes, &err))
         string_list_addf(warnings, "%s is not attached: %s.", attachment->path, err.message);
-    else if (skipped)
+    else if (is_cut)
         string_list_addf(warnings, "Only the last %s of %s are attached.", size_text(ATTACHMENT_SIZE).text,
                          attachment->path);
-    file_close(&source);
-    free(path);
+    if (err.cause == CAUSE_TIMEOUT && *timeout > LEAST_PATIENCE)
+        *timeout /= 2;
+    buffer_free(&bytes);
 }
 
-bool snapshot_extras_write(const struct snapshot_extras *extras, const char *folder, struct string_list *warnings,
-                           struct error *err)
+bool snapshot_extras_write(const struct snapshot_extras *extras, const char *folder, int64_t timeout,
+                           struct string_list *warnings, struct error *err)
 {
     char *path = extras->is_incomplete ? NULL : path_join(folder, SNAPSHOT_SETTINGS);
     bool ok = path ? file_write_whole(path, extras->settings.data, extras->settings.size, err) : error_no_memory(err);
@@ -156,7 +134,7 @@ bool snapshot_extras_write(const struct snapshot_extras *extras, const char *fol
         free(path);
     }
     for (size_t i = 0; ok && i < extras->attachment_count; i++)
-        write_attachment(&extras->attachments[i], folder, warnings);
+        write_attachment(&extras->attachments[i], folder, &timeout, warnings);
     return ok;
 }
 

@@ -24,7 +24,7 @@ void snapshot_extras_add_script(struct snapshot_extras *extras, const char *stem
  * The caller then says which of the files are allowed. */
 void snapshot_extras_find_attachments(struct snapshot_extras *extras, const struct firing *firings, size_t count,
                                       int64_t timeout, struct string_list *warnings);
-/* Blocks. An attachment that cannot be read is a warning, not a failure. */
-bool snapshot_extras_write(const struct snapshot_extras *extras, const char *folder, struct string_list *warnings,
-                           struct error *err);
+/* Blocks. An attachment that cannot be read within `timeout` is a warning, not a failure. */
+bool snapshot_extras_write(const struct snapshot_extras *extras, const char *folder, int64_t timeout,
+                           struct string_list *warnings, struct error *err);
 void snapshot_extras_free(struct snapshot_extras *extras);

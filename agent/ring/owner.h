@@ -14,8 +14,9 @@ struct ring_options {
     uint64_t size;
     bool in_memory; /* No file is made. */
     int64_t sync_period;
-    int64_t started; /* Event time now. */
-    /* Called from any thread when a chunk is dropped or the disk fails. May be NULL. */
+    int64_t patience; /* For a disk that does not answer. */
+    int64_t started;  /* Event time now. */
+    /* Called from any thread, until ring_close, when a chunk is dropped or the disk fails. May be NULL. */
     void (*troubled)(void *context);
     void *context;
 };
@@ -38,7 +39,8 @@ struct ring_health {
 
 /* Replaces what an earlier ring left, unless that is in a newer format (CAUSE_TOO_NEW). Blocks. */
 bool ring_open(const struct ring_options *options, struct ring **out, struct error *err);
-/* Removes the ring's files too. Every pin must have been released. Accepts NULL. Blocks; any thread may call it. */
+/* Removes the ring's files too. Every pin must have been released. Accepts NULL. Any thread may call it.
+ * It blocks, and after `patience` leaves the ring to its stuck threads. */
 void ring_close(struct ring *ring);
 void ring_measure(struct ring *ring, struct ring_health *out);
 
@@ -49,9 +51,13 @@ bool ring_pin(struct ring *ring, const char *spill_path, struct ring_pin **out, 
 void ring_pin_seal(struct ring_pin *pin);
 /* Whether more followed than the pin had room for. */
 bool ring_pin_overflowed(const struct ring_pin *pin);
-/* These two are for a sealed pin. They block, and any thread may call them. Close the view before the release. */
+/* These two are for a sealed pin. They block, and any thread may call them. Close the view before the release.
+ * When the writer is stuck the view takes the newest chunks from memory; CAUSE_TIMEOUT if the rest cannot be read. */
 bool ring_pin_view(struct ring_pin *pin, struct ring_view **out, struct error *err);
 void ring_pin_release(struct ring_pin *pin); /* Removes the spill file. Accepts NULL. */
+/* After ring_pin_view: whether the writer was stuck, and how many events are pinned. */
+bool ring_pin_found_stall(const struct ring_pin *pin);
+uint64_t ring_pin_events(const struct ring_pin *pin);
 
 /* Whether a ring that was never closed is there. Fails with CAUSE_TOO_NEW for one in a newer format. */
 bool ring_was_left(const char *stem, bool *out, struct error *err);

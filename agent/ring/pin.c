@@ -10,8 +10,11 @@
 
 static void pin_free(struct ring_pin *pin)
 {
-    if (pin)
-        free(pin->spill_path);
+    if (!pin)
+        return;
+    file_close(&pin->spill);
+    buffer_free(&pin->unwritten);
+    free(pin->spill_path);
     free(pin);
 }
 
@@ -112,6 +115,11 @@ void pins_spill_until(struct ring *ring, uint64_t position)
             pin->failure = err;
         pin->is_spilling = false;
         uv_cond_broadcast(&ring->writer_progressed);
+        if (pin->is_released) {
+            uv_mutex_unlock(&ring->lock);
+            pin_free(pin);
+            uv_mutex_lock(&ring->lock);
+        }
     }
     uv_mutex_unlock(&ring->lock);
 }
@@ -120,7 +128,8 @@ void pins_spill_until(struct ring *ring, uint64_t position)
 bool pin_read(struct ring_pin *pin, uint64_t position, void *data, size_t size, struct error *err)
 {
     struct ring *ring = pin->ring;
-    if (!medium_read(&ring->medium, position, data, size, err))
+    if (pin->unwritten_from ? !pin_read_stalled(pin, position, data, size, err)
+                            : !medium_read(&ring->medium, position, data, size, err))
         return false;
     uv_mutex_lock(&ring->lock);
     uint64_t spilled = pin->spilled;
@@ -133,15 +142,26 @@ bool pin_read(struct ring_pin *pin, uint64_t position, void *data, size_t size, 
                                                (size_t)LESSER(size, spilled - position), &got, err);
 }
 
+/* With the lock held. False once the writer's current call has taken all the ring's patience. */
+static bool await_writer(struct ring *ring)
+{
+    int64_t left = ring_patience_left(ring);
+    if (left > 0)
+        uv_cond_timedwait(&ring->writer_progressed, &ring->lock, (uint64_t)left);
+    return left > 0;
+}
+
 bool ring_pin_view(struct ring_pin *pin, struct ring_view **out, struct error *err)
 {
     struct ring *ring = pin->ring;
     uv_mutex_lock(&ring->lock);
-    while (ring->written < pin->end.position)
-        uv_cond_wait(&ring->writer_progressed, &ring->lock);
+    while (ring->written < pin->end.position && await_writer(ring))
+        continue;
+    if (ring->written < pin->end.position)
+        pin_take_unwritten(pin);
     uv_mutex_unlock(&ring->lock);
 
-    struct ring_view *view = pin->kept.failed ? NULL : view_create();
+    struct ring_view *view = pin->kept.failed || pin->unwritten.failed ? NULL : view_create();
     if (!view)
         return error_no_memory(err);
     view->pin = pin;
@@ -157,6 +177,16 @@ bool ring_pin_view(struct ring_pin *pin, struct ring_view **out, struct error *e
     return view_hand_over(view, out, err);
 }
 
+bool ring_pin_found_stall(const struct ring_pin *pin)
+{
+    return pin->unwritten_from != 0;
+}
+
+uint64_t ring_pin_events(const struct ring_pin *pin)
+{
+    return pin->end.events - pin->start.events;
+}
+
 void ring_pin_release(struct ring_pin *pin)
 {
     if (!pin)
@@ -164,14 +194,16 @@ void ring_pin_release(struct ring_pin *pin)
     struct ring *ring = pin->ring;
     kept_release(ring->kept, &pin->kept);
     uv_mutex_lock(&ring->lock);
-    while (pin->is_spilling)
-        uv_cond_wait(&ring->writer_progressed, &ring->lock);
+    while (pin->is_spilling && await_writer(ring))
+        continue;
     ring->pins[pin->slot] = NULL;
     ring_wake_writer(ring, false);
+    char *spill_path = text_copy(pin->spill_path);
+    bool is_left_to_writer = pin->is_released = pin->is_spilling;
     uv_mutex_unlock(&ring->lock);
-    if (pin->spill.path) {
-        file_close(&pin->spill);
-        path_remove(pin->spill_path, NULL);
-    }
-    pin_free(pin);
+    if (!is_left_to_writer)
+        pin_free(pin);
+    if (spill_path)
+        path_remove(spill_path, NULL);
+    free(spill_path);
 }

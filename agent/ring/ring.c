@@ -5,6 +5,9 @@
 #include "ring/state.h"
 #include <stdlib.h>
 
+/* A healthy disk on a busy machine can take this long. */
+#define LEAST_PATIENCE (2 * SECOND)
+
 static bool create_lock(struct ring *ring, struct error *err)
 {
     ring->has_lock = uv_mutex_init(&ring->lock) == 0 && uv_cond_init(&ring->work_came) == 0 &&
@@ -72,6 +75,7 @@ bool ring_open(const struct ring_options *options, struct ring **out, struct err
     if (!ring)
         return error_no_memory(err);
     ring->options = *options;
+    ring->options.patience = GREATER(options->patience, LEAST_PATIENCE);
     ring->path = text_format("%s" RING_ENDING, options->stem);
     ring->kept_path = text_format("%s" RING_KEPT_ENDING, options->stem);
     ring->kept = kept_create(options->in_memory ? NULL : ring->kept_path);
@@ -84,23 +88,43 @@ bool ring_open(const struct ring_options *options, struct ring **out, struct err
     return true;
 }
 
-void ring_close(struct ring *ring)
+/* The chunks go first, so that a stuck thread leaves nothing that the next start takes for a crash.
+ * What cannot be removed is recovered, and then replaced, by that start. */
+static void take_down(struct errand *closing)
 {
-    if (!ring)
-        return;
-    if (ring->has_lock) {
-        ring_stop_threads(ring);
-        destroy_lock(ring);
-    }
-    medium_close(&ring->medium);
-    /* What cannot be removed is recovered, and then replaced, by the next start. */
+    struct ring *ring = (struct ring *)closing;
     if (ring->owns_files)
-        remove_files(ring->options.stem, NULL);
+        path_remove(ring->path, NULL);
+    ring_join_threads(ring);
+    if (ring->has_lock)
+        destroy_lock(ring);
+    ring->has_lock = false;
+    medium_close(&ring->medium);
+    if (ring->owns_files && !path_exists(ring->path))
+        path_remove(ring->kept_path, NULL);
+}
+
+static void free_if_taken_down(struct errand *closing)
+{
+    struct ring *ring = (struct ring *)closing;
+    if (ring->has_lock)
+        return;
     kept_free(ring->kept);
     buffer_free(&ring->queue);
     free(ring->kept_path);
     free(ring->path);
     free(ring);
+}
+
+void ring_close(struct ring *ring)
+{
+    if (!ring)
+        return;
+    if (ring->has_lock)
+        ring_ask_threads_to_stop(ring);
+    ring->closing = (struct errand){.work = take_down, .free = free_if_taken_down, .subject = (uintptr_t)ring};
+    if (errand_run(&ring->closing, ring->options.patience, NULL))
+        free_if_taken_down(&ring->closing);
 }
 
 static bool enqueue(struct ring *ring, struct ring_chunk *chunk, const void *data)
@@ -226,5 +250,7 @@ void ring_measure(struct ring *ring, struct ring_health *out)
     out->lagged_chunks = ring->lagged_chunks;
     for (size_t i = 0; i < COUNT_OF(ring->failures) && !out->failure.cause; i++)
         out->failure = ring->failures[i];
+    if (ring_patience_left(ring) <= 0)
+        error_set(&out->failure, CAUSE_TIMEOUT, "its disk does not answer");
     uv_mutex_unlock(&ring->lock);
 }

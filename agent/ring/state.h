@@ -1,5 +1,6 @@
 /* state.h: an open ring, shared by its owner's thread, its writer and syncer, and the readers of its pins. */
 #pragma once
+#include "os/errand.h"
 #include "ring/history.h"
 #include "ring/kept.h"
 #include "ring/medium.h"
@@ -11,6 +12,8 @@
 enum ring_activity { RING_WRITING, RING_KEEPING, RING_SYNCING, RING_ACTIVITY_COUNT };
 
 struct ring {
+    struct errand closing;
+
     /* Fixed once it is open. */
     struct ring_options options;
     char *path, *kept_path;
@@ -24,8 +27,11 @@ struct ring {
     /* Guards all below, and is never held during a file call. */
     uv_mutex_t lock;
     uv_cond_t work_came, sync_wanted, writer_progressed;
-    struct buffer queue; /* Frames that go on from the writer's batch. */
-    uint64_t written;    /* The position up to which the writer is done. */
+    struct buffer queue;    /* Frames that go on from the writer's batch. */
+    uint64_t written;       /* The position up to which the writer is done. */
+    const uint8_t *in_hand; /* The frames of its batch from there on. */
+    size_t in_hand_size;
+    uint64_t busy_since; /* By uv_hrtime, when it began its current file call; 0 between batches. */
     bool has_work, is_urgent, needs_sync, is_closing;
     struct ring_pin *pins[RING_MAX_PINS];
     uint64_t lost_chunks, lost_events, lagged_chunks;
@@ -41,21 +47,28 @@ struct ring_pin {
     bool wrapped;
     int64_t evicted_until, complete_from;
     struct kept_set kept;
+    uint64_t unwritten_from; /* 0 unless the writer was found stuck there. */
+    struct buffer unwritten;
 
     /* Guarded by the ring's lock. */
     struct ring_point end; /* Follows the head until the pin is sealed or overflows. */
     uint64_t limit, spilled;
     bool is_sealed, overflowed, is_spilling;
+    bool is_released; /* While it was spilling, so the writer frees it. */
     struct error failure;
 };
 
-/* These two are called with the lock held. */
+/* These are called with the lock held. */
 void ring_wake_writer(struct ring *ring, bool is_urgent);
+int64_t ring_patience_left(const struct ring *ring); /* For the writer's current file call. */
 void pins_follow_head(struct ring *ring);
+void pin_take_unwritten(struct ring_pin *pin);
 
 bool ring_start_threads(struct ring *ring, struct error *err);
-void ring_stop_threads(struct ring *ring);
+void ring_ask_threads_to_stop(struct ring *ring);
+void ring_join_threads(struct ring *ring);
 
 /* For the writer: saves all that is pinned before this position, which is about to be overwritten. */
 void pins_spill_until(struct ring *ring, uint64_t position);
 bool pin_read(struct ring_pin *pin, uint64_t position, void *data, size_t size, struct error *err);
+bool pin_read_stalled(struct ring_pin *pin, uint64_t position, void *data, size_t size, struct error *err);

@@ -17,6 +17,11 @@ void ring_wake_writer(struct ring *ring, bool is_urgent)
     ring->is_urgent |= is_urgent;
 }
 
+int64_t ring_patience_left(const struct ring *ring)
+{
+    return ring->options.patience - (ring->busy_since ? (int64_t)(uv_hrtime() - ring->busy_since) : 0);
+}
+
 /* With the lock held: sleeps for the duration, or until *until is set or the ring closes. */
 static void linger(struct ring *ring, uv_cond_t *condition, int64_t duration, const bool *until)
 {
@@ -32,9 +37,9 @@ static void note_outcome(struct ring *ring, enum ring_activity activity, const s
         ring->failures[activity] = *failure;
     else
         ring->failures[activity].cause = CAUSE_NONE;
-    uv_mutex_unlock(&ring->lock);
-    if (failure && ring->options.troubled)
+    if (failure && ring->options.troubled && !ring->is_closing)
         ring->options.troubled(ring->options.context);
+    uv_mutex_unlock(&ring->lock);
 }
 
 /* Writes the frames at the start of `frames`, about a slice's worth, and returns their length. */
@@ -54,6 +59,9 @@ static size_t write_slice(struct ring *ring, uint8_t *frames, size_t size)
 
     uv_mutex_lock(&ring->lock);
     ring->written += length;
+    ring->in_hand += length;
+    ring->in_hand_size -= length;
+    ring->busy_since = uv_hrtime();
     if (!written) {
         ring->lost_chunks += chunks;
         ring->lost_events += events;
@@ -97,9 +105,13 @@ static void run_writer(void *context)
         struct buffer emptied = batch;
         batch = ring->queue;
         ring->queue = emptied;
+        ring->in_hand = batch.data;
+        ring->in_hand_size = batch.size;
+        ring->busy_since = uv_hrtime();
         uv_mutex_unlock(&ring->lock);
         write_batch(ring, &batch);
         uv_mutex_lock(&ring->lock);
+        ring->busy_since = 0;
         uv_cond_broadcast(&ring->writer_progressed);
         if (!ring->needs_sync)
             uv_cond_signal(&ring->sync_wanted);
@@ -148,13 +160,17 @@ bool ring_start_threads(struct ring *ring, struct error *err)
     return status == 0 || error_from_uv(err, status, "starting a thread for %s", ring->path);
 }
 
-void ring_stop_threads(struct ring *ring)
+void ring_ask_threads_to_stop(struct ring *ring)
 {
     uv_mutex_lock(&ring->lock);
     ring->is_closing = true;
     uv_cond_signal(&ring->work_came);
     uv_cond_signal(&ring->sync_wanted);
     uv_mutex_unlock(&ring->lock);
+}
+
+void ring_join_threads(struct ring *ring)
+{
     if (ring->has_writer)
         uv_thread_join(&ring->writer);
     if (ring->has_syncer)

@@ -1,6 +1,7 @@
 /* Turning a ring session into log files: from a pin for a snapshot, or from a dead agent's files. */
 #include "base/array.h"
 #include "base/text.h"
+#include "os/clock.h"
 #include "os/file.h"
 #include "session/ring_session_state.h"
 #include <stdlib.h>
@@ -169,17 +170,38 @@ bool ring_session_is_full(const struct capture *capture)
     return capture->state && ring_pin_overflowed(capture->state);
 }
 
+/* A ring whose disk does not answer costs its own logs, and not the snapshot. */
+static bool view_and_write(const struct ring_session_type *type, struct capture *capture, struct error *err)
+{
+    struct ring_pin *pin = capture->state;
+    struct ring_view *view = NULL;
+    if (ring_pin_view(pin, &view, err)) {
+        if (ring_pin_found_stall(pin))
+            string_list_addf(&capture->warnings,
+                             "A write to the %s ring did not return, so its newest events were taken from memory.",
+                             type->type.name);
+        bool written = write_logs(type, view, capture, false, err);
+        ring_view_close(view);
+        return written;
+    }
+    if (err->cause != CAUSE_TIMEOUT)
+        return false;
+    int64_t now = clock_now();
+    struct coverage nothing = {.present = true, .first = now, .last = now, .lost[LOSS_DISK] = ring_pin_events(pin)};
+    coverage_merge(&capture->coverage[type->kind], &nothing);
+    return string_list_addf(&capture->warnings, "The %s ring's events are missing: %s.", type->type.name,
+                            err->message) ||
+           error_no_memory(err);
+}
+
 static void write_pinned(uv_work_t *work)
 {
     const struct ring_session *session = CONTAINER_OF(work, struct ring_session, work);
     struct capture *capture = session->saving;
-    struct ring_pin *pin = capture->state;
-    struct ring_view *view = NULL;
     struct error err = {0};
-    if (pin && !(ring_pin_view(pin, &view, &err) && write_logs(session->type, view, capture, false, &err)))
+    if (capture->state && !view_and_write(session->type, capture, &err))
         error_set(&capture->error, err.cause ? err.cause : CAUSE_FAILED, "%s", err.message);
-    ring_view_close(view);
-    ring_pin_release(pin);
+    ring_pin_release(capture->state);
 }
 
 static void finish_save(uv_work_t *work, int status)

@@ -246,6 +246,7 @@ static bool open_ring(struct ring_session *session, struct error *err)
         .size = ring_session_size(session->type, settings),
         .in_memory = settings->agent.mode == RING_MODE_MEMORY,
         .sync_period = settings->agent.sync,
+        .patience = settings->snapshots.timeout,
         .started = clock_now(),
         .troubled = signal_trouble,
         .context = session,

@@ -1,5 +1,5 @@
-/* Preloaded into the agent, this fails its writes, syncs or renames. The test steers it while it runs, through the
- * file that FAIL_IO_PLAN names (tests/harness/faults.py). */
+/* Preloaded into the agent, this fails its reads, writes, syncs or renames. The test steers it while it runs, through
+ * the file that FAIL_IO_PLAN names (tests/harness/faults.py). */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum call { CALL_WRITE = 1, CALL_SYNC = 2, CALL_RENAME = 4 };
+enum call { CALL_WRITE = 1, CALL_SYNC = 2, CALL_RENAME = 4, CALL_READ = 8 };
 enum effect { FAIL_ONCE, FAIL_FOR_GOOD, KILL, STALL };
 
 struct plan {
@@ -75,6 +75,11 @@ ssize_t write(int fd, const void *buf, size_t n)
 ssize_t pwrite64(int fd, const void *buf, size_t n, off64_t offset)
 {
     return descriptor_fails(CALL_WRITE, fd) ? -1 : syscall(SYS_pwrite64, fd, buf, n, offset);
+}
+
+ssize_t pread64(int fd, void *buf, size_t nbytes, off64_t offset)
+{
+    return descriptor_fails(CALL_READ, fd) ? -1 : syscall(SYS_pread64, fd, buf, nbytes, offset);
 }
 
 int fsync(int fd)

@@ -13,7 +13,7 @@ from harness.program import BUILD, dump, flightrec, manifest, wait_until
 
 NUMBERED_CALLS = BUILD / "tests" / "faults" / "numbered_calls"
 NUMBERED_EVENT = "syscalls:sys_enter_lseek"
-WRITE, SYNC, RENAME = 1, 2, 4
+WRITE, SYNC, RENAME, READ = 1, 2, 4, 8
 ANY_CALL = WRITE | SYNC | RENAME
 FAIL_ONCE, FAIL_FOR_GOOD, KILL, STALL = range(4)
 

@@ -1,0 +1,69 @@
+"""A disk, a pipe or a process that never answers holds up neither the loop, a snapshot nor the agent's end."""
+
+import fcntl
+import os
+
+from harness.faults import READ, STALL, WRITE, FaultyDisk, emit_numbers, mark_and_await_ring, numbers_in
+from harness.program import PATIENCE, PROGRAM, flightrec, manifest, wait_until
+
+IMPATIENT = ["-s", "snapshots.timeout=500ms"]
+
+
+def warnings_of(snapshot):
+    return " ".join(manifest(snapshot)["warnings"])
+
+
+def test_what_a_hung_ring_write_holds_is_saved_from_memory(processes, scratch):
+    disk = FaultyDisk(scratch)
+    agent = processes.agent(*IMPATIENT, env=disk.environment)
+    emit_numbers(agent, range(1, 101))
+    mark_and_await_ring(agent, "written")
+    disk.fail(WRITE, "user.ring", STALL)
+    emit_numbers(agent, range(101, 201))
+    wait_until(disk.has_struck, "a write")
+    emit_numbers(agent, range(201, 301))
+    snapshot = agent.snapshot()
+    flightrec("verify", snapshot)
+    assert numbers_in(snapshot) == list(range(1, 301)) and manifest(snapshot)["sessions"]["user"]["lost"] == 0
+    assert "user ring did not return" in warnings_of(snapshot)
+    assert "does not answer" in " ".join(agent.status()["problems"])
+    assert agent.stop() == 0 and not list(agent.folder.glob("*.ring"))
+
+
+def test_a_ring_that_cannot_be_read_either_is_counted_as_lost(processes, scratch):
+    disk = FaultyDisk(scratch)
+    agent = processes.agent(*IMPATIENT, "-e", 'on("Test/Fault"):snapshot()', env=disk.environment)
+    emit_numbers(agent, range(1, 101))
+    mark_and_await_ring(agent, "written")
+    disk.fail(READ | WRITE, "user.ring", STALL)
+    agent.ask("emit", "Test/Fault", "code=7")
+    (snapshot,) = agent.wait_snapshots()
+    flightrec("verify", snapshot)
+    assert manifest(snapshot)["firings"][0]["evidence"][0]["fields"] == {"code": 7}
+    assert manifest(snapshot)["sessions"]["user"]["lost"] > 100 and "ring's events are missing" in warnings_of(snapshot)
+    disk.repair()
+
+
+def test_an_attachment_that_hangs_is_named_and_the_others_are_saved(processes, scratch):
+    disk = FaultyDisk(scratch)
+    for name in ("hung.log", "sound.log"):
+        (scratch / name).write_text(name)
+    rule = f'on("mark"):snapshot({{ attach = "{scratch}/*.log" }})'
+    agent = processes.agent("-s", "snapshots.timeout=2s", "-e", rule, env=disk.environment)
+    disk.fail(READ, "hung.log", STALL)
+    agent.ask("mark", "now")
+    (snapshot,) = agent.wait_snapshots()
+    assert [path.read_text() for path in (snapshot / "attachments").iterdir()] == ["sound.log"]
+    assert "hung.log is not attached: waiting for the disk" in warnings_of(snapshot)
+    assert agent.stop() == 0
+
+
+def test_a_full_standard_error_stops_neither_the_log_file_nor_the_exit(processes, scratch):
+    unread, full = os.pipe()
+    os.write(full, bytes(fcntl.fcntl(full, fcntl.F_SETPIPE_SZ, 4096)))
+    settings = ["-s", "kernel.enabled=no", "-s", "user.size=1MB", "-s", "snapshots.min_free=0"]
+    agent = processes.start(PROGRAM, "run", "--dir", scratch / "agent", *settings, "--", "true", stderr=full)
+    assert agent.wait(PATIENCE) == 0
+    assert "the command has ended" in (scratch / "agent" / "agent.log").read_text()
+    os.close(full)
+    os.close(unread)

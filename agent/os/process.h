@@ -12,7 +12,7 @@ struct process_info {
     uint64_t image_stamp; /* Changes when it executes another program. */
     bool is_kernel;       /* A kernel thread, or Windows' Idle and System. */
     bool has_ended;       /* A zombie. */
-    bool name_is_a_guess; /* It has no command line, as while it exits. */
+    bool name_is_a_guess; /* It has no command line, as while it exits or is stuck. */
     /* A .NET program's entry assembly, else the executable's base name without ".exe". */
     char name[PROCESS_NAME_CAPACITY];
 };
@@ -32,8 +32,8 @@ struct process_exit {
 bool process_each(void (*visit)(void *context, uint32_t pid), void *context, struct error *err);
 /* A number that changes when any process starts or ends, and costs less than listing them. 0 where there is none. */
 uint64_t process_churn(void);
-/* True when describing it again would tell nothing new; false when in doubt. Unlike that, it never waits for a process
- * that is stuck in the kernel with its memory map locked. */
+/* True when describing it again would tell nothing new; false when in doubt. It costs less, and never waits for a
+ * process that is stuck in the kernel, as describing may for a moment. */
 bool process_is_unchanged(const struct process_info *known);
 /* These return false when the process is gone or cannot be read. */
 bool process_describe(uint32_t pid, struct process_info *out);

@@ -39,7 +39,8 @@ static void close_outgoing(struct rule_set *rules)
 static void await_settling(uv_timer_t *timer)
 {
     struct rule_set *rules = CONTAINER_OF(timer, struct rule_set, timer);
-    if (rules->outstanding || !session_set_is_settled(&rules->recorder->sessions))
+    if (rules->outstanding || !session_set_is_settled(&rules->recorder->sessions) ||
+        !sources_are_settled(rules->recorder->sources))
         return;
     uv_timer_stop(timer);
     close_outgoing(rules);

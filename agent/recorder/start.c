@@ -244,6 +244,7 @@ static bool start_recording(struct run *run, struct error *err)
     if (!hold_command(run, err) || !session_set_open(&recorder->sessions, &recorder->host, err) ||
         !rule_set_begin(recorder->rules, err) || !publish_start(recorder, err) || !open_sources(run, err))
         return false;
+    sources_await_settling(recorder->sources);
     if (recorder->host.command)
         sources_command_started(recorder->sources, command_pid(recorder->host.command), recorder->options->command);
     targets_scan(recorder->host.targets);

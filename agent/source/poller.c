@@ -1,5 +1,6 @@
 #include "source/poller.h"
 
+#include "base/array.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -9,6 +10,7 @@
 #include <stdlib.h>
 
 #define BRIEFLY (3 * SECOND)
+#define ENDING_MILLISECONDS 5
 #define STUCK_AFTER (30 * SECOND)
 
 enum round { ROUND_NONE, ROUND_COLLECTING, ROUND_COLLECTED };
@@ -20,6 +22,7 @@ struct poller {
     uv_async_t collected;
     int open_handles;
     int64_t round_began;
+    int64_t awaited_until; /* For the first round, and after the stop for the last; 0 in between. */
     struct string_list problems, notes;
 
     uv_thread_t thread;
@@ -85,8 +88,9 @@ static void begin_round(uv_timer_t *timer)
 static void finish_round(uv_async_t *collected)
 {
     struct poller *poller = collected->data;
-    if (await_round(poller, 0) != ROUND_COLLECTED)
+    if (poller->is_stopping || await_round(poller, 0) != ROUND_COLLECTED)
         return;
+    poller->awaited_until = 0;
     struct string_list problems = {0};
     string_list_free(&poller->notes);
     poller->probe->deliver(poller->probe, &problems, &poller->notes);
@@ -158,11 +162,32 @@ bool poller_start(uv_loop_t *loop, const char *name, struct probe *probe, struct
         return error_from_uv(err, status, "starting to watch %s", name);
 
     begin_round(&poller->timer);
-    await_round(poller, BRIEFLY);
+    poller->awaited_until = clock_now() + BRIEFLY;
     uint64_t period = (uint64_t)(probe->period / MILLISECOND);
     uv_timer_start(&poller->timer, begin_round, period, period);
     *out = poller;
     return true;
+}
+
+bool poller_is_settled(const struct poller *poller)
+{
+    return clock_now() >= poller->awaited_until;
+}
+
+void poller_await_settling(struct poller *poller)
+{
+    await_round(poller, GREATER(poller->awaited_until - clock_now(), 0));
+}
+
+static void end_if_due(uv_timer_t *timer)
+{
+    struct poller *poller = timer->data;
+    poller->is_abandoned = await_round(poller, 0) == ROUND_COLLECTING;
+    if (poller->is_abandoned && clock_now() < poller->awaited_until)
+        return;
+    if (!poller->is_abandoned)
+        uv_thread_join(&poller->thread);
+    close_handles(poller);
 }
 
 void poller_stop(struct poller *poller)
@@ -171,10 +196,8 @@ void poller_stop(struct poller *poller)
     poller->is_stopping = true;
     uv_cond_broadcast(&poller->changed);
     uv_mutex_unlock(&poller->lock);
-    poller->is_abandoned = await_round(poller, BRIEFLY) == ROUND_COLLECTING;
-    if (!poller->is_abandoned)
-        uv_thread_join(&poller->thread);
-    close_handles(poller);
+    poller->awaited_until = clock_now() + BRIEFLY;
+    uv_timer_start(&poller->timer, end_if_due, 0, ENDING_MILLISECONDS);
 }
 
 const char *poller_name(const struct poller *poller)

@@ -17,9 +17,13 @@ struct probe {
 
 struct poller;
 
-/* Takes the probe, on failure too. Waits briefly for the first round, so that all that happens later is seen. */
+/* Takes the probe, on failure too. */
 bool poller_start(uv_loop_t *loop, const char *name, struct probe *probe, struct poller **out, struct error *err);
-/* Waits briefly for a round in progress; a probe that stays stuck is left to its thread. */
+/* Whether its first round is over, so that all that happens later is seen; or has had a few seconds. */
+bool poller_is_settled(const struct poller *poller);
+void poller_await_settling(struct poller *poller); /* Blocks until that round is over or has had its time. */
+/* Nothing more is delivered, but `collect` may still be running, and so uses only what the probe owns. The loop must
+ * run on to free it; after a few seconds, a probe that stays stuck is left to its thread. */
 void poller_stop(struct poller *poller);
 
 const char *poller_name(const struct poller *poller);

@@ -110,6 +110,20 @@ bool sources_configure(struct sources *sources, const struct needs *needs, struc
     return ok;
 }
 
+bool sources_are_settled(const struct sources *sources)
+{
+    for (size_t i = 0; i < sources->pollers.count; i++)
+        if (!poller_is_settled(sources->pollers.items[i]))
+            return false;
+    return true;
+}
+
+void sources_await_settling(struct sources *sources)
+{
+    for (size_t i = 0; i < sources->pollers.count; i++)
+        poller_await_settling(sources->pollers.items[i]);
+}
+
 void sources_close(struct sources *sources)
 {
     if (!sources)

@@ -1,6 +1,5 @@
 /* sources.h: what the agent observes itself: metrics, log lines, the Event Log, and processes' starts and exits.
- * They become the agent's own events (own.h). Use from the loop's thread; only opening and closing a source may wait,
- * briefly. */
+ * They become the agent's own events (own.h). Use from the loop's thread; only sources_await_settling waits. */
 #pragma once
 #include "event/event.h"
 #include "event/needs.h"
@@ -22,6 +21,9 @@ struct sources_host {
 bool sources_open(const struct sources_host *host, struct sources **out, struct error *err);
 /* At the start and at each reload; a tail that stays keeps its position. `needs` lasts until the next call. */
 bool sources_configure(struct sources *sources, const struct needs *needs, struct error *err);
+/* Whether every metric and log has had its first look, or a few seconds for it: what happens from then on is seen. */
+bool sources_are_settled(const struct sources *sources);
+void sources_await_settling(struct sources *sources);
 void sources_close(struct sources *sources); /* Accepts NULL. The loop must run on to free it. */
 
 /* `is_new` is false for the processes that were there at the start. */

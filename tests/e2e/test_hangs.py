@@ -2,8 +2,13 @@
 
 import fcntl
 import os
+import subprocess
+import sys
 
-from harness.faults import READ, STALL, WRITE, FaultyDisk, emit_numbers, mark_and_await_ring, numbers_in
+from harness.faults import (
+    READ, STALL, WRITE, FaultyDisk, emit_numbers, mark_and_await_ring, numbers_in, require_private_mounts,
+)
+from harness.orders import start_orders
 from harness.program import PATIENCE, PROGRAM, flightrec, manifest, wait_until
 
 IMPATIENT = ["-s", "snapshots.timeout=500ms"]
@@ -67,3 +72,46 @@ def test_a_full_standard_error_stops_neither_the_log_file_nor_the_exit(processes
     assert "the command has ended" in (scratch / "agent" / "agent.log").read_text()
     os.close(full)
     os.close(unread)
+
+
+def test_a_hung_list_of_processes_does_not_hold_up_their_recording(processes, scratch):
+    disk = FaultyDisk(scratch)
+    app = start_orders(processes)
+    disk.fail(WRITE, "dotnet-processes", STALL)
+    agent = processes.agent("--pid", app.pid, "--provider", "Acme-Orders", env=disk.environment)
+    agent.wait_attached(app.pid)
+    app.do("ticks 3")
+    assert numbers_in(agent.snapshot(), "Acme-Orders/Tick") == [1, 2, 3] and disk.has_struck()
+    disk.repair()
+    assert agent.stop() == 0 and not (agent.folder / "dotnet-processes").exists()
+
+
+def test_a_process_whose_entries_in_proc_hang_is_named(processes, scratch):
+    """A pipe with no writer, mounted over them, stands in for a locked memory map."""
+    require_private_mounts()
+    program = "import threading; threading.Thread(target=input).start(); print(flush=True)"
+    stuck = processes.start(sys.executable, "-c", program)
+    stuck.stdout.readline()
+    os.mkfifo(scratch / "silence")
+    for entry in ("cmdline", "environ"):
+        subprocess.run(["mount", "--bind", scratch / "silence", f"/proc/{stuck.pid}/{entry}"], check=True)
+    agent = processes.agent("--pid", stuck.pid)
+    wait_until(lambda: f"reading /proc/{stuck.pid}/environ" in str(agent.status()["problems"]), "its naming")
+    assert agent.stop() == 0
+
+
+def test_a_reload_that_adds_a_hung_log_leaves_the_agent_answering(processes, scratch):
+    disk = FaultyDisk(scratch)
+    script = scratch / "rule.lua"
+    script.write_text('on("mark"):snapshot()')
+    (scratch / "hung.log").write_text("old line\n")
+    agent = processes.agent("-s", f"triggers.allow_read={scratch}/*", script, env=disk.environment)
+    disk.fail(READ, "hung.log", STALL)
+    script.write_text(f'tail("{scratch}/hung.log"):snapshot()')
+    reloading = processes.start(PROGRAM, "reload", "--dir", agent.folder)
+    wait_until(disk.has_struck, "the first look at the log")
+    for _ in range(5):
+        agent.status()
+    assert reloading.poll() is None
+    assert reloading.wait(PATIENCE) == 0
+    assert agent.stop() == 0

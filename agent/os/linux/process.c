@@ -1,6 +1,8 @@
 #include "os/process.h"
+#include "base/array.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "os/linux/process_memory.h"
 #include "os/linux/procfs.h"
 #include <dirent.h>
 #include <errno.h>
@@ -86,12 +88,25 @@ static const char *base_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
+/* A lone thread that is not stuck itself leaves nobody to hold its memory map. That is most processes, and cheaper. */
+static size_t read_command_line(uint32_t pid, const struct process_stat *stat, char *line, size_t capacity)
+{
+    if (stat->fields[STAT_THREADS] <= 1 && stat->state != 'D')
+        return procfs_read_head(pid, "cmdline", line, capacity);
+    struct buffer whole = {0};
+    size_t size = process_memory_read(pid, "cmdline", capacity, &whole, NULL) ? LESSER(whole.size, capacity - 1) : 0;
+    memcpy(line, buffer_text(&whole), size);
+    line[size] = 0;
+    buffer_free(&whole);
+    return size;
+}
+
 /* People know a program by the name that they ran: `python3`, not the `python3.11` that it links to.
  * That is argv[0] while the kernel's short name agrees with it; a process that rewrote it goes by its file. */
 static void find_name(uint32_t pid, const struct process_stat *stat, struct process_info *out)
 {
     char line[4096], executable[PATH_MAX];
-    size_t size = procfs_read_head(pid, "cmdline", line, sizeof line);
+    size_t size = read_command_line(pid, stat, line, sizeof line);
     const char *program = line;
     if (!size || strncmp(base_name(line), stat->comm, COMM_LENGTH) != 0 || strchr(base_name(line), ':')) {
         ssize_t length = readlink(procfs_path(pid, "exe").text, executable, sizeof executable - 1);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@
 /* The kernel gives the first pid namespace this fixed inode. */
 #define MACHINE_PID_NAMESPACE 0xEFFFFFFCu
 #define HEAD_CAPACITY 384
+#define READ_SIZE 4096
 
 bool pid_list_add(struct pid_list *list, uint32_t pid)
 {
@@ -42,6 +44,21 @@ size_t procfs_read_head(uint32_t pid, const char *entry, char *text, size_t capa
     size_t size = count > 0 ? (size_t)count : 0;
     text[size] = 0;
     return size;
+}
+
+bool procfs_read_up_to(const char *path, size_t most, struct buffer *out, struct error *err)
+{
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return error_from_errno(err, errno, "reading %s", path);
+    for (uint8_t *room; out->size < most && (room = buffer_reserve(out, READ_SIZE));) {
+        ssize_t got = read(file, room, READ_SIZE);
+        if (got <= 0)
+            break;
+        out->size += (size_t)got;
+    }
+    close(file);
+    return !out->failed || error_no_memory(err);
 }
 
 bool procfs_read_thread(uint32_t tid, struct thread_status *out)

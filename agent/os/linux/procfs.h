@@ -1,6 +1,6 @@
 /* procfs.h: reading /proc, and what it says about threads and namespaces. Calls block briefly. */
 #pragma once
-#include "base/error.h"
+#include "base/buffer.h"
 #include <stddef.h>
 #include <stdint.h>
 
@@ -15,6 +15,8 @@ struct procfs_path {
 struct procfs_path procfs_path(uint32_t pid, const char *entry);
 /* The entry's first bytes, NUL-ended; 0 when it cannot be read. */
 size_t procfs_read_head(uint32_t pid, const char *entry, char *text, size_t capacity);
+/* Appends the file, or about its first `most` bytes. */
+bool procfs_read_up_to(const char *path, size_t most, struct buffer *out, struct error *err);
 
 struct thread_status {
     uint32_t pid, parent;

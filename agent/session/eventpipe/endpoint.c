@@ -95,7 +95,7 @@ bool endpoint_find(const struct process_info *process, struct endpoint *out, str
     *out = (struct endpoint){.place = -1, .pid = process->pid};
     struct buffer environment = {0};
     struct error failure;
-    bool found = peek_read(process->pid, &environment, &failure, "environ") &&
+    bool found = peek_environment(process->pid, &environment, &failure) &&
                  open_socket_file(process, &environment, out, &failure);
     buffer_free(&environment);
     if (found || (failure.cause == CAUSE_DENIED && open_in_our_tmp(process, out))) {
@@ -105,6 +105,8 @@ bool endpoint_find(const struct process_info *process, struct endpoint *out, str
     endpoint_close(out);
     if (failure.cause == CAUSE_DENIED)
         error_advise(&failure, "run as its user, or as root with CAP_SYS_PTRACE");
+    if (failure.cause == CAUSE_TIMEOUT)
+        error_advise(&failure, "see whether it is stuck in the kernel");
     return error_set(err, failure.cause, "%s", failure.message);
 }
 

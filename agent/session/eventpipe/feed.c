@@ -241,14 +241,26 @@ static const struct tracer_ops operations = {
     .stop = stop,
 };
 
+/* Returns the processes in which sessions may remain. */
+static struct leftovers clean_up(const struct session_plan *plan)
+{
+    struct leftovers remaining = {0};
+    struct error err;
+    if (!leftovers_clean_up(plan, &remaining, NULL, &err))
+        log_warning("sessions of the agent before this one may remain in .NET processes: %s", err.message);
+    return remaining;
+}
+
 static bool open_feed(struct session_host *host, struct ring *ring, struct tracer **out, struct error *err)
 {
     uint64_t request_hash = 0;
     if (!hash_request(&host->plan, &request_hash, err))
         return false;
     struct pipe_feed *feed = calloc(1, sizeof *feed);
-    if (!feed)
+    if (!feed || !(feed->roster.ledger = ledger_open(host->loop, &host->plan, clean_up(&host->plan)))) {
+        free(feed);
         return error_no_memory(err);
+    }
     feed->tracer.ops = &operations;
     feed->roster.host = host;
     feed->roster.shelf.ring = ring;
@@ -257,10 +269,6 @@ static bool open_feed(struct session_host *host, struct ring *ring, struct trace
     feed->request_hash = request_hash;
     uv_timer_init(host->loop, &feed->timer);
     feed->timer.data = feed;
-
-    struct error failure;
-    if (!leftovers_clean_up(&host->plan, &feed->roster.leftovers, NULL, &failure))
-        log_warning("sessions of the agent before this one may remain in .NET processes: %s", failure.message);
     if (host->command)
         command_watch_runtimes(host->command, on_runtime_waits, feed);
     *out = &feed->tracer;

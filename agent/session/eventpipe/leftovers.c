@@ -68,9 +68,14 @@ static void parse(const char *text, struct leftovers *out)
     }
 }
 
+char *leftovers_path(const struct session_plan *plan)
+{
+    return path_join(plan->settings->agent.dir, FILE_NAME);
+}
+
 bool leftovers_load(const struct session_plan *plan, struct leftovers *out, struct error *err)
 {
-    char *path = path_join(plan->settings->agent.dir, FILE_NAME);
+    char *path = leftovers_path(plan);
     struct buffer text = {0};
     bool ok = path ? !path_exists(path) || file_read_whole(path, MAX_FILE_SIZE, &text, err) : error_no_memory(err);
     if (ok)
@@ -80,26 +85,37 @@ bool leftovers_load(const struct session_plan *plan, struct leftovers *out, stru
     return ok;
 }
 
+void leftovers_encode(const struct leftovers *list, struct buffer *out)
+{
+    for (size_t i = 0; i < list->count; i++)
+        buffer_printf(out, "%s%" PRIu32 " %" PRIu64 "\n", i ? "" : HEADING, list->items[i].pid,
+                      list->items[i].start_stamp);
+}
+
 /* No sync: after a power loss there are no such processes. */
-bool leftovers_save(const struct session_plan *plan, const struct leftovers *list, struct error *err)
+bool leftovers_write(const char *path, const struct buffer *text, struct error *err)
+{
+    if (!path || text->failed)
+        return error_no_memory(err);
+    if (!text->size)
+        return path_remove(path, err);
+    /* Written over and then cut, so that a kill in between loses no line. */
+    struct file file = {0};
+    bool written = file_open(path, FILE_MODE_UPDATE, &file, err) &&
+                   file_write_at(&file, 0, text->data, text->size, err) && file_truncate(&file, text->size, err);
+    file_close(&file);
+    return written;
+}
+
+static bool save(const struct session_plan *plan, const struct leftovers *list, struct error *err)
 {
     struct buffer text = {0};
-    buffer_append_text(&text, HEADING);
-    for (size_t i = 0; i < list->count; i++)
-        buffer_printf(&text, "%" PRIu32 " %" PRIu64 "\n", list->items[i].pid, list->items[i].start_stamp);
-    char *path = path_join(plan->settings->agent.dir, FILE_NAME);
-    struct file file = {0};
-    bool ok = (path && !text.failed) || error_no_memory(err);
-    /* Written over and then cut, so that a kill in between loses no line. */
-    if (ok && list->count)
-        ok = file_open(path, FILE_MODE_UPDATE, &file, err) && file_write_at(&file, 0, text.data, text.size, err) &&
-             file_truncate(&file, text.size, err);
-    else if (ok)
-        ok = path_remove(path, err);
-    file_close(&file);
+    leftovers_encode(list, &text);
+    char *path = leftovers_path(plan);
+    bool saved = leftovers_write(path, &text, err);
     buffer_free(&text);
     free(path);
-    return ok;
+    return saved;
 }
 
 struct visit {
@@ -202,6 +218,5 @@ static bool clear(const struct session_plan *plan, struct leftovers *list, struc
 bool leftovers_clean_up(const struct session_plan *plan, struct leftovers *remaining, struct string_list *removed,
                         struct error *err)
 {
-    return leftovers_load(plan, remaining, err) && clear(plan, remaining, removed, err) &&
-           leftovers_save(plan, remaining, err);
+    return leftovers_load(plan, remaining, err) && clear(plan, remaining, removed, err) && save(plan, remaining, err);
 }

@@ -22,8 +22,11 @@ struct leftovers {
 
 /* Reads the folder's list, leaving out processes that have ended. */
 bool leftovers_load(const struct session_plan *plan, struct leftovers *out, struct error *err);
-/* Removes the file when the list is empty. */
-bool leftovers_save(const struct session_plan *plan, const struct leftovers *list, struct error *err);
+/* Saving, in steps: the file's path as a new string or NULL, its text, and the write, which alone blocks.
+ * An empty list has no text, and no file. */
+char *leftovers_path(const struct session_plan *plan);
+void leftovers_encode(const struct leftovers *list, struct buffer *out);
+bool leftovers_write(const char *path, const struct buffer *text, struct error *err);
 bool leftovers_has(const struct leftovers *list, const struct process_info *process);
 /* True if that changed the list. */
 bool leftovers_add(struct leftovers *list, const struct process_info *process);

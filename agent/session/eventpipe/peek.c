@@ -2,10 +2,9 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "os/file.h"
+#include "os/linux/process_memory.h"
 #include "os/linux/procfs.h"
 #include <ctype.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -14,7 +13,6 @@
 #include <unistd.h>
 
 #define MAX_ENTRY (8 * MEGABYTE)
-#define READ_SIZE 8192
 #define PATH_SIZE 96
 
 bool peek_read(uint32_t pid, struct buffer *out, struct error *err, const char *entry, ...)
@@ -26,17 +24,12 @@ bool peek_read(uint32_t pid, struct buffer *out, struct error *err, const char *
     vsnprintf(path + folder_size, sizeof path - folder_size, entry, arguments);
     va_end(arguments);
 
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return error_from_errno(err, errno, "reading %s", path);
-    for (uint8_t *room; out->size < MAX_ENTRY && (room = buffer_reserve(out, READ_SIZE));) {
-        ssize_t got = read(file, room, READ_SIZE);
-        if (got <= 0)
-            break;
-        out->size += (size_t)got;
-    }
-    close(file);
-    return !out->failed || error_no_memory(err);
+    return procfs_read_up_to(path, MAX_ENTRY, out, err);
+}
+
+bool peek_environment(uint32_t pid, struct buffer *out, struct error *err)
+{
+    return process_memory_read(pid, "environ", MAX_ENTRY, out, err);
 }
 
 uint32_t peek_inner_id(uint32_t pid, uint32_t tid, bool *is_nested)
@@ -67,7 +60,7 @@ bool peek_has_threads(uint32_t pid)
 bool peek_hosts_runtime(uint32_t pid, char *version, size_t capacity)
 {
     struct buffer maps = {0};
-    const char *text = peek_read(pid, &maps, NULL, "maps") ? buffer_text(&maps) : "";
+    const char *text = process_memory_read(pid, "maps", MAX_ENTRY, &maps, NULL) ? buffer_text(&maps) : "";
     char *library = strstr(text, "/libcoreclr.so");
     /* A single-file application has the runtime linked in, but still maps its compiled code twice. */
     bool hosts = library || strstr(text, "/memfd:doublemapper");

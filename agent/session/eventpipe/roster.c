@@ -39,13 +39,6 @@ static void let_start(struct candidate *candidate)
     candidate->waits_to_start = false;
 }
 
-static void save_leftovers(const struct roster *roster)
-{
-    struct error err;
-    if (!leftovers_save(&roster->host->plan, &roster->leftovers, &err))
-        log_warning("%s; if the agent is killed, its sessions may stay in .NET processes", err.message);
-}
-
 static void free_candidate(void *value)
 {
     struct candidate *candidate = value;
@@ -83,8 +76,7 @@ void roster_remove(struct roster *roster, uint32_t pid)
     if (!candidate)
         return;
     candidate->is_gone = true;
-    if (leftovers_remove(&roster->leftovers, &candidate->process.info))
-        save_leftovers(roster);
+    ledger_remove(roster->ledger, &candidate->process.info);
     if (candidate->attachment)
         attachment_ask_drain(candidate->attachment);
     else
@@ -108,7 +100,7 @@ static void explain_no_socket(struct candidate *candidate, const struct error *e
     char version[32];
     if (err->cause != CAUSE_MISSING) {
         set_obstacle(candidate, err->message);
-        candidate->may_not_be_dotnet = true;
+        candidate->may_not_be_dotnet = err->cause != CAUSE_TIMEOUT;
     } else if (candidate->waits_to_start) {
         set_obstacle(candidate, err->message);
     } else if (!candidate->was_searched && now - candidate->added_at > STARTUP_TIME) {
@@ -137,8 +129,7 @@ static bool attach(struct candidate *candidate, struct error *err)
     if (!process->log && !(process->log = process_log_open(&roster->shelf)))
         return error_no_memory(err);
     refresh_name(&process->info);
-    if (leftovers_add(&roster->leftovers, &process->info))
-        save_leftovers(roster);
+    ledger_add(roster->ledger, &process->info);
     if (!(candidate->attachment = attachment_open(process, roster->changed, candidate, err)))
         return false;
     candidate->next_attached = roster->attached;
@@ -202,8 +193,8 @@ static void detach(struct candidate *candidate)
         place = &(*place)->next_attached;
     *place = candidate->next_attached;
     roster->attached_count--;
-    if (attachment_close(candidate->attachment) && leftovers_remove(&roster->leftovers, &candidate->process.info))
-        save_leftovers(roster);
+    if (attachment_close(candidate->attachment))
+        ledger_remove(roster->ledger, &candidate->process.info);
     candidate->attachment = NULL;
     endpoint_close(&candidate->process.endpoint);
     if (candidate->is_gone)
@@ -301,5 +292,5 @@ void roster_free(struct roster *roster)
     for (struct candidate *candidate; (candidate = id_map_next(&roster->candidates, &position, NULL));)
         let_start(candidate);
     id_map_free(&roster->candidates, free_candidate);
-    leftovers_free(&roster->leftovers);
+    ledger_close(roster->ledger);
 }

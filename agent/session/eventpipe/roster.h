@@ -1,8 +1,8 @@
 /* roster.h: the targets, as candidates for attaching: looked at again and again, ever more rarely, until a diagnostics
- * socket appears. A zeroed roster with `host` and `shelf.ring` set is ready. */
+ * socket appears. A zeroed roster with `host`, `ledger` and `shelf.ring` set is ready. */
 #pragma once
 #include "session/eventpipe/attachment.h"
-#include "session/eventpipe/leftovers.h"
+#include "session/eventpipe/ledger.h"
 
 struct roster;
 
@@ -27,7 +27,7 @@ struct roster {
     struct id_map candidates; /* By pid. */
     struct candidate *attached;
     size_t attached_count;
-    struct leftovers leftovers;
+    struct ledger *ledger;
     int64_t next_look;
     bool has_newcomers;
     uint64_t lost_by_the_gone;

@@ -10,6 +10,8 @@
 #define LOG_PERIOD (10 * SECOND)
 #define RECENT (10 * MINUTE)
 #define MAX_HELD 32
+#define DOUBT_CAUSES                                                                                                   \
+    "another tool ended a session in a .NET process, or its stream broke off; a snapshot says which and when"
 
 struct held_loss {
     struct loss loss;
@@ -56,6 +58,12 @@ static const char *place_phrase(enum loss_place place)
 static struct unit_text amount_text(uint64_t count)
 {
     return count ? count_text(count) : (struct unit_text){"an unknown number of"};
+}
+
+/* The runtime counts what its buffer drops, so a report with no count tells of something else, and of a doubt. */
+static bool is_doubt(enum loss_place place, uint64_t count)
+{
+    return place == LOSS_RUNTIME && !count;
 }
 
 /* The event stands at the start of the gap, so a rule learns of it before any deadline within the gap passes. */
@@ -129,8 +137,11 @@ static void count_and_log(struct tally *tally, const struct loss *loss)
     tally->latest = clock_now();
     if (tally->logged && tally->latest - tally->logged < LOG_PERIOD)
         return;
-    log_warning("lost %s %s events %s. %s", amount_text(tally->unlogged).text, session_kind_name(loss->session),
-                place_phrase(loss->place), loss_advice(loss->place));
+    if (is_doubt(loss->place, tally->unlogged))
+        log_warning("some events may be missing: " DOUBT_CAUSES);
+    else
+        log_warning("lost %s %s events %s. %s", amount_text(tally->unlogged).text, session_kind_name(loss->session),
+                    place_phrase(loss->place), loss_advice(loss->place));
     tally->logged = tally->latest;
     tally->unlogged = 0;
 }
@@ -160,7 +171,10 @@ void losses_status(const struct losses *losses, struct string_list *problems, st
         for (enum loss_place place = 0; place < LOSS_PLACE_COUNT; place++) {
             const struct tally *tally = &losses->tallies[session][place];
             int64_t age = clock_now() - tally->latest;
-            if (tally->latest)
+            if (tally->latest && is_doubt(place, tally->count))
+                string_list_addf(notes, "Some events of %s ago may be missing: " DOUBT_CAUSES ".",
+                                 duration_text(age).text);
+            else if (tally->latest)
                 string_list_addf(age < RECENT ? problems : notes,
                                  "The %s session has lost %s events %s, most recently %s ago. %s",
                                  session_kind_name(session), amount_text(tally->count).text, place_phrase(place),

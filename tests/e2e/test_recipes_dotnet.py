@@ -6,7 +6,8 @@ import time
 import pytest
 
 from harness.firings import assert_silent_after, reasons, replayed, run_recipe
-from harness.program import dump, flightrec, json_lines, require_tracefs, wait_until
+from harness.orders import eventpipe_sessions
+from harness.program import dump, flightrec, json_lines, manifest, require_tracefs, wait_until
 from harness.shop import Shop, shop_command, start_shop
 
 on_each_runtime = pytest.mark.parametrize(
@@ -41,6 +42,37 @@ def test_slow_request_catches_one_that_never_ends(processes, shop):
     assert sorted(finished) == ["GET /fail 500", "GET /ok 200", "GET /slow/50 200", "GET /status/404 404"]
     assert float(replayed(snapshot, 'span("http.request", { path = "/slow*" })', "{ms}")[0]) >= 45
     assert "secret" not in flightrec("dump", snapshot).stdout
+
+
+def markers_seen(agent):
+    types = json.loads(agent.ask("events", "--json", "*/ProcessInfo").stdout)
+    return sum(each["count"] for each in types)
+
+
+@on_each_runtime
+def test_requests_are_seen_again_after_another_agents_session_ends(processes, shop):
+    rule = ["--pid", shop.pid, "-e", 'span("http.request"):slower("1h"):snapshot()']
+    agents = [processes.agent(*rule, folder=folder) for folder in ("one", "two")]
+
+    def sees_requests(agent):
+        before = agent.rule("inline")["seen"]
+        wait_until(lambda: shop.get("/ok") and agent.rule("inline")["seen"] > before + 5, "requests to be seen")
+
+    for _ in range(3):  # The third time, anchors have to be ended.
+        processes.agent(*rule, folder="passing").stop()
+        for agent in agents:
+            sees_requests(agent)
+    # The two do not go on answering each other: in an idle process their exchange dies out.
+    agents[1].snapshot()
+    counts = []
+    wait_until(lambda: counts.append(markers_seen(agents[0])) or len(counts) > 40 and counts[-40] == counts[-1], "calm")
+    assert counts[-1] >= 4
+    agents[1].stop()
+    sees_requests(agents[0])
+    snapshot = agents[0].snapshot()
+    assert "Another tool ended a session" in " ".join(manifest(snapshot)["warnings"])
+    assert {event["pid"] for event in dump(snapshot, "--event", "flightrec/loss")} == {shop.pid}
+    assert eventpipe_sessions(shop.pid) <= 4
 
 
 def test_overlapping_requests_each_keep_their_own_duration(processes, shop):

@@ -20,6 +20,7 @@
 /* Each side session costs the application a thread, so there is one a second after a burst of a few. */
 #define SIDE_PERIOD SECOND
 #define SIDE_BURST 4
+#define ANCHORING_PERIOD (500 * MILLISECOND)
 #define RENEWAL_RETRY (5 * SECOND)
 #define LOSS_CHECK_PERIOD (10 * SECOND)
 
@@ -40,11 +41,13 @@ struct attachment {
     void (*changed)(void *context);
     void *context;
     int64_t timeout;
-    struct pipe_session current, successor, side, anchor;
+    struct pipe_session current, successor, side, anchor, spare_anchor;
 
     int64_t barrier_wanted, barrier_asked_at, side_allowed_at;
+    int64_t anchoring_allowed_at;
     int64_t renewal_due, loss_check_allowed_at;
     int64_t rundown_due, rundown_period;
+    int64_t unheard_since;   /* While the arguments are being given again after another's session has ended; else 0. */
     int64_t flush_asked_at;  /* Or 0. */
     int64_t quiet_at;        /* When the socket was last seen empty. */
     int64_t congested_since; /* Or 0. */
@@ -106,6 +109,7 @@ struct attachment *attachment_open(struct traced_process *process, void (*change
                                 .timeout = process->host->plan.settings->snapshots.timeout,
                                 .rundown_due = TIME_NEVER,
                                 .rundown_period = FIRST_RUNDOWN};
+    process->arguments = (struct argument_watch){0};
     if (open_recording(self, &self->current, err))
         return self;
     free(self);
@@ -120,6 +124,7 @@ bool attachment_close(struct attachment *self)
     close_session(self, &self->successor);
     close_session(self, &self->side);
     close_session(self, &self->anchor);
+    close_session(self, &self->spare_anchor);
     bool is_clean = !self->may_have_leaked;
     free(self);
     return is_clean;
@@ -202,7 +207,7 @@ static void advance_current(struct attachment *self, int64_t now)
 /* When any session ends, its providers forget their arguments, though other sessions still have them on. So an anchor,
  * which wants none of their events, gives the arguments again and stays. The runtime serves requests in order: queued
  * right behind a stop, it leaves them without for a moment only. */
-static void open_anchor(struct attachment *self)
+static void open_anchor(struct attachment *self, struct pipe_session *anchor)
 {
     const struct needs *needs = self->process->host->plan.needs;
     struct provider_need *providers = calloc(needs->provider_count + 1, sizeof *providers);
@@ -212,11 +217,11 @@ static void open_anchor(struct attachment *self)
         if (each->arguments)
             providers[request.provider_count++] =
                 (struct provider_need){.name = each->name, .level = 1, .arguments = each->arguments};
-    close_session(self, &self->anchor);
+    close_session(self, anchor);
     if (!providers)
         error_no_memory(&self->trouble);
     else if (request.provider_count && !self->is_stopping)
-        open_session(self, &self->anchor, &request, &self->trouble);
+        open_session(self, anchor, &request, &self->trouble);
     free(providers);
 }
 
@@ -225,7 +230,7 @@ static void abandon_renewal(struct attachment *self, int64_t now)
     self->current.intake.is_being_replaced = false;
     overlap_free(&self->current.intake.bequeathed);
     self->renewal_due = now + RENEWAL_RETRY;
-    open_anchor(self);
+    open_anchor(self, &self->anchor);
 }
 
 /* The successor's bytes wait in memory until the current session has ended. */
@@ -235,7 +240,7 @@ static void advance_successor(struct attachment *self, int64_t now)
     if (link && link->has_started && !self->current.link->stop_asked_at) {
         self->trouble.cause = CAUSE_NONE;
         link_stop(self->current.link);
-        open_anchor(self);
+        open_anchor(self, &self->anchor);
     } else if (link && !link->has_started && link->state == LINK_ENDED) {
         self->trouble = link->failure;
         close_session(self, &self->successor);
@@ -249,9 +254,59 @@ static void advance_helper(struct attachment *self, struct pipe_session *helper,
     const struct link *link = helper->link;
     if (!link || (take_in(self, helper, &broken) && !has_timed_out(self, link, now)))
         return;
+    if (helper == &self->side && !link->has_started && self->process->arguments.own_ends)
+        self->process->arguments.own_ends--;
     if (link->has_started || link->failure.cause)
         self->trouble = link->failure;
     close_session(self, helper);
+}
+
+static bool is_unsteady(const struct pipe_session *anchor)
+{
+    return anchor->link && (!anchor->intake.began || anchor->link->stop_asked_at);
+}
+
+static bool is_anchoring(const struct attachment *self)
+{
+    return is_unsteady(&self->anchor) || is_unsteady(&self->spare_anchor);
+}
+
+static void report_unheard(struct attachment *self, int64_t until)
+{
+    const struct traced_process *process = self->process;
+    process_log_warn(process->log,
+                     "Another tool ended a session in %s (pid %" PRIu32 "), so events that need provider arguments, "
+                     "such as http.request, may be missing for %s from %s.",
+                     process->info.name, process->info.pid, duration_text(until - self->unheard_since).text,
+                     timestamp_text(self->unheard_since).text);
+    struct loss loss = {SESSION_USER, LOSS_RUNTIME, 0, self->unheard_since, until, process->info.pid};
+    self->unheard_since = 0;
+    process->host->lost(process->host, &loss);
+}
+
+/* Ending an anchor looks to another agent like any tool's end, and it would answer in kind for ever. Starting one shows
+ * nowhere. So with a spare, every other answer is silent, and the exchange dies out. Returns when to look again. */
+static int64_t restore_arguments(struct attachment *self, int64_t now)
+{
+    struct argument_watch *watch = &self->process->arguments;
+    if (is_anchoring(self) || self->successor.link)
+        return TIME_NEVER;
+    argument_watch_note_given(watch, GREATER(self->anchor.intake.began, self->spare_anchor.intake.began));
+    int64_t since = argument_watch_silent_since(watch, self->process->host->plan.needs);
+    if (self->unheard_since && (watch->given_at > self->unheard_since || since == TIME_NEVER))
+        report_unheard(self, now);
+    int64_t due = GREATER(self->unheard_since ? 0 : time_add(since, USUAL_DELAY), self->anchoring_allowed_at);
+    if (now < due)
+        return due;
+    self->unheard_since = self->unheard_since ? self->unheard_since : since;
+    if (self->anchor.link && self->spare_anchor.link) {
+        link_stop(self->spare_anchor.link);
+        link_stop(self->anchor.link);
+        return TIME_NEVER;
+    }
+    self->anchoring_allowed_at = now + ANCHORING_PERIOD;
+    open_anchor(self, self->anchor.link ? &self->spare_anchor : &self->anchor);
+    return self->anchoring_allowed_at;
 }
 
 /* Only the end of a session shows what a thread lost last, so one that may have overflowed is replaced. */
@@ -261,13 +316,13 @@ static int64_t renewal_time(const struct attachment *self)
     int64_t due = self->renewal_due;
     if (current->intake.may_hide_loss && due == TIME_NEVER)
         due = GREATER(self->flush_asked_at ? 0 : current->link->heard_at + USUAL_DELAY, self->loss_check_allowed_at);
-    bool is_anchoring = self->anchor.link && !self->anchor.link->has_started;
-    return self->successor.link || is_anchoring ? TIME_NEVER : due;
+    return self->successor.link || is_anchoring(self) ? TIME_NEVER : due;
 }
 
 static void start_renewal(struct attachment *self, int64_t now)
 {
     self->loss_check_allowed_at = now + LOSS_CHECK_PERIOD;
+    self->process->arguments.own_ends = 0; /* Their markers may be among what was lost. */
     self->current.intake.is_being_replaced = true;
     self->current.intake.bequeathed.first_ticks = (uint64_t)(now - self->process->endpoint.clock_offset);
     if (self->anchor.link)
@@ -304,8 +359,10 @@ static void start_side(struct attachment *self, int64_t now)
         self->rundown_due = now + self->rundown_period;
     }
     self->side_allowed_at = GREATER(self->side_allowed_at, now - SIDE_BURST * SIDE_PERIOD) + SIDE_PERIOD;
-    if (open_session(self, &self->side, &request, &self->trouble))
-        link_stop(self->side.link);
+    if (!open_session(self, &self->side, &request, &self->trouble))
+        return;
+    self->process->arguments.own_ends++;
+    link_stop(self->side.link);
 }
 
 static bool is_flushed(const struct attachment *self)
@@ -317,13 +374,14 @@ static bool is_flushed(const struct attachment *self)
 
 static int64_t start_what_is_due(struct attachment *self, int64_t now)
 {
+    int64_t next_look = restore_arguments(self, now);
     if (now >= renewal_time(self))
         start_renewal(self, now);
     if (now >= side_time(self))
         start_side(self, now);
     if (self->flush_asked_at && is_flushed(self))
         self->flush_asked_at = 0;
-    return LESSER(renewal_time(self), side_time(self));
+    return LESSER(next_look, LESSER(renewal_time(self), side_time(self)));
 }
 
 /* A burst is better left in the runtime's buffer than dropped on the way to the disk, where it would take other
@@ -353,6 +411,7 @@ int64_t attachment_advance(struct attachment *self)
     int64_t now = clock_now();
     advance_helper(self, &self->side, now);
     advance_helper(self, &self->anchor, now);
+    advance_helper(self, &self->spare_anchor, now);
     advance_current(self, now);
     advance_successor(self, now);
     bool can_start = self->current.link && self->current.link->has_started && !self->is_stopping;
@@ -389,7 +448,8 @@ void attachment_ask_renewal(struct attachment *self)
 
 static void for_each_link(struct attachment *self, void (*act)(struct link *link))
 {
-    struct link *links[] = {self->current.link, self->successor.link, self->side.link, self->anchor.link};
+    struct link *links[] = {self->current.link, self->successor.link, self->side.link, self->anchor.link,
+                            self->spare_anchor.link};
     for (size_t i = 0; i < COUNT_OF(links); i++)
         if (links[i])
             act(links[i]);
@@ -417,9 +477,10 @@ struct attachment_state attachment_state(const struct attachment *self)
     const struct link *link = self->current.link;
     struct attachment_state state = {
         .is_recording = link && link->has_started,
-        .is_over = !link && !(self->is_stopping && (self->side.link || self->anchor.link)),
+        .is_over = !link && !(self->is_stopping && (self->side.link || self->anchor.link || self->spare_anchor.link)),
         .is_silent = is_unanswered(self, link, now) || is_unanswered(self, self->successor.link, now) ||
-                     is_unanswered(self, self->side.link, now) || is_unanswered(self, self->anchor.link, now),
+                     is_unanswered(self, self->side.link, now) || is_unanswered(self, self->anchor.link, now) ||
+                     is_unanswered(self, self->spare_anchor.link, now),
         .trouble = self->trouble.cause ? self->trouble.message : NULL,
     };
     state.is_flushing = state.is_recording && self->flush_asked_at;

@@ -1,5 +1,5 @@
 /* attachment.h: the sessions in one .NET process: the one that records, the one that will replace it, a short one
- * on the side for barriers and rundown, and after a replacement one that holds providers' arguments in force.
+ * on the side for barriers and rundown, and after any session's end up to two that hold providers' arguments in force.
  * The calls that ask for something only take note; attachment_advance acts.
  */
 #pragma once

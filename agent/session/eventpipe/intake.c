@@ -9,6 +9,7 @@
 #define MAX_BLOCK ((size_t)MEGABYTE)
 #define MAX_RUNDOWN (24 * MEGABYTE)
 #define RUNDOWN_IL_MAP 150
+#define MARKER_PROVIDER "Microsoft-DotNETCore-EventPipe"
 #define CLOCK_SLACK SECOND
 
 /* The runtime sends a block before the end of a batch only when the next event does not fit in 100 KB. */
@@ -72,9 +73,11 @@ static bool take_trace(struct intake *intake, const struct nettrace_object *obje
         return false;
     if (trace->frequency != SECOND)
         return error_set(err, CAUSE_DAMAGED, "its clock does not count nanoseconds");
+    uint64_t began_ticks = (uint64_t)trace->sync_ticks;
     trace->sync_ticks = 0;
     trace->sync_time = process->endpoint.clock_offset;
     trace->pid = process->info.pid;
+    intake->began = GREATER(intake->started, LESSER(nettrace_time(trace, began_ticks), intake->now));
     return !intake->records || process_log_describe(process->log, trace, process->info.name) ||
            error_set(err, CAUSE_NO_SPACE, "the store for metadata is full");
 }
@@ -97,6 +100,12 @@ static void record_event(struct intake *intake, struct nettrace_type *type, cons
     record.capture_thread |= intake->capture_prefix;
     if (process->endpoint.has_own_pids)
         record.thread = thread_ids_map(&process->threads, (uint32_t)record.thread, time, record.sequence == 1);
+    if (!type->written_as && text_same(type->schema->provider, MARKER_PROVIDER))
+        intake->marker_type = record.type;
+    if (record.type == intake->marker_type)
+        argument_watch_note_marker(&process->arguments, time);
+    else if (process->arguments.last_end)
+        argument_watch_note_event(&process->arguments, process->host->plan.needs, type->schema, time);
     record.type = type->written_as ? type->written_as : process_log_keep_type(process->log, type);
     if (!record.type) {
         note_loss(intake, 1, time, time);

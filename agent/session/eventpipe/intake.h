@@ -1,6 +1,7 @@
 /* intake.h: one session's stream, as it arrives: checked, written to the process's log and offered to the tap.
  * The process is not trusted; a stream that makes no sense fails, and harms nothing else. */
 #pragma once
+#include "session/eventpipe/argument_watch.h"
 #include "session/eventpipe/endpoint.h"
 #include "session/eventpipe/overlap.h"
 #include "session/eventpipe/process_log.h"
@@ -15,6 +16,7 @@ struct traced_process {
     struct endpoint endpoint;
     struct process_log *log;
     struct thread_ids threads;
+    struct argument_watch arguments;
     uint32_t session_count;
     uint64_t events, lost;
 };
@@ -27,6 +29,7 @@ struct intake {
     struct overlap inherited;  /* The end of the session that this one replaced. */
     struct overlap bequeathed; /* Its own end. The two can be in use at once. */
 
+    int64_t began;       /* When the runtime started the session; 0 until it has said so. */
     bool has_ended;      /* With the end mark. */
     int64_t proven;      /* All events up to this time have come. */
     int64_t whole_until; /* The same, judging by the look of the latest batch. */
@@ -34,6 +37,7 @@ struct intake {
     bool may_hide_loss;
 
     struct nettrace_decoder decoder;
+    uint32_t marker_type; /* Of the event that the end of any session writes. */
     uint64_t offset, capture_prefix;
     uint64_t buffer_size, batch_cost;
     size_t stack_block_size;

@@ -32,6 +32,7 @@ struct job {
     struct string_list names;
     struct nettrace_block block;
     struct buffer kept;
+    char *warnings[MAX_WARNINGS]; /* The latest, which are nearest to the incident. */
     uint64_t undescribed, warning_count;
     uint8_t data[RING_MAX_CHUNK];
 };
@@ -181,9 +182,9 @@ static bool take_chunk(struct job *job, const struct ring_chunk *chunk, struct e
     if (chunk->tag == STORED_EVENTS)
         return write_events(job, chunk, content, err);
     if (chunk->tag == STORED_WARNING) {
-        const char *sentence = cursor_text(&content);
-        return ++job->warning_count > MAX_WARNINGS || string_list_add(job->output->warnings, sentence) ||
-               error_no_memory(err);
+        char **slot = &job->warnings[job->warning_count++ % MAX_WARNINGS];
+        free(*slot);
+        return (*slot = text_copy(cursor_text(&content))) || error_no_memory(err);
     }
     struct log_file *log = id_map_get(&job->files, chunk->stream);
     return chunk->tag != STORED_SEQUENCE_POINT || !log || !log->path ||
@@ -236,8 +237,11 @@ static bool add_totals(const struct job *job)
 {
     struct string_list *warnings = job->output->warnings;
     job->output->coverage.lost[LOSS_DISK] += job->undescribed;
+    for (uint64_t i = job->warning_count - LESSER(job->warning_count, MAX_WARNINGS); i < job->warning_count; i++)
+        if (!string_list_add(warnings, job->warnings[i % MAX_WARNINGS]))
+            return false;
     return (job->warning_count <= MAX_WARNINGS ||
-            string_list_addf(warnings, "%s more .NET streams ended abruptly or broke.",
+            string_list_addf(warnings, "%s earlier warnings about .NET streams are left out.",
                              count_text(job->warning_count - MAX_WARNINGS).text)) &&
            (!job->undescribed ||
             string_list_addf(warnings, "%s events of ended .NET processes are left out: their metadata is gone.",
@@ -271,6 +275,8 @@ bool log_files_write(struct ring_view *view, struct feed_output *output, struct 
     ok = ok && (add_totals(job) || error_no_memory(err));
 
     id_map_free(&job->files, free_file);
+    for (size_t i = 0; i < MAX_WARNINGS; i++)
+        free(job->warnings[i]);
     string_list_free(&job->names);
     buffer_free(&job->block.body);
     buffer_free(&job->kept);

@@ -54,6 +54,20 @@ def test_counters_messages_text_and_unknown_groups(scratch):
     assert (unknown["provider"], unknown["event"], unknown["raw"]) == ("kernel", "Group66/5", "01")
 
 
+def test_a_failed_write_and_a_filler_buffer_are_no_damage(scratch):
+    first, last = (record.pack() for record in numbered(2))
+    failed = struct.pack("<HBB", 100, 0x0D, 0xC0).ljust(104, b"\xee")
+    filler = struct.pack("<I48xHH", SMALL, 0x40, 6).ljust(SMALL, b"\0")
+    data = etl.LogHeader(SMALL, buffers_written=3).buffer() + filler + etl.pack_buffer(first + failed + last, SMALL)
+    (scratch / "test.etl").write_bytes(data)
+    assert [event["event"] for event in dump(scratch / "test.etl")[1:]] == ["0", "LostEvent", "1"]
+
+
+def test_a_group_with_no_layouts_has_its_name_and_guid(scratch):
+    (event,) = read_back(scratch, [kernel(0x0E, 32, 2, b"\1")])
+    assert (event["event"], event["guid"]) == ("Pool/32", "0268a8b6-74fd-4302-9dd0-6e8f1795c0cf")
+
+
 def test_activity_ids_and_stacks(scratch):
     related = uuid.UUID(int=5)
     items = [(1, related.bytes_le), (99, b"odd"), (5, struct.pack("<QII", 0, 0x1010, 0x9000))]
@@ -76,6 +90,22 @@ def test_a_cached_stack_is_what_its_key_meant_at_the_time(scratch):
     assert [event["stack"] for event in read_back(scratch, records) if "stack" in event] == [["0xa"], ["0xb"]]
 
 
+@pytest.mark.parametrize("item, pointer", [(17, "I"), (18, "Q")])
+def test_a_cached_stack_of_a_user_event(scratch, item, pointer):
+    event = Record(provider=GUID, items=[(item, struct.pack(f"<Q{pointer}", 0, 5).ljust(16, b"\xee"))])
+    frames = kernel(etl.STACK, 36, 2, struct.pack(f"<3{pointer}", 5, 0xA, 0xB), pointer_size=struct.calcsize(pointer))
+    assert read_back(scratch, [event, frames])[0]["stack"] == ["0xa", "0xb"]
+
+
+def test_the_runtimes_stack_joins_the_last_event_of_its_own_thread(scratch):
+    def runtime(number, tid, payload=b""):
+        return Record(provider=etl.RUNTIME, id=number, tid=tid, payload=payload, pointer_size=4)
+
+    walk = runtime(82, 1, struct.pack("<4xIII", 2, 0xA, 0xB))
+    events = read_back(scratch, [runtime(80, 1), runtime(80, 1), runtime(80, 2), walk, walk])
+    assert [event.get("stack") for event in events] == [None, ["0xa", "0xb"], None, None, None]
+
+
 @pytest.mark.parametrize(
     "header, ticks_a_second",
     [
@@ -87,6 +117,13 @@ def test_a_cached_stack_is_what_its_key_meant_at_the_time(scratch):
 def test_each_clock_holds_for_a_year(scratch, header, ticks_a_second):
     (event,) = read_back(scratch, [Record(time=header["raw_start"] + 365 * 86400 * ticks_a_second)], **header)
     assert event["time"] == "2027-01-01T00:00:00.000000000Z"
+
+
+@pytest.mark.parametrize("clock", [1, 2, 3])
+def test_a_disk_request_is_timed_by_the_performance_counter_under_any_clock(scratch, clock):
+    read = kernel(etl.DISK, 10, 3, struct.pack("<40xQI", 3000, 9), time=etl.START + 1)
+    (event,) = read_back(scratch, [read], clock=clock, frequency=1_000_000, raw_start=etl.START)
+    assert event["fields"]["ElapsedTimeMSec"] == 3
 
 
 def test_files_of_one_boot_keep_their_order_when_the_wall_clock_drifts(scratch):
@@ -237,6 +274,22 @@ def test_registry_operations_name_their_key(scratch):
     opened, written, _ = read_back(scratch, [operation(11, "Acme"), operation(14, "Port"), operation(25, "\\HKLM")])
     assert (opened["fields"]["KeyName"], opened["fields"]["ElapsedTimeMSec"]) == ("\\HKLM\\Acme", 2.0)
     assert written["fields"].items() >= {"KeyName": "\\HKLM", "ValueName": "Port"}.items()
+
+
+def test_old_versions_that_traceevent_does_not_read(scratch):
+    def old(group, opcode, version, layout, *values, rest=b""):
+        return kernel(group, opcode, version, struct.pack(layout, *values) + rest, pointer_size=4)
+
+    connect, _, value = read_back(
+        scratch,
+        [
+            old(etl.TCP, 12, 0, "<4B4B4BII", 127, 0, 0, 2, 127, 0, 0, 1, 1, 187, 0, 9, 0, 7),
+            old(etl.REGISTRY, 22, 1, "<IIqI", 0, 5, 0, 0, rest=wide("\\HKLM")),
+            old(etl.REGISTRY, 14, 1, "<IIqI", 2, 5, 0, 0, rest=wide("Port")),
+        ],
+    )
+    assert (connect["pid"], connect["fields"]["daddr"], connect["fields"]["dport"]) == (7, "127.0.0.2", 443)
+    assert value["fields"].items() >= {"Status": 2, "KeyName": "\\HKLM", "ValueName": "Port"}.items()
 
 
 def test_a_tcp_connection(scratch):

@@ -158,10 +158,7 @@ def test_a_bad_manifest_is_named_and_the_log_is_still_read(scratch, make, cause)
 
 
 def self_describing(fields, payload):
-    def sized(content):
-        return struct.pack("<H", 2 + len(content)) + content
-
-    return tick(payload, items=[(12, sized(b"Acme\0")), (11, sized(b"\x80\x01Tick\0" + fields))])
+    return tick(payload, items=[(12, etl.sized(b"Acme\0")), (11, etl.sized(b"\x80\x01Tick\0" + fields))])
 
 
 def test_every_type_of_tracelogging(scratch):
@@ -181,6 +178,7 @@ def test_every_type_of_tracelogging(scratch):
         (b"\x23\2\0", b"\xff\1", [-1, 1]),
         (b"\x41", b"\2\0" + wide("a") + wide(""), ["a", ""]),
         (b"\xc4\x02", b"\2\0ok", "ok"),
+        (b"\xc6\x02", b"\2\0o\0k\0", "ok"),
         (b"\x6e\1\0\x55", b"\1\0\x99", "99"),
         (b"\xd8\x02x\0\x04y\0\x98\x01z\0\x04", b"\2\0\1\2\3\4", [{"x": 1, "y": {"z": 2}}, {"x": 3, "y": {"z": 4}}]),
         (b"\x0f", SOME_GUID.bytes_le, str(SOME_GUID)),
@@ -189,6 +187,21 @@ def test_every_type_of_tracelogging(scratch):
     fields = b"".join(b"f%d\0%b" % pair for pair in enumerate(types))
     (event,) = read_back(scratch, [self_describing(fields, b"".join(payloads))])
     assert (event["provider"], event["event"], tuple(event["fields"].values())) == ("Acme", "Tick", values)
+
+
+def test_before_windows_10_the_metadata_begins_the_payload(scratch):
+    traits, description = etl.sized(b"Old\0"), etl.sized(b"\0Tock\0n\0\4")
+    records = [Record(provider=SOME_GUID, channel=11, payload=traits + description + b"\7")]
+    records += [tick(traits + b"\x08", channel=12), tick(b"\x09", channel=12), *chunks(manifest(data("n", "Int8")))]
+    events = read_back(scratch, records)
+    assert [event["fields"]["n"] for event in events] == [7, 8, 9]
+    assert (events[0]["provider"], events[0]["event"]) == ("Old", "Tock")
+
+
+def test_an_event_with_no_symbol_has_its_name_or_else_its_task_and_opcode(scratch):
+    events = '<event value="1" name="Own" task="Job"/><event value="2" task="Job" opcode="win:Stop"/>'
+    records = [Record(provider=ACME, id=1), Record(provider=ACME, id=2), *chunks(etl.manifest_xml("Acme", events))]
+    assert [event["event"] for event in read_back(scratch, records)] == ["Own", "JobStop"]
 
 
 @pytest.mark.parametrize("fields", [b"s\0\x98\x01" * 2000 + b"n\0\x04", b"\0\x04" * 5000, b"n\0\x1f", b"n"])

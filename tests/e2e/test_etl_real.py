@@ -142,6 +142,12 @@ def test_disk_reads_name_their_files_from_the_rundown_at_the_end():
     assert sum(event["fields"]["FileName"].startswith("\\Device\\") for event in reads) > 0.95 * len(reads)
 
 
+def test_the_runtimes_own_stacks_join_its_events():
+    events = [event for event in events_of(MERGED) if event["provider"] == "Microsoft-Windows-DotNETRuntime"]
+    walks = sum(event["event"] == "CLRStackWalk" for event in events)
+    assert sum("stack" in event for event in events if event["event"] != "CLRStackWalk") > 0.99 * walks > 10000
+
+
 def test_a_struct_in_a_compressed_file():
     (event,) = dump(etl.real_trace("perfview/SelfDescribingSingleEvent.etl"), "--event", "MySource/TestEvent")
     assert event["fields"] == {"a": {"b": "Hello", "c": "World!"}}

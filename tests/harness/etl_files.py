@@ -20,6 +20,8 @@ CIRCULAR, SYSTEM_LOGGER, COMPRESSED = 0x2, 0x02000000, 0x04000000
 FLUSH_MARKER, EVENTS_LOST = 0x1, 0x2
 HEADER, DISK, MEMORY, PROCESS, FILE, THREAD, TCP, UDP, REGISTRY = 0, 1, 2, 3, 4, 5, 6, 8, 9
 PROFILE, IMAGE, STACK = 0x0F, 0x14, 0x18
+RUNTIME = uuid.UUID("e13c0d23-ccbc-4e12-931b-d9cc2eee27e4")
+RUNDOWN = uuid.UUID("a669021c-c450-4609-a035-5af59af4df18")
 START_OPCODE, STOP_OPCODE, DC_START, DC_STOP = 1, 2, 3, 4
 
 # The byte that names each kind of header, for 32-bit and for 64-bit writers.
@@ -50,6 +52,11 @@ def provider_guid(name):
     return uuid.UUID(bytes_le=bytes(digest))
 
 
+def sized(metadata):
+    """TraceLogging's metadata begins with its own size."""
+    return struct.pack("<H", 2 + len(metadata)) + metadata
+
+
 @dataclass
 class Record:
     kind: str = "event"
@@ -62,6 +69,7 @@ class Record:
     group: int = 0
     id: int = 0
     version: int = 0
+    channel: int = 0
     level: int = 0
     opcode: int = 0
     task: int = 0
@@ -78,7 +86,7 @@ class Record:
     def event_header(self, size, flags):
         kind = KINDS["event"][self.pointer_size == 8]
         origin = (self.tid, self.pid, self.time, self.provider.bytes_le)
-        descriptor = (self.id, self.version, 0, self.level, self.opcode, self.task, self.keywords)
+        descriptor = (self.id, self.version, self.channel, self.level, self.opcode, self.task, self.keywords)
         return EVENT_HEADER.pack(size, kind, 0xC0, flags, 0, *origin, *descriptor, 0, self.activity.bytes_le)
 
     def _packed_items(self):
@@ -227,8 +235,8 @@ def write_log(path, records, **header):
 
 def _unpack_event(data, record):
     _, _, _, flags, _, record.tid, record.pid, record.time, provider, *rest = EVENT_HEADER.unpack_from(data)
-    record.id, record.version, _, record.level, record.opcode, record.task, record.keywords, _, activity = rest
-    record.provider, record.activity = uuid.UUID(bytes_le=provider), uuid.UUID(bytes_le=activity)
+    record.id, record.version, record.channel, record.level, record.opcode, record.task, record.keywords = rest[:7]
+    record.provider, record.activity = uuid.UUID(bytes_le=provider), uuid.UUID(bytes_le=rest[-1])
     data, more = data[80:], flags & 1
     while more:
         total, kind, more, size = struct.unpack_from("<HHHH", data)

@@ -12,6 +12,7 @@
 #define POINTER(label) {.name = (label), .type = FIELD_POINTER}
 #define ADDRESS(label) {.name = (label), .type = FIELD_POINTER, .size = 8} /* 64 bits in a 32-bit process too. */
 #define STRING(label) {.name = (label), .type = FIELD_UTF16}
+#define NARROW(label) {.name = (label), .type = FIELD_UTF8}
 #define UUID(label) {.name = (label), .type = FIELD_GUID}
 #define CHOICE(label, bytes, names) \
     {.name = (label), .type = FIELD_UINT, .size = (bytes), .labels = (names), .label_count = COUNT_OF(names)}
@@ -60,7 +61,7 @@ static const struct field gc_suspend[] = {CHOICE("Reason", 4, suspend_reasons), 
 static const struct field gc_allocation[] = {
     U32("AllocationAmount"), CHOICE("AllocationKind", 4, allocation_kinds), INSTANCE, U64("AllocationAmount64"),
     POINTER("TypeID"), STRING("TypeName"), U32("HeapIndex"), POINTER("Address"), U64("ObjectSize")};
-static const struct field gc_finalizers_end[] = {U32("Count"), INSTANCE};
+static const struct field count_only[] = {U32("Count"), INSTANCE};
 static const struct field surviving_range[] = {POINTER("RangeBase"), U64("RangeLength")};
 static const struct field gc_surviving[] = {U32("Index"), U32("Count"), INSTANCE, VALUES(surviving_range, 1)};
 static const struct field moved_range[] = {POINTER("OldRangeBase"), POINTER("NewRangeBase"), U64("RangeLength")};
@@ -102,9 +103,26 @@ static const struct field gc_buckets[] = {INSTANCE, U16("BucketKind"), U64("Tota
 static const struct field gc_settings[] = {
     U64("HardLimit"), U64("LOHThreshold"), U64("PhysicalMemoryConfig"), U64("Gen0MinBudgetConfig"),
     U64("Gen0MaxBudgetConfig"), U32("HighMemPercentConfig"), U32("BitSettings"), INSTANCE};
-static const struct field tiering_settings[] = {INSTANCE, U32("Flags")};
+static const struct field root_edge[] = {
+    POINTER("RootedNodeAddress"), U8("GCRootKind"), U32("GCRootFlag"), POINTER("GCRootID")};
+static const struct field gc_roots[] = {U32("Index"), U32("Count"), INSTANCE, VALUES(root_edge, 1)};
+static const struct field heap_node[] = {POINTER("Address"), U64("Size"), ADDRESS("TypeID"), U64("EdgeCount")};
+static const struct field gc_nodes[] = {U32("Index"), U32("Count"), INSTANCE, VALUES(heap_node, 1)};
+static const struct field heap_edge[] = {POINTER("Value"), U32("ReferencingFieldID")};
+static const struct field gc_edges[] = {U32("Index"), U32("Count"), INSTANCE, VALUES(heap_edge, 1)};
+static const struct field handle_set[] = {
+    POINTER("HandleID"), POINTER("ObjectID"), U32("Kind"), U32("Generation"), ADDRESS("AppDomainID"), INSTANCE};
+static const struct field handle_destroyed[] = {POINTER("HandleID"), INSTANCE};
+static const struct field allocation_sample[] = {
+    CHOICE("AllocationKind", 4, allocation_kinds), INSTANCE, POINTER("TypeID"), STRING("TypeName"), POINTER("Address"),
+    U64("ObjectSize"), U64("SampledByteOffset")};
+static const struct field domain_allocation[] = {ADDRESS("AppDomainID"), U64("Allocated"), INSTANCE};
+static const struct field domain_survival[] = {
+    ADDRESS("AppDomainID"), U64("Survived"), U64("ProcessSurvived"), INSTANCE};
 
 static const struct field worker_counts[] = {U32("ActiveWorkerThreadCount"), U32("RetiredWorkerThreadCount"), INSTANCE};
+static const struct field worker_counts_v0[] = {U32("WorkerThreadCount"), U32("RetiredWorkerThreads")};
+static const struct field io_thread_counts[] = {U32("IOThreadCount"), U32("RetiredIOThreads"), INSTANCE};
 static const struct field pool_sample[] = {REAL("Throughput"), INSTANCE};
 static const struct field pool_adjustment[] = {
     REAL("AverageThroughput"), U32("NewWorkerThreadCount"), CHOICE("Reason", 4, adjustment_reasons), INSTANCE};
@@ -150,12 +168,59 @@ static const struct field method_entry[] = {ADDRESS("MethodID"), METHOD_NAMES, A
 static const struct field method_map[] = {
     ADDRESS("MethodID"), U64("ReJITID"), U8("MethodExtent"), U16("CountOfMapEntries"), U32_LIST("ILOffsets", 3),
     U32_LIST("NativeOffsets", 3), INSTANCE, U64("ILVersionID")};
+static const struct field method_details[] = {
+    ADDRESS("MethodID"), ADDRESS("TypeID"), U32("MethodToken"), U32("TypeParameterCount"), ADDRESS("LoaderModuleID"),
+    {.name = "TypeParameters", .type = FIELD_POINTER, .size = 8, .count = {EXTENT_FIELD, 3}}};
+static const struct field method_lookup[] = {ADDRESS("MethodID"), INSTANCE};
+static const struct field method_memory[] = {
+    ADDRESS("MethodID"), ADDRESS("ModuleID"), U64("JitHotCodeRequestSize"), U64("JitRODataRequestSize"),
+    U64("AllocatedSizeForJitCode"), U32("JitAllocFlag"), INSTANCE};
+#define NAMES_OF(role) STRING(role "Namespace"), STRING(role "Name"), STRING(role "NameSignature")
+#define INLINING NAMES_OF("MethodBeingCompiled"), NAMES_OF("Inliner"), NAMES_OF("Inlinee")
+#define TAIL_CALL NAMES_OF("MethodBeingCompiled"), NAMES_OF("Caller"), NAMES_OF("Callee"), FLAG("TailPrefix")
+static const struct field inlined[] = {INLINING, INSTANCE};
+static const struct field not_inlined_ansi[] = {INLINING, FLAG("FailAlways"), NARROW("FailReason"), INSTANCE};
+static const struct field not_inlined[] = {INLINING, FLAG("FailAlways"), STRING("FailReason"), INSTANCE};
+static const struct field tail_call[] = {TAIL_CALL, U32("TailCallType"), INSTANCE};
+static const struct field no_tail_call_ansi[] = {TAIL_CALL, NARROW("FailReason"), INSTANCE};
+static const struct field no_tail_call[] = {TAIL_CALL, STRING("FailReason"), INSTANCE};
+#define INTEROP_METHOD \
+    U32("ManagedInteropMethodToken"), STRING("ManagedInteropMethodNamespace"), STRING("ManagedInteropMethodName"), \
+    STRING("ManagedInteropMethodSignature")
+static const struct field stub_made[] = {
+    INSTANCE, ADDRESS("ModuleID"), ADDRESS("StubMethodID"), U32("StubFlags"), INTEROP_METHOD,
+    STRING("NativeMethodSignature"), STRING("StubMethodSignature"), STRING("StubMethodILCode")};
+static const struct field stub_found[] = {INSTANCE, ADDRESS("ModuleID"), ADDRESS("StubMethodID"), INTEROP_METHOD};
+static const struct field tiering_settings[] = {INSTANCE, U32("Flags")};
+static const struct field tiering_resume[] = {INSTANCE, U32("NewMethodCount")};
+static const struct field tiering_work[] = {INSTANCE, U32("PendingMethodCount"), U32("JittedMethodCount")};
+
+static const struct field type_load[] = {
+    U32("TypeLoadStartID"), INSTANCE, U16("LoadLevel"), ADDRESS("TypeID"), STRING("TypeName")};
+static const struct field strong_name[] = {
+    U32("VerificationFlags"), U32("ErrorCode"), STRING("FullyQualifiedAssemblyName"), INSTANCE};
+static const struct field authenticode[] = {U32("VerificationFlags"), U32("ErrorCode"), STRING("ModulePath"), INSTANCE};
+#define SOUGHT_ASSEMBLY INSTANCE, STRING("AssemblyName")
+#define FOUND_ASSEMBLY STRING("ResultAssemblyName"), STRING("ResultAssemblyPath")
+static const struct field assembly_search[] = {
+    SOUGHT_ASSEMBLY, STRING("AssemblyPath"), STRING("RequestingAssembly"), STRING("AssemblyLoadContext"),
+    STRING("RequestingAssemblyLoadContext"), FLAG("Success"), FOUND_ASSEMBLY, FLAG("Cached")};
+static const struct field resolution[] = {
+    SOUGHT_ASSEMBLY, U16("Stage"), STRING("AssemblyLoadContext"), U16("Result"), FOUND_ASSEMBLY,
+    STRING("ErrorMessage")};
+static const struct field context_handler[] = {
+    SOUGHT_ASSEMBLY, STRING("HandlerName"), STRING("AssemblyLoadContext"), FOUND_ASSEMBLY};
+static const struct field domain_handler[] = {SOUGHT_ASSEMBLY, STRING("HandlerName"), FOUND_ASSEMBLY};
+static const struct field load_from_handler[] = {
+    SOUGHT_ASSEMBLY, FLAG("IsTrackedLoad"), STRING("RequestingAssemblyPath"), STRING("ComputedRequestedAssemblyPath")};
+static const struct field path_probed[] = {
+    INSTANCE, STRING("FilePath"), U16("Source"), {.name = "Result", .type = FIELD_INT, .size = 4}};
 static const struct field domain_module[] = {
     ADDRESS("ModuleID"), ADDRESS("AssemblyID"), ADDRESS("AppDomainID"), MODULE_PATHS, INSTANCE};
 static const struct field module[] = {
     ADDRESS("ModuleID"), ADDRESS("AssemblyID"), MODULE_PATHS, INSTANCE, UUID("ManagedPdbSignature"),
     U32("ManagedPdbAge"), STRING("ManagedPdbBuildPath"), UUID("NativePdbSignature"), U32("NativePdbAge"),
-    STRING("NativePdbBuildPath")};
+    STRING("NativePdbBuildPath"), STRING("NativeBuildID")};
 static const struct field assembly_v0[] = {
     ADDRESS("AssemblyID"), ADDRESS("AppDomainID"), U32("AssemblyFlags"), STRING("FullyQualifiedAssemblyName")};
 static const struct field assembly[] = {
@@ -197,9 +262,12 @@ static const struct layout runtime_layouts[] = {
     {10, 0, "GCAllocationTick", gc_allocation, {2, 3, 7, 8, 9}},
     {11, 0, "GCCreateConcurrentThread", instance, {0, 1}},
     {12, 0, "GCTerminateConcurrentThread", instance, {0, 1}},
-    {13, 0, "GCFinalizersEnd", gc_finalizers_end, {1, 2}},
+    {13, 0, "GCFinalizersEnd", count_only, {1, 2}},
     {14, 0, "GCFinalizersBegin", instance, {0, 1}},
     {15, 0, "BulkType", WHOLE(bulk_type)},
+    {16, 0, "GCBulkRootEdge", WHOLE(gc_roots)},
+    {18, 0, "GCBulkNode", WHOLE(gc_nodes)},
+    {19, 0, "GCBulkEdge", WHOLE(gc_edges)},
     {20, 0, "GCSampledObjectAllocationHigh", WHOLE(sampled_allocation)},
     {21, 0, "GCBulkSurvivingObjectRanges", WHOLE(gc_surviving)},
     {22, 0, "GCBulkMovedObjectRanges", WHOLE(gc_moved)},
@@ -209,18 +277,31 @@ static const struct layout runtime_layouts[] = {
     {27, 0, "GCMarkHandles", gc_mark, {2}},
     {28, 0, "GCMarkOlderGenerationRoots", gc_mark, {2}},
     {29, 0, "FinalizeObject", WHOLE(finalize_object)},
+    {30, 0, "SetGCHandle", WHOLE(handle_set)},
+    {31, 0, "DestroyGCHandle", WHOLE(handle_destroyed)},
     {32, 0, "GCSampledObjectAllocationLow", WHOLE(sampled_allocation)},
     {33, 0, "PinObjectAtGCTime", WHOLE(pin_object)},
     {35, 0, "GCTriggered", WHOLE(gc_triggered)},
     {39, 0, "GCDynamicEvent", WHOLE(gc_dynamic)},
+    {40, 0, "WorkerThreadCreate", WHOLE(worker_counts_v0)},
+    {41, 0, "WorkerThreadTerminate", WHOLE(worker_counts_v0)},
+    {42, 0, "WorkerThreadRetire", WHOLE(worker_counts_v0)},
+    {43, 0, "WorkerThreadUnretire", WHOLE(worker_counts_v0)},
+    {44, 0, "IOThreadCreate", io_thread_counts, {2, 3}},
+    {45, 0, "IOThreadTerminate", io_thread_counts, {2, 3}},
+    {46, 0, "IOThreadRetire", io_thread_counts, {2, 3}},
+    {47, 0, "IOThreadUnretire", io_thread_counts, {2, 3}},
     {50, 0, "ThreadPoolWorkerThreadStart", WHOLE(worker_counts)},
     {51, 0, "ThreadPoolWorkerThreadStop", WHOLE(worker_counts)},
+    {52, 0, "ThreadPoolWorkerThreadRetirementStart", WHOLE(worker_counts)},
+    {53, 0, "ThreadPoolWorkerThreadRetirementStop", WHOLE(worker_counts)},
     {54, 0, "ThreadPoolWorkerThreadAdjustmentSample", WHOLE(pool_sample)},
     {55, 0, "ThreadPoolWorkerThreadAdjustmentAdjustment", WHOLE(pool_adjustment)},
     {56, 0, "ThreadPoolWorkerThreadAdjustmentStats", WHOLE(pool_stats)},
     {57, 0, "ThreadPoolWorkerThreadWait", WHOLE(worker_counts)},
     {58, 0, "YieldProcessorMeasurement", WHOLE(yield_measurement)},
     {59, 0, "ThreadPoolMinMaxThreads", WHOLE(pool_limits)},
+    {60, 0, "ThreadPoolWorkingThreadCount", WHOLE(count_only)},
     {61, 0, "ThreadPoolEnqueue", WHOLE(pool_work)},
     {62, 0, "ThreadPoolDequeue", WHOLE(pool_work)},
     {63, 0, "ThreadPoolIOEnqueue", WHOLE(pool_io_enqueue)},
@@ -228,20 +309,37 @@ static const struct layout runtime_layouts[] = {
     {65, 0, "ThreadPoolIOPack", WHOLE(pool_io)},
     {70, 0, "ThreadCreating", WHOLE(thread_start)},
     {71, 0, "ThreadRunning", WHOLE(thread_start)},
+    {72, 0, "MethodDetails", WHOLE(method_details)},
+    {73, 0, "TypeLoadStart", type_load, {2}},
+    {74, 0, "TypeLoadStop", WHOLE(type_load)},
     {80, 0, "ExceptionThrown", exception, {0, 6}},
     {81, 0, "ContentionStart", contention_start, {0, 2, 5}},
     {82, 0, "CLRStackWalk", WHOLE(stack_walk)},
+    {83, 0, "AppDomainMemAllocated", WHOLE(domain_allocation)},
+    {84, 0, "AppDomainMemSurvived", WHOLE(domain_survival)},
     {85, 0, "ThreadCreated", WHOLE(thread_created)},
     {86, 0, "ThreadTerminated", WHOLE(thread_ended)},
+    {87, 0, "ThreadDomainEnter", WHOLE(thread_ended)},
+    {88, 0, "ILStubGenerated", WHOLE(stub_made)},
+    {89, 0, "ILStubCacheHit", WHOLE(stub_found)},
     {90, 0, "ContentionLockCreated", WHOLE(lock_created)},
     {91, 0, "ContentionStop", contention_stop, {2, 3}},
+    {135, 0, "DCStartCompleteV2", NULL, {0}},
+    {136, 0, "DCEndCompleteV2", NULL, {0}},
+    {137, 0, "MethodDCStartV2", method, {6}},
+    {138, 0, "MethodDCEndV2", method, {6}},
+    {139, 0, "MethodDCStartVerboseV2", method_verbose, {9}},
+    {140, 0, "MethodDCEndVerboseV2", method_verbose, {9}},
     {141, 0, "MethodLoad", method, {6, 7, 8}},
     {142, 0, "MethodUnload", method, {6, 7, 8}},
     {143, 0, "MethodLoadVerbose", method_verbose, {9, 10, 11}},
     {144, 0, "MethodUnloadVerbose", method_verbose, {9, 10, 11}},
     {145, 0, "MethodJittingStarted", method_jitting, {7, 8}},
+    {146, 0, "MethodJitMemoryAllocatedForCode", WHOLE(method_memory)},
+    {149, 0, "ModuleDCStartV2", module, {6}},
+    {150, 0, "ModuleDCEndV2", module, {6}},
     {151, 0, "DomainModuleLoad", domain_module, {7, 8}},
-    {152, 0, "ModuleLoad", module, {6, 7, 13}},
+    {152, 0, "ModuleLoad", module, {6, 7, 13, 14}},
     {153, 0, "ModuleUnload", module, {6, 7, 13}},
     {154, 0, "AssemblyLoad", WHOLE(assembly_v0)},
     {154, 1, "AssemblyLoad", WHOLE(assembly)},
@@ -250,14 +348,27 @@ static const struct layout runtime_layouts[] = {
     {156, 0, "AppDomainLoad", domain, {3, 5}},
     {157, 0, "AppDomainUnload", domain, {3, 5}},
     {159, 0, "R2RGetEntryPoint", WHOLE(method_entry)},
+    {160, 0, "R2RGetEntryPointStart", WHOLE(method_lookup)},
+    {181, 0, "StrongNameVerificationStart", strong_name, {3, 4}},
+    {182, 0, "StrongNameVerificationStop", strong_name, {3, 4}},
+    {183, 0, "AuthenticodeVerificationStart", authenticode, {3, 4}},
+    {184, 0, "AuthenticodeVerificationStop", authenticode, {3, 4}},
+    {185, 0, "MethodJitInliningSucceeded", WHOLE(inlined)},
+    {186, 0, "MethodJitInliningFailedAnsi", WHOLE(not_inlined_ansi)},
     {187, 0, "RuntimeInformationStart", WHOLE(runtime_information)},
+    {188, 0, "MethodJitTailCallSucceeded", WHOLE(tail_call)},
+    {189, 0, "MethodJitTailCallFailedAnsi", WHOLE(no_tail_call_ansi)},
     {190, 0, "MethodILToNativeMap", method_map, {7, 8}},
+    {191, 0, "MethodJitTailCallFailed", WHOLE(no_tail_call)},
+    {192, 0, "MethodJitInliningFailed", WHOLE(not_inlined)},
     {200, 0, "IncreaseMemoryPressure", WHOLE(pressure_up)},
     {201, 0, "DecreaseMemoryPressure", WHOLE(pressure_down)},
     {202, 0, "GCMarkWithType", WHOLE(gc_mark)},
     {203, 2, "GCJoin", WHOLE(gc_join)},
     {204, 3, "GCPerHeapHistory", WHOLE(gc_heap_history)},
     {205, 2, "GCGlobalHeapHistory", gc_global_history, {9, 11, 13}},
+    {206, 0, "GenAwareBegin", WHOLE(count_only)},
+    {207, 0, "GenAwareEnd", WHOLE(count_only)},
     {208, 0, "GCLOHCompact", WHOLE(gc_large_compaction)},
     {209, 0, "GCFitBucketInfo", WHOLE(gc_buckets)},
     {250, 0, "ExceptionCatchStart", WHOLE(handler)},
@@ -267,12 +378,27 @@ static const struct layout runtime_layouts[] = {
     {254, 0, "ExceptionFilterStart", WHOLE(handler)},
     {255, 0, "ExceptionFilterStop", NULL, {0}},
     {256, 0, "ExceptionThrownStop", NULL, {0}},
+    {280, 0, "TieredCompilationSettings", WHOLE(tiering_settings)},
+    {281, 0, "TieredCompilationPause", WHOLE(instance)},
+    {282, 0, "TieredCompilationResume", WHOLE(tiering_resume)},
+    {283, 0, "TieredCompilationBackgroundJitStart", tiering_work, {2}},
+    {284, 0, "TieredCompilationBackgroundJitStop", WHOLE(tiering_work)},
+    {290, 0, "AssemblyLoadStart", assembly_search, {6}},
+    {291, 0, "AssemblyLoadStop", WHOLE(assembly_search)},
+    {292, 0, "ResolutionAttempted", WHOLE(resolution)},
+    {293, 0, "AssemblyLoadContextResolvingHandlerInvoked", WHOLE(context_handler)},
+    {294, 0, "AppDomainAssemblyResolveHandlerInvoked", WHOLE(domain_handler)},
+    {295, 0, "AssemblyLoadFromResolveHandlerInvoked", WHOLE(load_from_handler)},
+    {296, 0, "KnownPathProbed", WHOLE(path_probed)},
+    {300, 0, "ExecutionCheckpoint", WHOLE(checkpoint)},
     {301, 0, "WaitHandleWaitStart", WHOLE(wait_start)},
     {302, 0, "WaitHandleWaitStop", WHOLE(instance)},
+    {303, 0, "AllocationSampled", WHOLE(allocation_sample)},
     {0},
 };
 
 static const struct layout rundown_layouts[] = {
+    {0, 0, "CLRStackWalkDCStart", WHOLE(stack_walk)},
     {10, 0, "GCSettingsRundown", WHOLE(gc_settings)},
     {141, 0, "MethodDCStart", method, {6, 7, 8}},
     {142, 0, "MethodDCEnd", method, {6, 7, 8}},

@@ -203,11 +203,13 @@ static void set_subject(struct etl_kernel *kernel, const struct etl_kernel_type 
 static double elapsed_milliseconds(const struct etl_kernel_type *type, const struct etl_record *record,
                                    const struct event *event)
 {
+    const struct etl_clock *clock = record->clock;
     int64_t ticks = 0, start;
-    if (!read_integer(event, type->duration, &ticks) && read_integer(event, type->start_time, &start) && start > 0 &&
-        start <= record->raw_time)
+    if (read_integer(event, type->duration, &ticks))
+        return (double)ticks * 1000 / (double)(clock->counter_frequency ? clock->counter_frequency : clock->frequency);
+    if (read_integer(event, type->start_time, &start) && start > 0 && start <= record->raw_time)
         ticks = record->raw_time - start;
-    return (double)ticks * 1000 / (double)record->clock->frequency;
+    return (double)ticks * 1000 / (double)clock->frequency;
 }
 
 static const char *named_by(struct etl_name_table *table, const struct event *event, int index)

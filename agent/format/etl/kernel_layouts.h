@@ -3,6 +3,7 @@
 #include "format/etl/record.h"
 
 #define ETL_KERNEL_PROVIDER "kernel"
+#define ETL_OPCODE_LOST_EVENT 32
 #define ETL_POINTER_WIDE 0 /* The size of an integer that is as wide as the writer's pointers. */
 
 /* What a record tells about others. */
@@ -37,6 +38,8 @@ struct etl_kernel_class {
 
 /* The GUID that live consumers get for a file's group byte. An unknown group gives one that holds only that byte. */
 struct guid etl_kernel_class(uint8_t group, uint8_t opcode);
+/* The class of the records that stand for what was lost. */
+struct guid etl_loss_class(void);
 /* NULL when the GUID is not one of these classes. */
 const struct etl_kernel_class *etl_find_kernel_class(const struct guid *guid);
 const struct etl_kernel_layout *etl_find_kernel_layout(const struct etl_kernel_class *class, uint8_t opcode,

@@ -17,7 +17,7 @@ struct etl_log {
     struct etl_buffer_place *buffers; /* Those that hold records, earliest first. */
     size_t buffer_count, buffer_capacity;
     uint32_t cpu_count; /* Of those that have a buffer. */
-    bool has_stack_walks;
+    bool has_stack_walks, has_runtime_stacks;
 };
 
 /* A buffer's records, expanded. A zeroed one is ready to load into, and can be loaded into again. */

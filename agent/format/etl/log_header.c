@@ -5,6 +5,7 @@
 
 #define SYSTEM_HEADER_SIZE 32
 #define TIME_ZONE_SIZE 176
+#define BUFFER_TYPE_EMPTY 6
 
 enum clock_type { CLOCK_COUNTER = 1, CLOCK_SYSTEM_TIME = 2, CLOCK_CPU_CYCLES = 3 };
 
@@ -18,6 +19,10 @@ const char *etl_read_buffer_header(const uint8_t *data, struct etl_buffer_header
         .flags = load_u16(data + 0x34),
     };
     out->cpu = out->flags & ETL_BUFFER_WIDE_CPU ? load_u16(data + 0x28) : data[0x28];
+    if (load_u16(data + 0x36) == BUFFER_TYPE_EMPTY) { /* It only fills space, whatever else its header says. */
+        out->used = ETL_BUFFER_HEADER_SIZE;
+        out->flags &= (uint16_t)~ETL_BUFFER_COMPRESSED;
+    }
     if (out->size < ETL_BUFFER_HEADER_SIZE || out->used < ETL_BUFFER_HEADER_SIZE)
         return "a buffer is smaller than its own header";
     if (out->size > ETL_MAX_BUFFER_SIZE || out->used > ETL_MAX_BUFFER_SIZE)
@@ -40,6 +45,8 @@ bool etl_recognise(const uint8_t *head, size_t size)
 
 static bool set_clock(uint32_t type, int64_t counter_frequency, uint32_t megahertz, struct etl_clock *clock)
 {
+    if (counter_frequency > 0)
+        clock->counter_frequency = counter_frequency;
     if (type == CLOCK_SYSTEM_TIME) {
         clock->time_origin = timestamp_from_filetime(clock->raw_origin);
         clock->frequency = 10000000;

@@ -41,6 +41,7 @@ static void note_damage(struct walk *walk, uint64_t offset, const char *cause)
 
 static void note_class(struct walk *walk, const struct etl_record *record)
 {
+    walk->log->has_runtime_stacks |= etl_is_runtime_stack(record);
     if (record->kind != ETL_RECORD_CLASSIC)
         return;
     if (!walk->has_kernel_events && !etl_is_header_class(record)) {

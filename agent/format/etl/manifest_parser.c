@@ -231,9 +231,12 @@ static uint64_t keywords_of(const struct parser *parser, const char *names)
 static const char *name_event(const struct xml_element *event, const struct schema *description, char name[256])
 {
     const char *symbol = xml_attribute(event, "symbol"), *task = xml_attribute(event, "task");
+    const char *own = xml_attribute(event, "name");
     const char *opcode = description->opcode ? xml_attribute(event, "opcode") : NULL;
     if (symbol && *symbol)
         return symbol;
+    if (own && *own)
+        return own;
     if (opcode && strchr(opcode, ':'))
         opcode = strchr(opcode, ':') + 1;
     if (task)

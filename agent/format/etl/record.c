@@ -11,6 +11,8 @@ enum extended_type {
     EXTENDED_STACK64 = 6,
     EXTENDED_EVENT_SCHEMA = 11,
     EXTENDED_PROVIDER_TRAITS = 12,
+    EXTENDED_STACK_KEY32 = 17,
+    EXTENDED_STACK_KEY64 = 18,
 };
 
 /* In whole 100 ns units, so that a time is the one that Windows itself gives. */
@@ -40,6 +42,9 @@ void etl_record_extend(struct etl_record *record, uint16_t type, const void *dat
     } else if ((type == EXTENDED_STACK32 || type == EXTENDED_STACK64) && size > match_id_size) {
         record->stack = (struct etl_bytes){bytes.data + match_id_size, size - match_id_size};
         record->frame_size = type == EXTENDED_STACK32 ? 4 : 8;
+    } else if ((type == EXTENDED_STACK_KEY32 || type == EXTENDED_STACK_KEY64) && size >= match_id_size + 8) {
+        record->frame_size = type == EXTENDED_STACK_KEY32 ? 4 : 8;
+        memcpy(&record->stack_key, bytes.data + match_id_size, record->frame_size);
     } else if (type == EXTENDED_EVENT_SCHEMA) {
         record->description = bytes;
     } else if (type == EXTENDED_PROVIDER_TRAITS) {

@@ -20,6 +20,8 @@ struct etl_clock {
     int64_t raw_origin;
     int64_t time_origin; /* Nanoseconds since 1970. */
     int64_t frequency;   /* Ticks a second, from 1 to ETL_MAX_FREQUENCY. */
+    /* Of the performance counter, which times disk requests whatever the session's clock is. 0 when it is the same. */
+    int64_t counter_frequency;
 };
 #define ETL_MAX_FREQUENCY INT64_C(100000000000)
 
@@ -57,6 +59,7 @@ struct etl_record {
     struct etl_bytes description, traits; /* TraceLogging's event and provider metadata. */
     struct etl_bytes stack;
     uint8_t frame_size;
+    uint64_t stack_key; /* In place of `stack`, where the session caches stacks; else 0. */
 };
 
 /* Takes one EVENT_HEADER_EXTENDED_DATA_ITEM. Types that are not needed are ignored. */

@@ -13,6 +13,8 @@
 #define EVENT_IS_TEXT 0x0004
 #define EVENT_IS_MESSAGE 0x0008
 #define EVENT_IS_CLASSIC 0x0100
+#define CHANNEL_TRACELOGGING 11
+#define CHANNEL_PROVIDER_TRAITS 12
 
 enum message_flag {
     MESSAGE_SEQUENCE = 0x01,
@@ -23,7 +25,15 @@ enum message_flag {
     MESSAGE_32_BIT = 0x40,
 };
 
-enum family { FAMILY_NONE, FAMILY_SYSTEM, FAMILY_PERFINFO, FAMILY_CLASSIC, FAMILY_EVENT, FAMILY_MESSAGE };
+enum family {
+    FAMILY_NONE,
+    FAMILY_SYSTEM,
+    FAMILY_PERFINFO,
+    FAMILY_CLASSIC,
+    FAMILY_EVENT,
+    FAMILY_MESSAGE,
+    FAMILY_FAILED
+};
 
 struct header_type {
     enum family family;
@@ -38,6 +48,7 @@ static const struct header_type header_types[] = {
     [0x0A] = {FAMILY_CLASSIC, 48, 4},  [0x14] = {FAMILY_CLASSIC, 48, 8},
     [0x0B] = {FAMILY_CLASSIC, 72, 4},  [0x15] = {FAMILY_CLASSIC, 72, 8}, /* With instance ids. */
     [0x12] = {FAMILY_EVENT, 80, 4},    [0x13] = {FAMILY_EVENT, 80, 8},
+    [0x0D] = {FAMILY_FAILED, 4, 8},
 };
 
 static const struct header_type *header_type_of(const uint8_t *data)
@@ -95,6 +106,28 @@ static void read_extended_items(struct cursor *rest, struct etl_record *out)
     }
 }
 
+/* Its own size, then at least a NUL-ended name. */
+static struct etl_bytes take_metadata(struct cursor *cur)
+{
+    size_t size = cursor_left(cur) >= 2 ? load_u16(cur->at) : 0;
+    const uint8_t *data = cursor_take(cur, size > 2 ? size : SIZE_MAX);
+    cur->failed = !data || !memchr(data + 2, 0, size - 2);
+    return (struct etl_bytes){data, size};
+}
+
+/* Before Windows 10 the kernel had no items for metadata. It begins the payload, and the channel says so. */
+static void lift_metadata(struct cursor *payload, struct etl_record *out)
+{
+    struct cursor cur = *payload;
+    struct etl_bytes traits = take_metadata(&cur);
+    struct etl_bytes description = out->channel == CHANNEL_TRACELOGGING ? take_metadata(&cur) : (struct etl_bytes){0};
+    if (cur.failed)
+        return;
+    out->traits = traits;
+    out->description = description;
+    *payload = cur;
+}
+
 static void read_event(const uint8_t *header, struct cursor *rest, struct etl_record *out)
 {
     unsigned flags = load_u16(header + 4);
@@ -113,6 +146,9 @@ static void read_event(const uint8_t *header, struct cursor *rest, struct etl_re
     memcpy(&out->activity, header + 64, sizeof out->activity);
     if (flags & EVENT_HAS_EXTENDED_ITEMS)
         read_extended_items(rest, out);
+    if ((out->channel == CHANNEL_TRACELOGGING || out->channel == CHANNEL_PROVIDER_TRAITS) && !out->traits.size &&
+        !out->description.size)
+        lift_metadata(rest, out);
 }
 
 static void read_message(const uint8_t *header, struct cursor *rest, struct etl_record *out)
@@ -138,6 +174,15 @@ static void read_message(const uint8_t *header, struct cursor *rest, struct etl_
     }
 }
 
+/* The room of an event whose writer failed, such as by a bad pointer. Nothing in it can be trusted. */
+static void read_failed(struct cursor *rest, struct etl_record *out)
+{
+    out->kind = ETL_RECORD_CLASSIC;
+    out->provider = etl_loss_class();
+    out->opcode = ETL_OPCODE_LOST_EVENT;
+    cursor_take(rest, cursor_left(rest));
+}
+
 size_t etl_parse_record(const uint8_t *data, size_t size, int64_t previous_time, struct etl_record *out)
 {
     const struct header_type *type = size >= SMALLEST_RECORD ? header_type_of(data) : NULL;
@@ -157,8 +202,10 @@ size_t etl_parse_record(const uint8_t *data, size_t size, int64_t previous_time,
         read_classic(data, out);
     else if (type->family == FAMILY_EVENT)
         read_event(data, &rest, out);
-    else
+    else if (type->family == FAMILY_MESSAGE)
         read_message(data, &rest, out);
+    else
+        read_failed(&rest, out);
     out->payload = (struct etl_bytes){rest.at, cursor_left(&rest)};
     return rest.failed ? 0 : LESSER((record_size + 7) & ~(size_t)7, size);
 }

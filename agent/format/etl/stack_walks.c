@@ -2,11 +2,14 @@
 #include "base/array.h"
 #include "base/buffer.h"
 #include "base/cursor.h"
+#include "format/clr/layouts.h"
 #include "format/etl/kernel_layouts.h"
 #include <stdlib.h>
 
 #define OWNER_SIZE 16 /* Its time, process and thread. */
 #define KEY_COST 512
+#define RUNTIME_STACK_ID 82
+#define RUNTIME_STACK_HEADER_SIZE 8
 
 enum { WALK_FRAMES = 32, KEY_DELETE = 35, KEY_RUNDOWN = 36, WALK_KERNEL_KEY = 37, WALK_USER_KEY = 38 };
 
@@ -26,6 +29,20 @@ bool etl_is_stack_walk(const struct etl_record *record)
 {
     return (record->opcode == WALK_FRAMES || record->opcode == WALK_KERNEL_KEY || record->opcode == WALK_USER_KEY) &&
            etl_is_stack_class(record);
+}
+
+bool etl_is_runtime_stack(const struct etl_record *record)
+{
+    return record->kind == ETL_RECORD_EVENT && record->id == RUNTIME_STACK_ID &&
+           record->payload.size > RUNTIME_STACK_HEADER_SIZE && clr_provider_name(&record->provider);
+}
+
+struct etl_bytes etl_runtime_stack(const struct etl_record *record)
+{
+    const uint8_t *payload = record->payload.data;
+    uint64_t claimed = (uint64_t)load_u32(payload + 4) * record->pointer_size;
+    return (struct etl_bytes){payload + RUNTIME_STACK_HEADER_SIZE,
+                              (size_t)LESSER(claimed, record->payload.size - RUNTIME_STACK_HEADER_SIZE)};
 }
 
 static uint64_t take_key(struct cursor *cur, const struct etl_record *record)
@@ -84,6 +101,12 @@ struct etl_bytes etl_stacks_find(const struct etl_keyed_stacks *stacks, const st
         return (struct etl_bytes){cur.at, cursor_left(&cur)};
     const struct key *key = id_map_get(&stacks->keys, take_key(&cur, walk));
     return key ? meaning_at(key, walk->raw_time) : (struct etl_bytes){0};
+}
+
+struct etl_bytes etl_stacks_of_key(const struct etl_keyed_stacks *stacks, const struct etl_record *record)
+{
+    const struct key *key = id_map_get(&stacks->keys, record->stack_key);
+    return key ? meaning_at(key, record->raw_time) : (struct etl_bytes){0};
 }
 
 static void free_key(void *value)

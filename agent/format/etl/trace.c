@@ -117,16 +117,44 @@ bool etl_trace_open(struct etl_trace *trace, struct byte_source *const *logs, si
            (trace->merge = etl_merge_create(trace->logs, trace->log_count, err));
 }
 
-/* A kernel event's stack follows it as one or two records of their own: the kernel's part, then the user's. */
-static void attach_stack(struct etl_trace *trace)
+static void add_frames(struct etl_trace *trace, struct etl_bytes stack, size_t frame_size)
 {
-    struct etl_record next;
-    size_t count = 0;
-    for (size_t ahead = 0; ahead < STACK_LOOKAHEAD && etl_merge_peek(trace->merge, ahead, &next); ahead++)
-        count += etl_copy_frames(etl_stacks_find(&trace->stacks, &next, &trace->record), next.pointer_size,
-                                 trace->frames + count, ETL_MAX_WALKED_FRAMES - count);
+    size_t count = trace->event.frame_count;
+    count += etl_copy_frames(stack, frame_size, trace->frames + count, ETL_MAX_WALKED_FRAMES - count);
     trace->event.frames = count ? trace->frames : NULL;
     trace->event.frame_count = (uint16_t)count;
+}
+
+/* A kernel event's stack follows it as one or two records of their own: the kernel's part, then the user's. */
+static void attach_stack_walks(struct etl_trace *trace)
+{
+    struct etl_record next;
+    for (size_t ahead = 0; ahead < STACK_LOOKAHEAD && etl_merge_peek(trace->merge, ahead, &next); ahead++)
+        add_frames(trace, etl_stacks_find(&trace->stacks, &next, &trace->record), next.pointer_size);
+}
+
+/* The runtime's own is the next event that it writes on that thread. */
+static void attach_runtime_stack(struct etl_trace *trace)
+{
+    const struct etl_record *owner = &trace->record;
+    struct etl_record next;
+    for (size_t ahead = 0; ahead < STACK_LOOKAHEAD && etl_merge_peek(trace->merge, ahead, &next); ahead++) {
+        if (next.tid != owner->tid || !guid_equal(&next.provider, &owner->provider))
+            continue;
+        if (etl_is_runtime_stack(&next) && !etl_is_runtime_stack(owner))
+            add_frames(trace, etl_runtime_stack(&next), next.pointer_size);
+        return;
+    }
+}
+
+static void attach_stack(struct etl_trace *trace, const struct etl_log *log)
+{
+    if (trace->record.stack_key)
+        add_frames(trace, etl_stacks_of_key(&trace->stacks, &trace->record), trace->record.frame_size);
+    if (log->has_stack_walks && !trace->event.frame_count)
+        attach_stack_walks(trace);
+    if (log->has_runtime_stacks && !trace->event.frame_count)
+        attach_runtime_stack(trace);
 }
 
 enum read_result etl_trace_next(struct etl_trace *trace, const struct event **event, struct error *err)
@@ -146,8 +174,8 @@ enum read_result etl_trace_next(struct etl_trace *trace, const struct event **ev
     /* Headers and what merging adds are spelt as the kernel's, but a user session's file has them too. */
     if (log->summary.session == SESSION_USER)
         trace->event.session = SESSION_USER;
-    if (log->has_stack_walks && !decoded->frame_count)
-        attach_stack(trace);
+    if (!decoded->frame_count)
+        attach_stack(trace, log);
     trace->notes->bytes_done = etl_merge_bytes_done(trace->merge);
     *event = &trace->event;
     return READ_EVENT;

@@ -42,13 +42,16 @@ static void skip_tags(struct cursor *cur)
 }
 
 /* An array of characters reads better as text. */
-static void join_characters(struct field *field)
+static void join_characters(struct field_list *list, struct field *field)
 {
-    bool is_wide = field->size == 2;
-    if (field->type != FIELD_UINT || field->size > 2 || field->count.kind == EXTENT_NONE ||
-        (is_wide && field->count.kind != EXTENT_FIXED))
+    if (field->type != FIELD_UINT || field->size > 2 || field->count.kind == EXTENT_NONE)
         return;
-    *field = (struct field){.name = field->name, .type = is_wide ? FIELD_UTF16 : FIELD_UTF8, .length = field->count};
+    struct extent length = field->count;
+    if (length.kind == EXTENT_PREFIX16) { /* It counts characters, where a length's prefix would count bytes. */
+        length = (struct extent){EXTENT_FIELD, list->count};
+        list->items[list->count++] = (struct field){.type = FIELD_UINT, .size = 2};
+    }
+    *field = (struct field){.name = field->name, .type = field->size == 2 ? FIELD_UTF16 : FIELD_UTF8, .length = length};
 }
 
 static bool add_value(struct field_list *list, struct field field, unsigned in_type, unsigned out_type)
@@ -60,7 +63,7 @@ static bool add_value(struct field_list *list, struct field field, unsigned in_t
         field.length.kind = EXTENT_NONE;
     }
     if (out_type == OUT_STRING)
-        join_characters(&field);
+        join_characters(list, &field);
     else if (out_type < COUNT_OF(out_types))
         etl_set_out_type(&field, out_types[out_type]);
     list->items[list->count++] = field;

@@ -8,6 +8,7 @@ namespace ReferenceReader;
 /// <summary>
 /// Reads a .nettrace file with Microsoft's TraceEvent: ReferenceReader FILE [--stacks | --count].
 /// Prints a JSON line for each event, and then {"lost": N}; or only how many there are.
+/// With --etw it answers each line of its input, an ETW record in hex and some field names, with that event.
 /// </summary>
 internal static class Program
 {
@@ -20,8 +21,25 @@ internal static class Program
             Console.WriteLine(Count(arguments[0]));
             return;
         }
+        if (arguments.Contains("--etw"))
+        {
+            DecodeEtwRecords(arguments[0]);
+            return;
+        }
         int lost = arguments.Contains("--stacks") ? ReadWithStacks(arguments[0]) : Read(arguments[0]);
         Output.WriteLine(JsonSerializer.Serialize(new { lost }));
+        Output.Flush();
+    }
+
+    private static void DecodeEtwRecords(string anyNettrace)
+    {
+        using var records = new EtwRecords(anyNettrace);
+        while (Console.ReadLine()?.Split(' ') is [var hex, .. var names])
+        {
+            TraceEvent each = records.Decode(Convert.FromHexString(hex));
+            var fields = each.PayloadNames.Intersect(names).ToDictionary(name => name, name => Plain(each.PayloadByName(name)));
+            Output.WriteLine(JsonSerializer.Serialize(new { @event = each.EventName, pid = each.ProcessID, tid = each.ThreadID, fields }));
+        }
         Output.Flush();
     }
 

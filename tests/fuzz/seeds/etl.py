@@ -52,6 +52,9 @@ def seeds(folder):
         "manifest": [Record(provider=GUID, id=1, payload=b"\1\2" + wide("a") * 2)]
         + etl.manifest_chunks(GUID, MANIFEST, 400),
         "tracelogging": [Record(items=[(11, description), etl.stack_item([1])], payload=b"\1\0" + wide("a") + b"ab")],
+        "old-tracelogging": [Record(channel=11, payload=etl.sized(b"P\0") + description + b"\0\0")],
+        "runtime": [Record(provider=etl.RUNTIME, id=80, items=[(18, b"\1" * 16)])]
+        + [Record(provider=etl.RUNTIME, id=82, payload=struct.pack("<4xIQ", 1, 5))],
         "described": embedded_description(),
         "kernel": kernel_records(),
     }

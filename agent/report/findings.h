@@ -18,6 +18,7 @@ enum type_role {
     ROLE_CPU_SAMPLE,
     ROLE_METRIC,
     ROLE_COUNTER,
+    ROLE_INSTRUMENT, /* A value of a .NET Meter's instrument. */
     ROLE_LOSS,
     ROLE_REMARK,
 };

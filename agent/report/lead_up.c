@@ -12,7 +12,7 @@ void lead_up_offer(struct lead_up *lead_up, const struct walker *walker, const s
 {
     bool is_bystander = walker->subject != EVENT_NO_ID && event->pid != EVENT_NO_ID && event->pid != walker->subject;
     bool is_routine = type->role == ROLE_BOOKKEEPING || type->role == ROLE_METRIC || type->role == ROLE_COUNTER ||
-                      type->role == ROLE_CPU_SAMPLE;
+                      type->role == ROLE_INSTRUMENT || type->role == ROLE_CPU_SAMPLE;
     if (event->time > walker->focus || is_routine || (is_bystander && event->session == SESSION_KERNEL))
         return;
     struct kept_event *kept = &lead_up->rings[event->session][lead_up->counts[event->session]++ % LEAD_UP_EVENTS];

@@ -12,6 +12,7 @@ enum { BY_ACTIVITY, BY_ID, BY_THREAD, KEY_COUNT };
 
 struct open_span {
     struct span span;
+    struct span_kind *shown;  /* The span's kind, where a stop may mark that as paired; else NULL. */
     uint64_t keys[KEY_COUNT]; /* 0 for none. */
     struct open_span *older, *newer;
 };
@@ -35,7 +36,8 @@ static void tell(const struct pairing *spans, struct span *span, int64_t end, en
         spans->observer->span(spans->observer->context, span);
 }
 
-static void keep(struct pairing *spans, const struct span *span, const uint64_t keys[KEY_COUNT])
+static void keep(struct pairing *spans, const struct span *span, struct span_kind *shown,
+                 const uint64_t keys[KEY_COUNT])
 {
     if (spans->count == MAX_OPEN_SPANS) {
         discard(spans, spans->oldest);
@@ -46,7 +48,7 @@ static void keep(struct pairing *spans, const struct span *span, const uint64_t 
         spans->evictions++;
         return;
     }
-    *open = (struct open_span){.span = *span, .older = spans->newest};
+    *open = (struct open_span){.span = *span, .shown = shown, .older = spans->newest};
     *(spans->newest ? &spans->newest->newer : &spans->oldest) = open;
     spans->newest = open;
     spans->count++;
@@ -86,7 +88,7 @@ void pairing_derive(struct pairing *spans, const struct span_kind *kind, const s
         discard(spans, open);
     struct span span = span_of(spans, kind, derived->event);
     if (derived->phase == DERIVED_START) {
-        keep(spans, &span, keys);
+        keep(spans, &span, NULL, keys);
     } else {
         span.start = derived->started;
         tell(spans, &span, derived->event->time, SPAN_STOPPED);
@@ -122,7 +124,8 @@ static void make_keys(struct pairing *spans, const struct span_kind *kind, const
     keys[BY_THREAD] = is_start ? thread + LESSER(depth, MAX_NESTING - 1) : thread + depth - 1;
 }
 
-void pairing_start(struct pairing *spans, const struct span_kind *kind, const struct event *event)
+void pairing_start(struct pairing *spans, const struct span_kind *kind, struct span_kind *shown,
+                   const struct event *event)
 {
     uint64_t keys[KEY_COUNT];
     make_keys(spans, kind, event, true, keys);
@@ -130,8 +133,8 @@ void pairing_start(struct pairing *spans, const struct span_kind *kind, const st
     for (size_t i = 0; i < BY_THREAD; i++)
         if (keys[i] && id_map_get(&spans->by_key, keys[i]))
             keys[i] = 0;
-    struct span span = span_of(spans, kind, event);
-    keep(spans, &span, keys);
+    struct span span = span_of(spans, shown, event);
+    keep(spans, &span, shown, keys);
 }
 
 static struct open_span *find_start(const struct pairing *spans, const uint64_t keys[KEY_COUNT])
@@ -156,6 +159,9 @@ void pairing_stop(struct pairing *spans, struct span_kind *kind, const struct ev
     struct open_span *open = find_start(spans, keys);
     if (!open)
         return;
+    /* Where only the thread joins them, this start may be of a kind that never stops. */
+    if (open->shown && open->keys[BY_ACTIVITY] == keys[BY_ACTIVITY])
+        open->shown->is_paired = true;
     const char *outcome = fields_text(event, &spans->scratch);
     if (!strstr(open->span.label, outcome)) {
         text_extend(open->span.label, LABEL_CAPACITY, *open->span.label ? " \xE2\x86\x92 " : "");

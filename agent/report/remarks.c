@@ -106,6 +106,30 @@ static void tell_counter(const struct observer *observer, const struct event *ev
         tell_reading(observer, event, name, &value);
 }
 
+/* A series for each set of tags. A counter gives its increase in the interval, and a histogram its mean. */
+static void tell_instrument(const struct observer *observer, const struct event *event, struct text_scratch *scratch)
+{
+    static const char *const parts[][2] = {{"meterName", "counter/"}, {"instrumentName", "/"}, {"tags", " "}};
+    char name[NAME_CAPACITY] = "";
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        const char *text = field_text(event, parts[i][0], scratch);
+        text_extend(name, sizeof name, *text ? parts[i][1] : "");
+        text_extend(name, sizeof name, text);
+    }
+    const char *kind = event->schema->name;
+    bool is_histogram = text_starts_with(kind, "Histogram");
+    const char *field = is_histogram                        ? "sum"
+                        : text_starts_with(kind, "Gauge")   ? "lastValue"
+                        : text_starts_with(kind, "Counter") ? "rate"
+                                                            : "value";
+    struct value value;
+    double number;
+    int64_t count = 1;
+    if (event_field(event, field, &scratch->value, &value) && value_as_number(&value, &number) &&
+        (!is_histogram || event_integer(event, "count", &count)) && count > 0)
+        tell_reading(observer, event, name, &(struct value){.kind = VALUE_FLOAT, .real = number / (double)count});
+}
+
 static void tell_loss(const struct observer *observer, const struct event *event, struct text_scratch *scratch)
 {
     struct loss loss = {.from = event->time, .to = event->time, .pid = event->pid, .place = LOSS_RUNTIME};
@@ -132,6 +156,8 @@ void remarks_tell(const struct observer *observer, enum type_role role, const st
         tell_metric(observer, event, scratch);
     else if (role == ROLE_COUNTER && observer->reading)
         tell_counter(observer, event, scratch);
+    else if (role == ROLE_INSTRUMENT && observer->reading)
+        tell_instrument(observer, event, scratch);
     else if (role == ROLE_LOSS && observer->loss)
         tell_loss(observer, event, scratch);
 }

@@ -1,5 +1,6 @@
 /* roles.h: what an event type means to a reader, judged by its name. */
 #pragma once
+#include "report/field_text.h"
 #include "report/findings.h"
 
 enum type_role role_of(const struct schema *schema);
@@ -7,3 +8,5 @@ enum type_role role_of(const struct schema *schema);
 void role_span_name(const struct schema *schema, char name[NAME_CAPACITY]);
 /* Whether the provider itself declares it a start or a stop. */
 bool role_is_declared(const struct schema *schema);
+/* DiagnosticSource carries many kinds of work in one type of start. For those: "SOURCE/Work". */
+bool role_work_name(const struct event *event, struct text_scratch *scratch, char name[NAME_CAPACITY]);

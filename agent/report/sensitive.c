@@ -13,6 +13,7 @@
 
 enum data_kind {
     DATA_SECRETS,
+    DATA_WRITTEN,
     DATA_COMMANDS,
     DATA_URLS,
     DATA_EXCEPTIONS,
@@ -40,6 +41,8 @@ static const struct {
 } kinds[DATA_KIND_COUNT] = {
     [DATA_SECRETS] = {"what may be passwords or keys", GLOBS("*password*", "*secret*", "*apikey*", "*api_key*"),
                       GLOBS("*password=*", "*pwd=*", "*token=*", "*secret=*", "*key=*", "bearer *")},
+    [DATA_WRITTEN] = {"the first bytes that programs wrote to files and sockets", GLOBS("__buf_val", "__u_msg_ptr_val"),
+                      NULL},
     [DATA_COMMANDS] = {"command lines", GLOBS("*commandline", "*command_line", "cmdline", "command", "argv", "args"),
                        NULL},
     [DATA_URLS] = {"URLs", GLOBS("*url", "*uri", "pathAndQuery", "Request.Path"), GLOBS("*://*")},

@@ -162,9 +162,11 @@ static uint64_t weigh_process(const void *process)
     return ((const struct traced_process *)process)->count;
 }
 
-static uint64_t weigh_type(const void *type)
+/* A rundown says nothing of what the application did, so bookkeeping comes last. */
+static uint64_t weigh_type(const void *item)
 {
-    return ((const struct event_type *)type)->count;
+    const struct event_type *type = item;
+    return type->count + (type->role == ROLE_BOOKKEEPING ? 0 : UINT64_MAX / 2);
 }
 
 static void describe_busiest(const struct walker *walker, json_t *document)

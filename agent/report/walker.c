@@ -192,6 +192,14 @@ static void take_derived(void *context, const struct derived *derived)
         walk->observer->moment(walk->observer->context, &moment, walk->event);
 }
 
+static void start_span(struct walk *walk, const struct event *event, struct span_kind *kind)
+{
+    char name[NAME_CAPACITY];
+    struct span_kind *work =
+        role_work_name(event, &walk->scratch, name) ? find_span_kind(walk->walker, name, false) : NULL;
+    pairing_start(&walk->spans, kind, work ? work : kind, event);
+}
+
 static void interpret(struct walk *walk, const struct event *event, const struct event_type *type)
 {
     walk->event = event;
@@ -199,7 +207,7 @@ static void interpret(struct walk *walk, const struct event *event, const struct
         if (type->derivers >> walk->deriver & 1)
             deriver_feed(walk->derivers[walk->deriver], event, take_derived, walk);
     if (type->role == ROLE_START && type->span_kind)
-        pairing_start(&walk->spans, type->span_kind, event);
+        start_span(walk, event, type->span_kind);
     else if (type->role == ROLE_STOP && type->span_kind)
         pairing_stop(&walk->spans, type->span_kind, event);
     else if (type->role == ROLE_SWITCH)

@@ -81,3 +81,17 @@ def test_speedscope_loads_it(scratch):
             shown += browser.text("body")
             browser.press("n")
     assert "http.request GET /checkout → 200" in shown and "2.50s" in shown and "CPU 0" in shown
+
+
+def test_a_meters_instruments_are_counters(scratch):
+    def published(kind, instrument, **fields):
+        names = {"meterName": "Shop", "instrumentName": instrument, "tags": ""}
+        return event(1, f"System.Diagnostics.Metrics/{kind}ValuePublished", names | fields)
+
+    events = [published("Gauge", "oven.heat", lastValue="220.5"), published("UpDownCounterRate", "queue", value="4")]
+    events += [published("CounterRate", "sold", rate="3", value="90", tags="kind=rye")]
+    events += [published("Histogram", "wait", sum=9.0, count=2), published("Histogram", "idle", sum=0.0, count=0)]
+    exported = json.loads(flightrec("export", write_lines(scratch / "a.jsonl", events), "-o", "-").stdout)
+    counters = {each["name"]: [*each["args"].values()] for each in exported["traceEvents"] if each["ph"] == "C"}
+    expected = {"oven.heat": [220.5], "queue": [4], "sold kind=rye": [3], "wait": [4.5]}
+    assert counters == {f"counter/Shop/{name}": values for name, values in expected.items()}

@@ -54,12 +54,14 @@ def test_the_preview_lists_what_is_sensitive_and_writes_nothing(scratch):
     events = [*request(1, 1, "/users/7"), exception(2, "System.IO.IOException", "disk on fire")]
     events += [event(3, "kernel/Process/Start", {"CommandLine": "tool.exe /x"})]
     events += [event(4, "Acme/Call", {"target": "https://shop.example/a?token=hunter2"})]
+    events += [event(4, "kernel/syscalls:sys_enter_write", {"fd": 7, "__buf_val": "PIN 1234"})]
     folder = write_snapshot(scratch / "s", events, 4, extras=EXTRAS)
     text = flightrec("pack", folder, "--preview", "-o", scratch / "a.zip").stdout
     assert "tool.exe /x" in text and "hunter2" not in text and not (scratch / "a.zip").exists()
     survey = json.loads(flightrec("pack", folder, "--preview", "--json").stdout)
     counts = {entry["kind"]: entry["count"] for entry in survey["sensitive"]}
     expected = {"command lines": 1, "URLs": 3, "exception text": 2, "attachments": 1}
+    expected["the first bytes that programs wrote to files and sockets"] = 1
     assert {kind: counts.get(kind) for kind in expected} == expected and "what may be passwords or keys" in counts
     assert {entry["name"] for entry in survey["files"]} == {"snapshot.json", "user.jsonl", *EXTRAS}
 

@@ -11,7 +11,7 @@ import time
 import pytest
 
 from harness.program import PATIENCE, PROGRAM, flightrec, require_data
-from harness.snapshots import event, request, stamp, write_lines, write_slow_request, write_snapshot
+from harness.snapshots import BRIDGE, CLR, event, request, stamp, write_lines, write_slow_request, write_snapshot
 
 
 def summary(source):
@@ -74,6 +74,40 @@ def test_starts_and_stops_nest_on_a_thread(scratch):
 
 def test_events_that_are_merely_named_start_make_no_spans(scratch):
     assert spans_of(scratch, [event(second, "A/ColdStart") for second in range(20)]) == []
+
+
+@pytest.mark.parametrize(
+    "start, stop, name",
+    [
+        ("gc__start", "gc__done", "A/gc"),
+        ("call__entry", "call__return", "A/call"),
+        ("start", "stop", "A"),
+        ("QueryBegin", "QueryEnd", "A/Query"),
+        ("Restart", "Append", None),
+        ("CacheEntry", "CacheReturn", None),
+    ],
+)
+def test_other_words_for_start_and_stop(scratch, start, stop, name):
+    found = summary(write_lines(scratch / "a.jsonl", [event(0, f"A/{start}"), event(2, f"A/{stop}")]))
+    assert [(span["name"], span["ms"]) for span in found["slowest_spans"]] == ([(name, 2000)] if name else [])
+
+
+def test_bridged_work_goes_by_its_own_name_and_what_never_stops_is_no_span(scratch):
+    def bridged(seconds, phase, work, number):
+        fields = {"SourceName": "Db", "EventName": f"Db.Command.{work}"}
+        return event(seconds, f"{BRIDGE}/Activity2{phase}", fields, activity=f"{number:08}-0000-0000-0000-{0:012}")
+
+    events = []
+    for n in range(1, 11):
+        events += [bridged(n, "Start", "Creating", 2 * n), bridged(n, "Start", "Executing", 2 * n + 1)]
+        events += [bridged(n + 0.5, "Stop", "Disposing", 2 * n + 1)] * (n < 10)
+    [kind] = summary(write_lines(scratch / "a.jsonl", events))["spans"]
+    assert (kind["name"], kind["count"], kind["unfinished"]) == ("Db/Executing", 10, 1)
+
+
+def test_the_busiest_events_are_not_the_rundown(scratch):
+    events = [event(0, "A/B"), *[event(1, f"{CLR}Rundown/MethodDCEndVerbose")] * 5]
+    assert [each["events"] for each in summary(write_lines(scratch / "a.jsonl", events))["event_types"]] == [1, 5]
 
 
 def test_an_exit_ends_its_spans_and_is_explained(scratch):

@@ -94,9 +94,10 @@ function describeOverlap(alike, subject) {
   const [one, all] = [shareCovered([longest]), shareCovered(alike)];
   const stall = STALLS[longest.kind];
   const isSum = Boolean(stall) && all > 1.5 * one;
+  const article = stall ? "a " : longest.kind === "http.client" && "the outgoing call ";
   const what = isSum
     ? [strong(plural(alike.length, stall)), `, the longest ${durationText(lengthOf(longest))}`]
-    : [stall && "a ", strong(stall ?? spanName(longest)), ` of ${spanLengthText(longest)}`];
+    : [article, strong(stall ?? spanName(longest)), ` of ${spanLengthText(longest)}`];
   const share = isSum ? all : one;
   const parts = [
     strong(percent(share)),

@@ -43,7 +43,10 @@ const isNamedBy = (span, event) => {
   const name = `${event.provider}/${event.event}`;
   return (
     span.pid === (event.pid ?? null) &&
-    (span.kind === event.event || span.kind === event.provider || name.startsWith(span.kind))
+    (span.kind === event.event ||
+      span.kind === event.provider ||
+      name.startsWith(span.kind) ||
+      span.kind.startsWith(`${Object(event.fields).SourceName}/`))
   );
 };
 

@@ -60,6 +60,9 @@ static bool apply_shared(struct parser *parser, enum shared_index index, const c
             return error_set(err, CAUSE_USAGE, "--set takes NAME=VALUE, such as limit=2s, not \"%s\"", value);
         return string_list_add(&invocation->params, value) || error_no_memory(err);
     case SHARED_TARGET:
+        /* An unset shell variable must not turn one service into the whole machine. */
+        if (!value[strspn(value, " \t,\"'")])
+            return error_set(err, CAUSE_USAGE, "--target is empty; give a name, or leave it out for every process");
         return string_list_addf(&invocation->overrides, "agent.target=%s", value) || error_no_memory(err);
     case SHARED_PID:
         return add_pid(invocation, value, err);
@@ -164,6 +167,34 @@ static bool parse_words(struct parser *parser, struct error *err)
     return true;
 }
 
+/* The option that a word given as a script lacks, where its look tells. */
+static const char *missing_option(const struct subcommand *subcommand, const char *word)
+{
+    static const char *const logs[] = {"*.jsonl", "*.etl", "*.nettrace", "*.dat", "*.zip", "latest"};
+    if (glob_match("*.lua", word) || strchr(word, '('))
+        return NULL;
+    size_t name_size = strcspn(word, "=/\\");
+    if (word[name_size] == '=')
+        return memchr(word, '.', name_size) ? "-s" : "--set";
+    for (size_t i = 0; i < COUNT_OF(logs) && strstr(subcommand->operands, "--from"); i++)
+        if (glob_match(logs[i], word))
+            return "--from";
+    if ((subcommand->takes & TAKES_COMMAND) &&
+        (strcmp(word, "dotnet") == 0 || glob_match("*.dll", word) || glob_match("*.exe", word)))
+        return "--";
+    return glob_match("*.ini", word) ? "-c" : NULL;
+}
+
+static bool check_scripts(const struct invocation *invocation, struct error *err)
+{
+    for (size_t i = 0; (invocation->subcommand->takes & TAKES_SCRIPTS) && i < invocation->operands.count; i++) {
+        const char *word = invocation->operands.items[i], *option = missing_option(invocation->subcommand, word);
+        if (option)
+            return error_set(err, CAUSE_USAGE, "%s is not a script; put %s before it", word, option);
+    }
+    return true;
+}
+
 static bool check_operands(const struct invocation *invocation, struct error *err)
 {
     const struct subcommand *subcommand = invocation->subcommand;
@@ -256,7 +287,8 @@ bool invocation_parse(int argc, char **argv, struct invocation *out, struct erro
         out->subcommand = NULL;
         return true;
     }
-    return check_operands(out, err) && (!(out->subcommand->takes & TAKES_AGENT) || load_settings(&parser, err));
+    return check_operands(out, err) && check_scripts(out, err) &&
+           (!(out->subcommand->takes & TAKES_AGENT) || load_settings(&parser, err));
 }
 
 void invocation_free(struct invocation *invocation)

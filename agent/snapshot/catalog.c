@@ -163,5 +163,7 @@ bool snapshot_list(const char *agent_dir, struct string_list *ids, struct error 
         listed = string_list_add(ids, catalog.entries[i].id) || error_no_memory(err);
     catalog_free(&catalog);
     free(folder);
+    if (!listed && err && err->cause == CAUSE_DENIED)
+        error_advise(err, "snapshots are private, so run this as the user who runs the agent");
     return listed;
 }

@@ -87,6 +87,13 @@ def test_ps_and_status_say_why_a_process_cannot_be_attached(processes):
     wait_until(lambda: "DOTNET_EnableDiagnostics=0" in str(agent.status()["problems"]), "the reason")
 
 
+def test_sessions_lists_the_one_that_began_with_the_command(processes):
+    agent = processes.agent(command=orders_command())
+    [app] = wait_until(lambda: agent.status()["processes"], "the attachment")
+    sessions = json.loads(agent.ask("sessions", "--json", status=None).stdout)
+    assert [each["ours"] for each in sessions if each.get("pid") == app["pid"]][:1] == [True]
+
+
 def test_a_socket_whose_path_was_cut_is_found_and_may_then_be_removed(processes):
     folder = processes.scratch / ("t" * (80 - len(str(processes.scratch))))
     folder.mkdir()

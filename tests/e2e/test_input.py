@@ -138,6 +138,9 @@ def test_verify_finds_harm(snapshot, cause):
 def test_verify_names_providers_that_cannot_be_decoded(scratch):
     opaque = [event(1, f"{provider}/7", raw="00ff") for provider in ("Dark", "Dark", "Dim")]
     path = write_lines(scratch / "a.jsonl", EVENTS + opaque)
-    assert "Dark: 2 events cannot be decoded" in flightrec("verify", path).stdout
+    text = flightrec("verify", path).stdout
+    assert "Dark: 2 events cannot be decoded" in text and text.endswith("3 of them only as raw bytes\n")
+    assert "ok:" not in flightrec("verify", path, "--strict", status=1).stdout
     verdict = json.loads(flightrec("verify", path, "--json", "--strict", status=1).stdout)
+    assert verdict["ok"] is False
     assert verdict["undecoded"] == [{"provider": "Dark", "events": 2}, {"provider": "Dim", "events": 1}]

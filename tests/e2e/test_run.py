@@ -162,6 +162,10 @@ def test_agent_until_ends_it_for_good(processes):
     assert again.wait() == 0 and "has passed" in again.log()
 
 
+def test_rings_that_no_snapshot_could_hold_are_a_warning_at_the_start(processes):
+    assert "warning: A snapshot of full rings takes 4MB" in processes.agent("-s", "snapshots.max_total=3MB").log()
+
+
 def test_a_dry_run_logs_and_saves_nothing(processes):
     agent = processes.agent("--dry-run", "-e", RULE % 'reason = "it broke"')
     agent.ask("emit", "App/Failed")

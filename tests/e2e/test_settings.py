@@ -200,3 +200,34 @@ def test_a_name_with_a_space_is_written_back_whole(scratch, setting):
 def test_a_line_that_would_continue_the_key_before_it_is_refused(scratch, line):
     (scratch / "a.ini").write_text(f"[agent]\ntarget = a\n{line}")
     assert "a.ini:3: the line has a control" in flightrec("settings", "-c", scratch / "a.ini", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "arguments, caution",
+    [
+        (["-s", "user.size=3GB"], "would be refused, since snapshots.max_total is 2GB"),
+        (["--target", "Orders.dll"], "will match nothing"),
+        (["--target", "/usr/sbin/orders"], "will match nothing"),
+        (["--target", "dotnet"], "entry assembly"),
+        (["--target", "812"], "use --pid"),
+        (["-s", "agent.until=2020-01-01"], "has passed"),
+    ],
+)
+def test_check_cautions_against_settings_that_would_miss_the_incident(arguments, caution):
+    [found] = json.loads(flightrec("check", "--json", "--target", "Acme.Orders", *arguments).stdout)["cautions"]
+    assert caution in found
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        (["check", "--target", ""], "--target is empty"),
+        (["check", "slow-request", "limit=2s"], "put --set before it"),
+        (["check", "user.size=8MB"], "put -s before it"),
+        (["check", "conf/flightrec.ini"], "put -c before it"),
+        (["replay", "crash", "fault.jsonl"], "put --from before it"),
+        (["run", "--target", "no-such-name", "crash", "dotnet", "Orders.dll"], "dotnet is not a script; put -- before"),
+    ],
+)
+def test_a_slip_on_the_command_line_is_refused_with_its_remedy(arguments, message):
+    assert message in flightrec(*arguments, status=2).stderr

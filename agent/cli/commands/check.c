@@ -1,6 +1,8 @@
 #include "base/array.h"
 #include "cli/output.h"
 #include "cli/subcommand.h"
+#include "config/cautions.h"
+#include "os/clock.h"
 #include "recorder/offline_scripts.h"
 #include "session/inspector.h"
 #include <inttypes.h>
@@ -11,6 +13,14 @@ static bool gather_needs(const struct offline_scripts *scripts, struct needs *ne
         if (!script_add_needs(scripts->items[i], needs, err))
             return false;
     return settings_add_needs(scripts->host.settings, needs, err);
+}
+
+static bool add_cautions(const struct settings *settings, struct string_list *cautions, struct error *err)
+{
+    if (settings->agent.until <= clock_wall() &&
+        !string_list_add(cautions, "agent.until has passed, so the agent would end at once. Change or remove it."))
+        return error_no_memory(err);
+    return settings_list_cautions(settings, cautions, err);
 }
 
 static bool estimate(const struct invocation *invocation, const struct needs *needs, struct session_cost *cost,
@@ -186,6 +196,7 @@ static bool report_on(const struct invocation *invocation, const struct offline_
     struct session_cost cost = {0};
     json_t *report = NULL;
     bool ok = gather_needs(scripts, &needs, err) && estimate(invocation, &needs, &cost, err) &&
+              add_cautions(&invocation->settings, &needs.cautions, err) &&
               ((report = describe(scripts, &needs, &cost)) || error_no_memory(err));
     if (ok)
         (invocation->json ? output_json : print_report)(report);

@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "cli/output.h"
 #include "cli/planning.h"
+#include "config/cautions.h"
 #include "os/platform.h"
 #include "recorder/control_client.h"
 #include <stdarg.h>
@@ -97,7 +98,7 @@ static void check_space(struct findings *findings, const char *check, const char
 
 static void check_storage(struct findings *findings, const struct settings *settings)
 {
-    uint64_t rings = settings->user.size + (settings->kernel.enabled == CHOICE_NO ? 0 : settings->kernel.size);
+    uint64_t rings = settings_ring_bytes(settings);
     uint64_t to_allocate = findings->is_running || settings->agent.mode == RING_MODE_MEMORY ? 0 : rings;
     check_folder(findings, "folder", settings->agent.dir,
                  "Make it yours and writable by you alone, or choose another with --dir.");

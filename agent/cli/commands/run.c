@@ -1,5 +1,7 @@
+#include "base/log.h"
 #include "cli/output.h"
 #include "cli/subcommand.h"
+#include "config/cautions.h"
 #include "os/service.h"
 #include "recorder/recorder.h"
 
@@ -10,6 +12,16 @@ static bool read_duration(const struct invocation *invocation, int64_t *out, str
         return error_wrap(err, "--for");
     return !text || *out ||
            error_set(err, CAUSE_USAGE, "--for must be longer than 0; leave it out to record until stopped");
+}
+
+static bool warn_of_settings(const struct settings *settings, struct error *err)
+{
+    struct string_list cautions = {0};
+    bool ok = settings_list_cautions(settings, &cautions, err);
+    for (size_t i = 0; i < cautions.count; i++)
+        log_warning("%s", cautions.items[i]);
+    string_list_free(&cautions);
+    return ok;
 }
 
 static int record(void *context)
@@ -29,7 +41,7 @@ static int record(void *context)
     };
     int status = EXIT_DONE;
     if (!read_duration(invocation, &options.duration, &err) || !invocation_script_names(invocation, &names, &err) ||
-        !recorder_run(&options, &status, &err)) {
+        !warn_of_settings(&invocation->settings, &err) || !recorder_run(&options, &status, &err)) {
         int usual = output_failure(&err);
         status = status ? status : usual;
     }

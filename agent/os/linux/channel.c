@@ -66,8 +66,8 @@ bool channel_connect(uv_pipe_t *client, const char *folder, struct error *err)
         return adopt(client, endpoint, err);
     if (errno == ENOENT || errno == ECONNREFUSED || errno == ENOTDIR)
         return error_set(err, CAUSE_NO_AGENT,
-                         "no agent is running in %s; start one with `flightrec run`, or name its folder with --dir",
-                         folder);
+                         "no agent is running in %s; start one with `flightrec run`, or name its folder with --dir%s",
+                         folder, geteuid() == 0 ? "" : " (root's agent, such as the service, needs sudo)");
     error_from_errno(err, errno, "reaching the agent in %s", folder);
     return error_advise(err, "run this as the user who runs the agent");
 }

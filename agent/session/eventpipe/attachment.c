@@ -173,7 +173,8 @@ static void explain_end(struct attachment *self, const struct error *broken, int
         report_break(self, &(struct error){CAUSE_TIMEOUT, "it did not end the session that was being replaced"}, now);
     else
         process_log_warn(process->log,
-                         "%s (pid %" PRIu32 ") ended abruptly at %s, so the events of its last 100ms are missing.",
+                         "%s (pid %" PRIu32 ") ended abruptly at %s, so the events of its last 100ms are missing. "
+                         "If an unhandled exception ended it, its standard error names that.",
                          process->info.name, process->info.pid, timestamp_text(now).text);
 }
 

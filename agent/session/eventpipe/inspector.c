@@ -69,7 +69,8 @@ static bool add_sessions(const struct dotnet_process *process, bool has_ours, js
 {
     char *name = text_format("%s (pid %" PRIu32 ")", process->info.name, process->info.pid);
     bool ok = name != NULL;
-    for (uint32_t i = 0; ok && i < process->sessions; i++)
+    /* A session that began with the process, as COMMAND's does, has no thread to be counted by. */
+    for (uint32_t i = 0; ok && i < GREATER(process->sessions, (uint32_t)has_ours); i++)
         ok = json_array_append_new(sessions,
                                    json_pack("{s:o?, s:s, s:b, s:I, s:n, s:n}", "name", json_repaired_string(name),
                                              "kind", "eventpipe", "ours", has_ours && i == 0, "pid",

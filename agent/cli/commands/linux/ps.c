@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static json_t *describe(const struct dotnet_process *process)
 {
@@ -30,7 +31,7 @@ static bool print_json(const struct census *census, struct error *err)
 static void print_table(const struct census *census)
 {
     if (census->count == 0) {
-        fputs("No .NET process is running. Any other process can be a target for kernel events.\n", stderr);
+        fputs("No .NET process was found. Any other process can be a target for kernel events.\n", stderr);
         return;
     }
     output_line("%7s  %-24s  %-8s  %-9s  %8s  %s", "PID", "NAME", "RUNTIME", "WHERE", "SESSIONS", "ATTACH");
@@ -50,8 +51,9 @@ static int run_ps(struct invocation *invocation)
     else if (ok)
         print_table(&census);
     if (ok && census.unreadable)
-        fprintf(stderr, "%zu process(es) of other users cannot be examined or attached; run as root to see them.\n",
-                census.unreadable);
+        fprintf(stderr, "%zu process(es) cannot be examined or attached; %s.\n", census.unreadable,
+                geteuid() == 0 ? "root lacks CAP_SYS_PTRACE here, or the kernel protects them"
+                               : "run as root to see them");
     free(census.processes);
     return ok ? EXIT_DONE : output_failure(&err);
 }
@@ -60,7 +62,8 @@ const struct subcommand ps_command = {
     .name = "ps",
     .section = HELP_RULES,
     .summary = "List the .NET processes that can be attached, and why any cannot",
-    .details = "NAME is what --target compares with. It only looks, and connects to no process.",
+    .details = "NAME is what --target compares with. SESSIONS leaves out those that began with the process, as under "
+               "`run -- COMMAND`. It only looks, and connects to no process.",
     .example = "flightrec ps",
     .takes = TAKES_AGENT | TAKES_JSON,
     .run = run_ps,

@@ -232,6 +232,7 @@ void engine_find_deadline(struct engine *engine)
     engine->deadline = lua_tointeger(thread, 1);
     engine->needs_proof = lua_toboolean(thread, 2);
     engine->deadline_rule = (uint16_t)lua_tointeger(thread, 3);
+    engine->deadline_pid = lua_isinteger(thread, 4) ? (uint32_t)lua_tointeger(thread, 4) : EVENT_NO_ID;
 }
 
 void engine_run_deadline(struct engine *engine, bool is_uncertain)

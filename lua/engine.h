@@ -35,8 +35,9 @@ struct engine {
 
     int64_t now;      /* The latest time that has been run. */
     int64_t deadline; /* No later than the next deadline. */
-    bool needs_proof; /* These two describe the deadline just after engine_find_deadline. */
+    bool needs_proof; /* These three describe the deadline just after engine_find_deadline. */
     uint16_t deadline_rule;
+    uint32_t deadline_pid;
     bool is_uncertain; /* The deadline being run has passed without proof. */
 };
 

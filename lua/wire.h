@@ -3,7 +3,7 @@
 #pragma once
 #include "base/buffer.h"
 #include "base/cursor.h"
-#include "event/event.h"
+#include "event/coverage.h"
 
 #define WIRE_HEADER_SIZE 5
 #define WIRE_MAX_BODY ((size_t)8 << 20)
@@ -38,17 +38,19 @@ struct wire_limits {
 
 struct wire_progress {
     uint64_t serial;
-    int64_t likely, proven; /* As in coverage.h. */
+    int64_t likely, proven; /* As in coverage.h, with `apart`. */
     int64_t forced;         /* Deadlines up to here pass without proof, as uncertain. */
+    struct process_proofs apart;
 };
 
 struct wire_state {
     uint64_t serial;     /* Of the last progress that has been acted on in full. */
     uint64_t bytes_done; /* All that the worker has received and no longer holds. */
     uint64_t events_done;
-    int64_t deadline;    /* No later than the next one, or TIME_NEVER. */
-    int64_t first_held;  /* The time of the next event, or TIME_NEVER. */
-    uint64_t is_blocked; /* The deadline is due, and waits for proof. */
+    int64_t deadline;      /* No later than the next one, or TIME_NEVER. */
+    int64_t first_held;    /* The time of the next event, or TIME_NEVER. */
+    uint32_t is_blocked;   /* The deadline is due, and waits for proof. */
+    uint32_t deadline_pid; /* If so, the one process whose events could avert it; or EVENT_NO_ID. */
 };
 
 enum wire_counter {

@@ -62,9 +62,14 @@ static void run_first_event(struct worker *worker)
     inbox_drop_first(&worker->inbox);
 }
 
+static bool is_proven(const struct engine *engine, const struct wire_progress *progress)
+{
+    return engine->deadline <= proof_for(engine->deadline_pid, progress->proven, &progress->apart);
+}
+
 static bool may_pass(const struct engine *engine, const struct wire_progress *progress)
 {
-    return engine->deadline <= progress->proven || engine->deadline <= progress->forced ||
+    return is_proven(engine, progress) || engine->deadline <= progress->forced ||
            (!engine->needs_proof && engine->deadline < progress->likely);
 }
 
@@ -85,7 +90,7 @@ static bool run_until(struct worker *worker, const struct wire_progress *progres
         if (is_due ? !may_pass(engine, progress) : !has_event)
             return is_due && engine->needs_proof;
         if (is_due)
-            engine_run_deadline(engine, engine->needs_proof && engine->deadline > progress->proven);
+            engine_run_deadline(engine, engine->needs_proof && !is_proven(engine, progress));
         else
             run_first_event(worker);
         is_exact = false;
@@ -108,6 +113,7 @@ static void advance(struct worker *worker, struct cursor body)
     outbox_state.is_blocked = run_until(worker, &progress);
     outbox_state.serial = progress.serial;
     outbox_state.deadline = worker->engine.deadline;
+    outbox_state.deadline_pid = worker->engine.deadline_pid;
     outbox_state.first_held = inbox_first(&worker->inbox) ? inbox_first(&worker->inbox)->time : TIME_NEVER;
     outbox_send_state();
 }

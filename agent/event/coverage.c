@@ -32,3 +32,29 @@ void coverage_merge(struct coverage *into, const struct coverage *other)
     for (int place = 0; place < LOSS_PLACE_COUNT; place++)
         into->lost[place] += other->lost[place];
 }
+
+void progress_add_proof(struct progress *progress, uint32_t pid, int64_t proven)
+{
+    struct process_proofs *apart = &progress->apart;
+    size_t slot = (size_t)apart->count;
+    if (slot < MAX_PROCESS_PROOFS) {
+        apart->count++;
+    } else {
+        slot = 0;
+        for (size_t i = 1; i < MAX_PROCESS_PROOFS; i++)
+            slot = apart->items[i].proven > apart->items[slot].proven ? i : slot;
+        progress->proven = LESSER(progress->proven, GREATER(proven, apart->items[slot].proven));
+        if (proven >= apart->items[slot].proven)
+            return;
+    }
+    apart->items[slot].pid = pid;
+    apart->items[slot].proven = proven;
+}
+
+int64_t proof_for(uint32_t pid, int64_t proven, const struct process_proofs *apart)
+{
+    for (size_t i = 0; i < apart->count; i++)
+        if (pid == EVENT_NO_ID || pid == apart->items[i].pid)
+            proven = LESSER(proven, apart->items[i].proven);
+    return proven;
+}

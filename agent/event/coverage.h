@@ -28,11 +28,30 @@ struct traffic {
     uint64_t noisiest_bytes;
 };
 
-struct progress {
-    int64_t proven; /* Every event up to this time has been offered to the tap. Deadlines wait for it. */
-    int64_t
-        likely; /* The same, unless a silent stream is in fact delayed. Ordering waits for it. Never below proven. */
+#define MAX_PROCESS_PROOFS 16
+
+/* For streams that each hold one process's events: how far they are proven. Zeroed, it lists none. */
+struct process_proofs {
+    uint64_t count;
+    struct {
+        uint64_t pid;
+        int64_t proven;
+    } items[MAX_PROCESS_PROOFS];
 };
+
+struct progress {
+    /* Every event up to this time has been offered to the tap, but for the streams in `apart`. Deadlines wait for it.
+     */
+    int64_t proven;
+    /* The same for all streams, unless a silent one is in fact delayed. Ordering waits for it. */
+    int64_t likely;
+    struct process_proofs apart; /* So that a frozen process holds up its own deadlines only. */
+};
+
+/* Lists one more stream. When there are too many, the furthest on counts towards `proven` instead. */
+void progress_add_proof(struct progress *progress, uint32_t pid, int64_t proven);
+/* How far the events of one process are proven, or with EVENT_NO_ID those of all. */
+int64_t proof_for(uint32_t pid, int64_t proven, const struct process_proofs *apart);
 
 const char *loss_place_name(enum loss_place place);
 /* Events missing from the recording. The tap's loss is not among them. */

@@ -124,7 +124,7 @@ bool replay_open(const struct replay_request *request, const struct script_sourc
     if (!replay)
         return error_no_memory(err);
     replay->request = request;
-    replay->progress = (struct progress){INT64_MIN, INT64_MIN};
+    replay->progress = (struct progress){.proven = INT64_MIN, .likely = INT64_MIN};
     replay->scripts.host = (struct script_host){
         .settings = request->settings,
         .params = request->params,
@@ -227,7 +227,7 @@ static bool feed(struct replay *replay, struct input *input, int64_t end, struct
         }
     }
     if (result == READ_END)
-        run_until(replay, (struct progress){end, end});
+        run_until(replay, (struct progress){.proven = end, .likely = end});
     return result == READ_END;
 }
 

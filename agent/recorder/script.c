@@ -141,7 +141,8 @@ static void count_events_in_flight_as_dropped(struct script *script, int64_t now
         script->subscriptions[i].in_flight = 0;
     }
     enum session_kind session = script->sessions == SESSION_BIT(SESSION_KERNEL) ? SESSION_KERNEL : SESSION_USER;
-    int64_t from = GREATER(run->started_at, LESSER(run->state.first_held, LESSER(run->progress.proven, now)));
+    int64_t proven = proof_for(EVENT_NO_ID, run->progress.proven, &run->progress.apart);
+    int64_t from = GREATER(run->started_at, LESSER(run->state.first_held, LESSER(proven, now)));
     if (run->events_sent > run->state.events_done)
         script_count_drop(script, session, run->events_sent - run->state.events_done, from, now);
 }

@@ -60,18 +60,24 @@ static struct wire_progress measure_progress(struct script *script, int64_t now)
 {
     const struct script_host *host = script->host;
     struct progress streams = host->progress(host->context, script->sessions);
-    int64_t forced = seek_proof(script, streams.proven, now);
+    int64_t forced = seek_proof(script, proof_for(EVENT_NO_ID, streams.proven, &streams.apart), now);
     if (!host->is_replay)
         streams.likely = GREATER(streams.likely, now - host->settings->triggers.max_wait);
     script->likely = streams.likely;
     int64_t end = script->finish.time;
     return (struct wire_progress){script->run.progress.serial, LESSER(streams.likely, end), LESSER(streams.proven, end),
-                                  LESSER(forced, end)};
+                                  LESSER(forced, end), streams.apart};
+}
+
+/* How far the deadlines of one process may pass, or with EVENT_NO_ID any. */
+static int64_t passable(const struct wire_progress *progress, uint32_t pid)
+{
+    return GREATER(proof_for(pid, progress->proven, &progress->apart), progress->forced);
 }
 
 static bool reaches_finish(const struct script *script, const struct wire_progress *progress)
 {
-    return script->finish.done && GREATER(progress->proven, progress->forced) >= script->finish.time;
+    return script->finish.done && passable(progress, EVENT_NO_ID) >= script->finish.time;
 }
 
 static bool is_worth_sending(const struct script *script, const struct wire_progress *progress)
@@ -84,7 +90,7 @@ static bool is_worth_sending(const struct script *script, const struct wire_prog
     if (script->host->is_replay || reaches_finish(script, progress))
         return true;
     if (run->state.is_blocked)
-        return GREATER(progress->proven, progress->forced) >= run->state.deadline ||
+        return passable(progress, run->state.deadline_pid) >= run->state.deadline ||
                run->state.first_held <= run->state.deadline;
     return LESSER(run->state.deadline, run->state.first_held) <= progress->likely;
 }

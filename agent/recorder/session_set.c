@@ -113,7 +113,7 @@ struct progress session_set_progress(struct session_set *set, unsigned sessions)
 {
     struct tracer *tracer;
     int64_t now = clock_now();
-    struct progress progress = {now, now};
+    struct progress progress = {.proven = now, .likely = now};
     EACH_TRACER (set, tracer, progress)
         if (set->items[index].type->sessions & sessions)
             tracer->ops->progress(tracer, sessions, &progress);

@@ -7,6 +7,7 @@ local clocks = {}
 ---@field rule integer
 ---@field needs_proof boolean Whether the streams must be proven complete up to a deadline before it passes.
 ---@field due fun(): integer The next deadline. A step calls host.wake whenever this may have become earlier.
+---@field owner (fun(): integer?)? The one process whose events could avert that deadline; only it must be proven.
 ---@field run fun(time: integer) Moves `due` on before anything that can fail.
 
 clocks.NEVER = math.maxinteger
@@ -47,6 +48,7 @@ end
 ---@return integer time
 ---@return boolean needs_proof
 ---@return integer rule
+---@return integer? pid
 function clocks.next_deadline()
   found, found_time = nil, clocks.NEVER
   for _, clock in ipairs(all) do
@@ -54,7 +56,7 @@ function clocks.next_deadline()
     if time < found_time then found, found_time = clock, time end
   end
   if not found then return found_time, false, 0 end
-  return found_time, found.needs_proof, found.rule
+  return found_time, found.needs_proof, found.rule, found.owner and found.owner()
 end
 
 ---Runs the deadline that next_deadline has just found.

@@ -56,6 +56,11 @@ function Keyed:oldest()
   return entry[KEY], entry[TIME], entry[VALUE]
 end
 
+---@return integer? pid
+function Keyed:oldest_owner()
+  return self.ends[NEWER][OWNER] or nil
+end
+
 ---@param self Keyed
 ---@param entry any[]
 local function unlink(self, entry)

@@ -125,7 +125,8 @@ local function connect_missing(settings, wiring, stage, downstream)
     stage.count = stage.count + 1
     downstream(silence, time)
   end
-  clocks.add({ rule = rule.index, needs_proof = true, due = due, run = run })
+  local function oldest_owner() return heard:oldest_owner() end
+  clocks.add({ rule = rule.index, needs_proof = true, due = due, owner = oldest_owner, run = run })
   if settings.is_from_start then clocks.at_beginning(function(time) heard:put(NOTHING_YET, time, NOTHING_YET) end) end
   if settings.is_owned then
     subscriptions.on_exit(rule, function(pid, time)

@@ -121,7 +121,8 @@ local function connect_slower(limit, wiring, stage, downstream)
     local start, started = waiting:remove(span)
     hand_on(span, start, started, OPEN)
   end
-  clocks.add({ rule = wiring.rule.index, needs_proof = true, due = due, run = run })
+  local function owner() return waiting:oldest_owner() end
+  clocks.add({ rule = wiring.rule.index, needs_proof = true, due = due, owner = owner, run = run })
   subscriptions.on_exit(wiring.rule, function(pid) waiting:retire(pid) end)
 
   function wiring.close(span, time)

@@ -74,3 +74,31 @@ def test_a_frozen_process_is_named_and_waited_for_only_so_long(processes, is_att
     wait_until(lambda: eventpipe_sessions(frozen.pid) == 0, "its sessions to end")
     frozen.send("exit 4")
     assert frozen.process.wait(60) == 4
+
+
+def test_a_frozen_process_holds_up_only_its_own_deadlines(processes):
+    app, frozen = start_orders(processes), start_orders(processes)
+    rules = """
+    on("Acme-Orders/Tick"):by("pid"):missing("500ms"):snapshot()
+    span({ start = "Acme-Orders/Tick", stop = "Acme-Orders/Failed", key = "pid" }):slower("500ms"):snapshot()
+    """
+    options = ["--pid", app.pid, "--pid", frozen.pid, "--dry-run", "-s", "triggers.max_wait=1h"]
+    agent = processes.agent(*options, "-e", rules)
+    for each in (app, frozen):
+        agent.wait_attached(each.pid)
+    frozen.process.send_signal(signal.SIGSTOP)
+    app.do("ticks 1")
+    wait_until(lambda: agent.log().count(" fired") == 2, "both rules to fire")
+    frozen.process.send_signal(signal.SIGCONT)
+    assert "uncertain" not in agent.log()
+
+
+def test_a_deadline_in_the_frozen_process_itself_is_uncertain(processes):
+    frozen = start_orders(processes)
+    rule = 'on("Acme-Orders/Tick"):by("pid"):missing("1s"):snapshot()'
+    agent = processes.agent("--pid", frozen.pid, "--dry-run", "-s", "triggers.max_wait=500ms", "-e", rule)
+    frozen.do("background ticks 1000000 100")
+    wait_until(lambda: agent.rule("inline")["seen"], "a tick")
+    frozen.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: "fired (uncertain)" in agent.log(), "the firing")
+    frozen.process.send_signal(signal.SIGCONT)

@@ -156,7 +156,7 @@ static void collect(struct live *live)
     if (likely == live->progress.likely && proven == live->progress.proven && !is_overfull)
         return;
     deliver_until(live, is_overfull ? INT64_MAX : likely);
-    live->progress = (struct progress){proven, likely};
+    live->progress = (struct progress){.proven = proven, .likely = likely};
     live->host->progressed(live->host);
 }
 

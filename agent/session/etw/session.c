@@ -260,7 +260,7 @@ static void progress(struct tracer *tracer, unsigned sessions, struct progress *
 {
     struct progress own = live_progress(etw_of(tracer)->live);
     if (sessions)
-        *out = (struct progress){LESSER(out->proven, own.proven), LESSER(out->likely, own.likely)};
+        *out = (struct progress){.proven = LESSER(out->proven, own.proven), .likely = LESSER(out->likely, own.likely)};
 }
 
 static void barrier(struct tracer *tracer, unsigned sessions, int64_t time)

@@ -514,6 +514,6 @@ void attachment_lower_progress(struct attachment *self, struct progress *progres
     }
     /* A stream that chatters without getting anywhere must not stop the others' events. */
     likely = GREATER(likely, now - self->process->host->plan.settings->triggers.max_wait);
-    progress->proven = LESSER(progress->proven, proven);
+    progress_add_proof(progress, self->process->info.pid, proven);
     progress->likely = LESSER(progress->likely, likely);
 }

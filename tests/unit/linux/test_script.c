@@ -128,7 +128,7 @@ static void offer(struct stage *stage, int milliseconds, const char *name, int i
 /* Returns when the worker has done all that this progress allows. */
 static void advance(struct stage *stage, int proven, int likely)
 {
-    stage->progress = (struct progress){at(stage, proven), at(stage, likely)};
+    stage->progress = (struct progress){.proven = at(stage, proven), .likely = at(stage, likely)};
     for (int round = 0; round < 2; round++) {
         script_poll(stage->script);
         RUN_UNTIL(stage, script_is_idle(stage->script));

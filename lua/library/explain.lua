@@ -39,7 +39,11 @@ local function look_up(source, catalog)
   if next(events) then
     return types, provider .. " has never written an event named " .. event .. closest(events, event)
   end
-  return types, "the provider " .. provider .. " has never been seen" .. closest(providers, provider)
+  local advice = closest(providers, provider)
+  if provider ~= "kernel" and not advice:find("%?$") then
+    advice = advice .. "; check the capitals, which .NET on Linux needs exactly"
+  end
+  return types, "the provider " .. provider .. " has never been seen" .. advice
 end
 
 ---@param sources Source[]

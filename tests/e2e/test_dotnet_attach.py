@@ -241,8 +241,9 @@ def test_root_that_may_not_look_into_a_process_finds_it_in_tmp(processes):
     assert [(each["attachable"], each["runtime"]) for each in seen if each["pid"] == app.pid] == [(True, None)]
 
 
-def test_a_provider_typed_in_lower_case_is_found(processes):
-    rule = 'on("acme-orders/failed"):snapshot()'
+@pytest.mark.parametrize("provider", ["acme-orders", "acme-ORDERS"])
+def test_a_provider_typed_in_another_case_is_found(processes, provider):
+    rule = f'on("{provider}/failed"):snapshot()'
     agent = processes.agent("-e", rule, command=orders_command("fail 1", "exit"), ready=False)
     assert agent.wait() == 0 and len(agent.snapshots()) == 1
 

@@ -177,6 +177,7 @@ def test_nearest_misses(timeline, chain, miss):
     "chain, hint",
     [
         ('on("Acme-Order/Failed")', "the provider Acme-Order has never been seen; did you mean Acme-Orders?"),
+        ('on("myshop/Failed")', "check the capitals, which .NET on Linux needs exactly"),
         ('on("Acme-Orders/Faild")', "Acme-Orders has never written an event named Faild; did you mean Failed?"),
         ('on("Acme-Orders/Failed", { code = 1 })', "has never had the field code; did you mean Code?"),
         ('on("Acme-Orders/*"):by("Cdoe"):count(2, "1m")', "has never had the field Cdoe; did you mean Code?"),

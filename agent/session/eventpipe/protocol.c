@@ -1,4 +1,5 @@
 #include "session/eventpipe/protocol.h"
+#include "base/array.h"
 #include "base/cursor.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -43,37 +44,54 @@ static void append_provider(struct buffer *out, const struct provider_need *prov
     append_string(out, provider->arguments);
 }
 
-/* "Acme-Orders" for "acme-orders" or "ACME-ORDERS". NULL for a name in mixed case, which is surely meant as it is. */
-static char *capitalise(const char *name)
+/* Those of .NET itself whose capitals no rule would guess. */
+static const char *const known_names[] = {
+    CLR_PROVIDER,
+    "Microsoft-DotNETCore-SampleProfiler",
+    "Microsoft-Diagnostics-DiagnosticSource",
+    "Microsoft.AspNetCore.Hosting",
+    "Microsoft.AspNetCore.Http.Connections",
+    "Microsoft-AspNetCore-Server-Kestrel",
+    "System.Buffers.ArrayPoolEventSource",
+    "System.Net.NameResolution",
+    "System.Threading.Tasks.TplEventSource",
+};
+
+static const char *known_name(const char *name)
 {
-    bool has_lower = false, has_upper = false;
-    char *usual = text_copy(name);
-    for (size_t i = 0; usual && name[i]; i++) {
-        unsigned char letter = (unsigned char)name[i];
-        has_lower |= islower(letter) != 0;
-        has_upper |= isupper(letter) != 0;
-        usual[i] = (char)(i == 0 || ispunct((unsigned char)name[i - 1]) ? toupper(letter) : tolower(letter));
-    }
-    if (usual && has_lower != has_upper && strcmp(usual, name) != 0)
-        return usual;
-    free(usual);
-    return NULL;
+    for (size_t i = 0; i < COUNT_OF(known_names); i++)
+        if (text_same(name, known_names[i]))
+            return known_names[i];
+    struct guid guid;
+    return guid_parse(name, &guid) ? clr_provider_name(&guid) : NULL;
 }
 
-/* EventPipe knows a provider only by its name, in its own case. Returns how many spellings were asked for. */
+/* "Acme-OrderService" for "ACME-orderService": capitals within a word stay if it has small letters too. */
+static void capitalise(char *name)
+{
+    for (char *word = name, *end; *word; word = *end ? end + 1 : end) {
+        bool has_lower = false;
+        for (end = word; *end && !ispunct((unsigned char)*end); end++)
+            has_lower |= islower((unsigned char)*end) != 0;
+        for (char *at = word; at < end; at++)
+            *at = (char)(at == word ? toupper((unsigned char)*at) : has_lower ? *at : tolower((unsigned char)*at));
+    }
+}
+
+/* EventPipe knows a provider only by its name, in its own case, and cannot list them. Returns how many spellings were
+ * asked for. */
 static uint32_t append_spellings(struct buffer *out, const struct provider_need *provider)
 {
-    struct guid guid;
-    const char *known = guid_parse(provider->name, &guid) ? clr_provider_name(&guid) : NULL;
-    if (text_same(provider->name, CLR_PROVIDER))
-        known = CLR_PROVIDER;
+    const char *known = known_name(provider->name);
     append_provider(out, provider, known ? known : provider->name);
-    char *usual = known ? NULL : capitalise(provider->name);
-    if (!usual)
-        return 1;
-    append_provider(out, provider, usual);
+    char *usual = known ? NULL : text_copy(provider->name);
+    if (usual)
+        capitalise(usual);
+    bool differs = usual && strcmp(usual, provider->name) != 0;
+    if (differs)
+        append_provider(out, provider, usual);
     free(usual);
-    return 2;
+    return differs ? 2 : 1;
 }
 
 bool protocol_write_start(struct buffer *out, enum protocol_command command, const struct session_request *request,

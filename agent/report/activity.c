@@ -152,6 +152,19 @@ void activity_add_slice(struct activity *activity, const struct slice *slice)
         add_to(activity, series, bin, (uint64_t)GREATER(time_between(GREATER(start, activity->edges[bin]), end), 0));
 }
 
+/* A Meter's series has its tags after the name. */
+static bool is_in_evidence(const struct walker *walker, const char *name)
+{
+    const json_t *firing = json_array_get(json_object_get(input_manifest(walker->input), "firings"), 0), *event;
+    size_t index;
+    json_array_foreach (json_object_get(firing, "evidence"), index, event) {
+        const char *named = json_text_of(json_object_get(event, "fields"), "name");
+        if (text_same(named, name) || glob_match_part(named, name, strcspn(name, " ")))
+            return true;
+    }
+    return false;
+}
+
 static struct metric *find_metric(struct activity *activity, const struct reading *reading)
 {
     uint64_t key = key_with_text(reading->pid, reading->name);
@@ -162,7 +175,10 @@ static struct metric *find_metric(struct activity *activity, const struct readin
     text_put(metric->name, sizeof metric->name, reading->name);
     metric->pid = reading->pid;
     size_t place = lane->process ? 2 * (size_t)(lane - activity->lanes) : 1;
-    metric->rank = (text_starts_with(reading->name, "counter/") ? 1u : 2u) * 2 * MAX_LANES - place;
+    uint64_t tier = is_in_evidence(activity->walker, reading->name) ? 3
+                    : text_starts_with(reading->name, "counter/")   ? 1
+                                                                    : 2;
+    metric->rank = tier * 2 * MAX_LANES - place;
     return metric;
 }
 

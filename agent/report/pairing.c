@@ -134,6 +134,11 @@ void pairing_start(struct pairing *spans, const struct span_kind *kind, struct s
         if (keys[i] && id_map_get(&spans->by_key, keys[i]))
             keys[i] = 0;
     struct span span = span_of(spans, shown, event);
+    if (shown != kind) { /* Its text begins with the name that the kind now has. */
+        const char *text = fields_text(event, &spans->scratch), *arguments = strchr(text, ' ');
+        span.label[0] = '\0';
+        text_extend(span.label, sizeof span.label, arguments ? arguments + 1 : "");
+    }
     keep(spans, &span, shown, keys);
 }
 

@@ -13,7 +13,7 @@ from harness.browser import Browser
 from harness.orders import Orders, orders_command
 from harness.program import PROGRAM, flightrec, require_data, wait_until
 from harness.shop import Shop, shop_command
-from harness.snapshots import event, exception, request, write_lines, write_slow_request, write_snapshot
+from harness.snapshots import CLR, event, exception, request, write_lines, write_slow_request, write_snapshot
 
 in_browser = pytest.mark.slow
 LIMIT = 10_000_000
@@ -71,6 +71,35 @@ def test_the_cause_is_at_the_top(view, scratch):
     assert {"orders (812)", "cron (900)", "http.request", "Query", "sched", "process.cpu"} <= set(track_names(page))
     assert "3 × System.TimeoutException" in page.text("#exceptions") and "still running" in page.text("#spans")
     assert "17" in page.text("#sessions") and page.on("#summarised", "hidden")
+
+
+@in_browser
+def test_a_burst_is_shown_whole_with_the_exception_and_the_mark_within_it(view, scratch):
+    events = [event(0, "A/B"), event(21, "flightrec/mark", {"text": "deploy"}, pid=None, tid=None, process=None)]
+    events += [line for at in (20, 24, 30) for line in request(at, 0.001, "/pay")] + [exception(24, "Refused", "no")]
+    evidence = [event(at + 0.001, "flightrec/http.request") for at in (20, 24, 30)]
+    page = view(write_snapshot(scratch / "s", events, 30.001, evidence=evidence))
+    assert "3 http.request spans of the last 10 s, 3 of them GET /pay" in page.text("#findings")
+    assert "threw Refused" in page.text("#findings") and "from −16.4 s" in page.text("#range")
+    assert track_names(page)[0] == "marks and log lines"
+
+
+@in_browser
+def test_a_lock_wait_names_its_place_and_the_holder_and_a_call_is_called_one(view, scratch):
+    lock = {"ContentionFlags": 0, "LockID": "0x10", "LockOwnerThreadID": 830}
+    events = [*request(1, 4, "/holder"), event(2, f"{CLR}/ContentionStart", lock, tid=9, stack=["Acme.Cart.Add"])]
+    call = {"tid": 7, "activity": "00000011-0000-0000-0000-000000000000"}
+    events += [event(2, "System.Net.Http/RequestStart", {"host": "bank", "port": 80, "pathAndQuery": "/pay"}, **call)]
+    events += [event(4, "System.Net.Http/RequestStop", {"statusCode": 200}, **call)]
+    page = view(write_snapshot(scratch / "s", events, 3, evidence=[event(2, "flightrec/dotnet.contention", tid=9)]))
+    assert "Thread 9 waited in Acme.Cart.Add. Thread 830 held the lock during GET /holder" in page.text("#findings")
+    assert "overlaps the outgoing call bank/pay" in page.text("#findings")
+
+
+def test_the_metric_that_fired_comes_first_however_many_there_are(scratch):
+    samples = [event(1, "flightrec/metric", {"name": f"counter/A/n{n}", "value": n}) for n in range(40)]
+    data = page_data(write_snapshot(scratch / "s", samples, 1, evidence=samples[-1:]))
+    assert data["metrics"][0]["name"] == "counter/A/n39"
 
 
 @in_browser

@@ -4,6 +4,7 @@ import { SECOND, countText, durationText, numberText, plural } from "./format.js
 import {
   TELLING_SHARE,
   abruptEnds,
+  citedSpans,
   culpritException,
   shareCovered,
   evidence,
@@ -85,6 +86,30 @@ function describeOwner(wait) {
     work && strong(work.kind.startsWith("http.") ? spanName(work) : work.kind),
     ".",
   ];
+}
+
+/** @param {Span} wait @returns {Finding[]} */
+function explainWait(wait) {
+  const place = wait.kind === "dotnet.contention" ? placeInCode(wait.pid, wait.start) : [];
+  const parts = [...(place.length ? [`Thread ${wait.tid} waited`, ...place, "."] : []), ...describeOwner(wait)];
+  return parts.length ? [{ tone: "slow", parts }] : [];
+}
+
+/** @param {Span[]} burst in time order @returns {Finding} */
+function describeBurst(burst) {
+  const [name, alike] = best([...groupBy(burst, spanName)], ([, each]) => each.length) ?? ["", []];
+  const length = durationText(-burst[0].start);
+  return {
+    tone: "alarm",
+    target: spanDetail(burst[0]),
+    parts: [
+      "The rule fired on ",
+      strong(plural(burst.length, `${burst[0].kind} span`)),
+      ` of the last ${length}`,
+      ...(alike.length > 1 ? [`, ${countText(alike.length)} of them `, strong(name)] : []),
+      ".",
+    ],
+  };
 }
 
 /** @param {Span[]} alike those of one kind that overlap the subject @param {Span} subject */
@@ -292,7 +317,12 @@ function describeWhole() {
 /** @returns {Finding[]} */
 export function makeFindings() {
   const thrown = lastException ? [describeException(lastException)] : [];
-  if (subjectSpan) return [describeSpan(subjectSpan), ...explainSpan(subjectSpan), ...thrown];
+  if (subjectSpan) {
+    const about = [...explainWait(subjectSpan), ...explainSpan(subjectSpan)];
+    if (citedSpans.size < 2) return [describeSpan(subjectSpan), ...about, ...thrown];
+    const last = isSlow(subjectSpan) ? [describeSpan(subjectSpan, "The last: "), ...about] : [];
+    return [describeBurst([...citedSpans]), ...last, ...thrown];
+  }
   if (subjectExit) return [describeExit(subjectExit), ...adviseOnAbort(subjectExit), ...thrown];
   if (!evidence.length) return describeWhole();
   const recent = spans.filter(

@@ -50,9 +50,11 @@ const isNamedBy = (span, event) => {
   );
 };
 
+const evidenceTimes = evidence.map((event) => timeOf(String(event.time)) || 0);
+
 /** A rule fires at a span's stop, or a fixed time after its start; either way its evidence has one of the two times. */
 function findSubjectSpan() {
-  const times = [0, ...evidence.flatMap((event) => (typeof event.time === "string" ? [timeOf(event.time)] : []))];
+  const times = [0, ...evidenceTimes];
   const named = spans.filter(
     (span) => span.start <= 0 && span.end >= 0 && evidence.some((event) => isNamedBy(span, event)),
   );
@@ -63,6 +65,15 @@ function findSubjectSpan() {
 }
 
 export const subjectSpan = data.has_firing ? findSubjectSpan() : undefined;
+/** The spans of a burst, such as the failed requests that a rule counted. The subject is the last of them. */
+export const citedSpans = new Set(
+  spans.filter(
+    (span) =>
+      span.kind === subjectSpan?.kind &&
+      evidence.some((event, at) => [span.start, span.end].includes(evidenceTimes[at]) && isNamedBy(span, event)),
+  ),
+);
+const evidenceFrom = Math.min(0, ...evidenceTimes, ...[...citedSpans].map((span) => span.start));
 export const subjectExit = moments.find(
   (moment) => moment.kind === "failure" && moment.pid === data.subject && moment.time > -SECOND && !subjectSpan,
 );
@@ -72,7 +83,7 @@ export const lastException = data.has_firing
       (moment) =>
         moment.kind === "exception" &&
         moment.time <= 0 &&
-        moment.time >= (subjectSpan?.start ?? -10 * SECOND) &&
+        moment.time >= Math.min(subjectSpan?.start ?? -10 * SECOND, evidenceFrom) &&
         (data.subject === null || moment.pid === data.subject),
     )
   : undefined;
@@ -104,8 +115,8 @@ export const abruptEnds = moments.filter(
 /** What the timeline opens on. @returns {TimeRange} */
 export function incidentRange() {
   if (!data.has_firing) return whole;
-  const earliest = Math.min(0, lastException?.time ?? 0, ...evidence.map((event) => timeOf(String(event.time)) || 0));
-  const reach = subjectSpan ? Math.max(-subjectSpan.start, MILLISECOND) : Math.max(-earliest, 2 * SECOND);
+  const earliest = Math.min(evidenceFrom, lastException?.time ?? 0, subjectSpan?.start ?? 0);
+  const reach = Math.max(-earliest, subjectSpan ? MILLISECOND : 2 * SECOND);
   const end = subjectSpan ? Math.min(subjectSpan.end, 4 * reach) : 0;
   return { from: Math.max(whole.from, -1.6 * reach), to: Math.min(whole.to, end + reach / 3) };
 }

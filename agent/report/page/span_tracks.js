@@ -3,6 +3,7 @@ import { clampedX, fillBox, fillShape, hatch, textWidth, writeText } from "./bru
 import { durationText } from "./format.js";
 import {
   culpritException,
+  citedSpans,
   isSlow,
   medianOf,
   momentDetail,
@@ -26,7 +27,7 @@ const MOST_LABELLED = 40;
 /** @param {number} row */
 const rowTop = (row) => 2 + Math.min(row, TALL_ROWS) * TALL + Math.max(row - TALL_ROWS, 0) * THIN;
 /** @param {Span} span */
-const spanColour = (span) => (span === subjectSpan ? "alarm" : isSlow(span) ? "slow" : "span");
+const spanColour = (span) => (span === subjectSpan || citedSpans.has(span) ? "alarm" : isSlow(span) ? "slow" : "span");
 
 /** The subject has the first row to itself. @param {Span[]} alike in time order */
 function dealRows(alike) {

@@ -19,6 +19,9 @@ const MOMENT_LABELS = { exception: "exceptions", failure: "exit", exit: "exit", 
 /** @param {string} label @returns {Track} */
 const heading = (label) => ({ label, height: 24, isHeading: true });
 
+/** Marks and log lines belong to no process. @param {Moment} moment */
+const isGeneral = (moment) => moment.kind === "remark" && moment.pid === null;
+
 /** @param {Span[]} own */
 function spanTracks(own) {
   /** @param {Span[]} alike */
@@ -74,7 +77,9 @@ function laneTracks(lane, place, shown) {
   const isOwn = ({ pid }) => (pids.has(pid) ? pid : null) === lane.pid;
   const others = data.process_count - (shown.length - 1);
   const name = lane.pid !== null ? nameOf(lane.pid) : others > 0 ? plural(others, "other process", "es") : "No process";
-  const ownMoments = moments.filter((moment) => isOwn(moment) && (place === 0 || moment.kind !== "exit"));
+  const ownMoments = moments.filter(
+    (moment) => isOwn(moment) && !isGeneral(moment) && (place === 0 || moment.kind !== "exit"),
+  );
   const details = [
     ...spanTracks(spans.filter(isOwn)),
     ...[...groupBy(ownMoments, (moment) => MOMENT_LABELS[moment.kind])].map((group) => momentTrack(...group)),
@@ -111,7 +116,9 @@ export function makeTracks(hasEveryLane) {
       (metric) => metric.pid,
     ),
   ];
+  const general = moments.filter(isGeneral);
   return [
+    ...(general.length ? [momentTrack(MOMENT_LABELS.remark, general)] : []),
     ...(hasEveryLane || !canFoldLanes ? lanes : foldedLanes()).flatMap(laneTracks),
     ...(kernel.length ? [heading("Kernel activity"), ...kernel] : []),
     ...metrics.flatMap(([pid, own]) => [

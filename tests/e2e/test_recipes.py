@@ -3,12 +3,13 @@
 import json
 import logging.handlers
 import os
+import re
 import sys
 
 import pytest
 
 from harness.firings import assert_silent_after, reasons, replayed, run_recipe
-from harness.program import ROOT, flightrec, wait_until
+from harness.program import ROOT, flightrec, json_lines, wait_until
 
 NAMES = sorted(path.stem for path in (ROOT / "triggers").glob("*.lua"))
 
@@ -147,3 +148,12 @@ def test_event_log_is_inactive_here_and_replays(tmp_path):
     firing = json.loads(flightrec("replay", "--json", "event-log", "--from", tmp_path / "log.jsonl").stdout)
     assert firing["reason"] == "WAS 5002: the pool died"
     assert "Inactive" in flightrec("check", "event-log").stdout
+
+
+def test_the_manuals_typed_lines_fire_the_recipes_that_it_names(scratch):
+    lines = re.search(r"```json\n(.*?)```", (ROOT / "docs" / "sources.md").read_text(), re.S)[1]
+    (scratch / "typed.jsonl").write_text(lines)
+    runs = [(["slow-request", "high-memory", "crash"], []), (["http-errors", "exception-burst"], ["--set", "limit=1"])]
+    for recipes, options in runs:
+        printed = flightrec("replay", *recipes, *options, "--json", "--from", scratch / "typed.jsonl").stdout
+        assert [firing["rule"] for firing in json_lines(printed)] == recipes

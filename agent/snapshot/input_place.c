@@ -25,6 +25,10 @@ static const char *choose_id(const char *name, const struct string_list *ids, co
     suggestion_offer(&suggestion, LATEST);
     for (size_t i = 0; i < ids->count; i++)
         suggestion_offer(&suggestion, ids->items[i]);
+    /* Ids are so alike that the closest to a cut one may be another snapshot's. */
+    for (size_t i = 0; i < ids->count; i++)
+        if (text_starts_with(ids->items[i], name))
+            suggestion.best = ids->items[i];
     error_set(err, CAUSE_MISSING, "%s: no such file or folder, and no such snapshot in %s", name, agent_dir);
     if (suggestion.best)
         error_advise(err, "did you mean %s?", suggestion.best);

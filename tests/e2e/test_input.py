@@ -144,3 +144,15 @@ def test_verify_names_providers_that_cannot_be_decoded(scratch):
     verdict = json.loads(flightrec("verify", path, "--json", "--strict", status=1).stdout)
     assert verdict["ok"] is False
     assert verdict["undecoded"] == [{"provider": "Dark", "events": 2}, {"provider": "Dim", "events": 1}]
+
+
+def test_a_filter_that_matches_nothing_says_so(scratch):
+    path = write_lines(scratch / "a.jsonl", [event(1, "A/B")])
+    missed, found = (flightrec("dump", path, "--event", name) for name in ("http.request", "A/*"))
+    assert "no event matches" in missed.stderr and not missed.stdout and not found.stderr
+
+
+def test_a_cut_id_is_answered_with_the_snapshot_that_it_begins(scratch):
+    for name in ("20260102T030405Z-lock-contention", "20260102T030408Z-gc"):
+        write_snapshot(scratch / "snapshots" / name, [event(1, "A/B")], 1)
+    assert "Z-lock-contention?" in flightrec("show", "--dir", scratch, "20260102T030405Z-lo", status=1).stderr

@@ -214,3 +214,14 @@ def test_installed_under_a_real_systemd(scratch):
     assert manifest(fired)["firings"][0]["reason"] == "100% of $HOME \\ '%n' ; @DIR@"
     for snapshot in (fired, *of_kind(out, "recovered")):
         assert_unbroken(numbers_in(snapshot, f"kernel/{NUMBERED_EVENT}", "offset"))
+
+
+def test_another_user_is_told_who_may_reach_the_agent_and_its_snapshots(processes, scratch):
+    if os.geteuid() != 0:
+        pytest.skip("changing user needs root")
+    agent = processes.agent()
+    scratch.chmod(0o755)
+    program = shutil.copy(PROGRAM, scratch)
+    for command, folder, remedy in (("list", agent.folder, "as the user who runs"), ("status", "/no/such", "sudo")):
+        result = subprocess.run([program, command, "--dir", folder], user=65534, capture_output=True, text=True)
+        assert remedy in result.stderr

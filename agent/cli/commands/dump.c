@@ -16,7 +16,7 @@ struct dump {
     const struct string_list *patterns;
     uint32_t *pids;
     size_t pid_count;
-    bool as_json, reader_has_left;
+    bool as_json, reader_has_left, has_printed;
     struct buffer out, scratch;
     /* Whether recent types match the patterns, by serial. */
     struct {
@@ -96,6 +96,7 @@ static bool print_events(struct dump *dump, struct error *err)
     while (!dump->reader_has_left && (result = input_next(dump->input, &event, err)) == READ_EVENT) {
         if (!wants_pid(dump, event->pid) || !wants_type(dump, event->schema))
             continue;
+        dump->has_printed = true;
         if (dump->as_json) {
             jsonl_append_named_event(&dump->out, event, &namer, &dump->scratch);
         } else {
@@ -126,6 +127,9 @@ static bool dump_input(struct invocation *invocation, struct input *input, struc
     bool is_done = parse_pids(&dump, invocation_values(invocation, "pid"), err) && print_events(&dump, err);
     if (is_done && !dump.reader_has_left)
         warn_of_loss(input);
+    if (is_done && !dump.has_printed && (dump.patterns->count || dump.pid_count))
+        log_info(
+            "no event matches; `flightrec events --from INPUT` lists the names, and `show` the processes and spans");
     free(dump.pids);
     buffer_free(&dump.out);
     buffer_free(&dump.scratch);

@@ -11,6 +11,7 @@ from harness.dotnet import renamed_app
 from harness.faults import assert_unbroken, bytes_in, emit_numbers, in_order, kill, numbers_in
 from harness.orders import Orders
 from harness.program import dump, flightrec, manifest, require_tool, wait_until
+from harness.workers import status_of
 
 MEGABYTE = 1 << 20
 NO_LIMITS = ["-s", "snapshots.cooldown=0", "-s", "snapshots.max=unlimited"]
@@ -221,3 +222,18 @@ def test_list(processes, scratch):
     assert "format 2" in entries[second.name]["reason"]
     table = agent.ask("list").stdout
     assert first.name in table and "alert" in table and "\x1b" not in table
+
+
+@pytest.mark.build_independent  # The sanitizers have an allocator of their own.
+def test_the_memory_that_snapshots_took_is_given_back(processes, scratch):
+    (scratch / "large.log").write_bytes(bytes(8 * MEGABYTE))
+    agent = processes.agent("-e", f'on("mark"):snapshot({{ attach = "{scratch}/large.log" }})')
+
+    def resident():
+        return int(status_of(agent.process.pid)["VmRSS"].split()[0]) * 1024
+
+    before = resident()
+    for _ in range(3):
+        agent.ask("fire", "inline")
+    assert len(list(agent.folder.glob("snapshots/*/attachments/large.log"))) == 3
+    assert resident() - before < 5 * MEGABYTE

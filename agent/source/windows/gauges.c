@@ -3,25 +3,51 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "source/gauges.h"
+#include "source/windows/job_share.h"
 
 #include <stdlib.h>
 #include <uv.h>
 
 #define LONGEST_PATH 32768
-#define WHOLE_MACHINE 10000.0 /* A job's CPU rate is in hundredths of a percent. */
 
 static uint64_t ticks_of(FILETIME time)
 {
     return (uint64_t)time.dwHighDateTime << 32 | time.dwLowDateTime;
 }
 
-bool gauge_host_cpu(uint64_t *busy, uint64_t *total, struct error *err)
+static bool add_group_times(uint64_t *busy, uint64_t *total, struct error *err)
 {
     FILETIME idle, kernel, user;
     if (!GetSystemTimes(&idle, &kernel, &user))
         return error_from_win32(err, GetLastError(), "reading the CPUs' times");
-    *total = ticks_of(kernel) + ticks_of(user); /* Idle time is part of the kernel's. */
-    *busy = *total - ticks_of(idle);
+    uint64_t all = ticks_of(kernel) + ticks_of(user); /* Idle time is part of the kernel's. */
+    *total += all;
+    *busy += all - ticks_of(idle);
+    return true;
+}
+
+static bool add_times_from_within(WORD group, uint64_t *busy, uint64_t *total, struct error *err)
+{
+    DWORD count = GetActiveProcessorCount(group);
+    GROUP_AFFINITY wanted = {.Mask = count < 64 ? ((KAFFINITY)1 << count) - 1 : ~(KAFFINITY)0, .Group = group}, before;
+    if (!SetThreadGroupAffinity(GetCurrentThread(), &wanted, &before))
+        return error_from_win32(err, GetLastError(), "reading the times of CPU group %u", group);
+    bool added = add_group_times(busy, total, err);
+    return (SetThreadGroupAffinity(GetCurrentThread(), &before, NULL) ||
+            error_from_win32(err, GetLastError(), "leaving CPU group %u", group)) &&
+           added;
+}
+
+/* Past 64 CPUs there are several groups, and Windows tells a thread only of the one that it is in. */
+bool gauge_host_cpu(uint64_t *busy, uint64_t *total, struct error *err)
+{
+    *busy = *total = 0;
+    WORD groups = GetActiveProcessorGroupCount();
+    if (groups <= 1)
+        return add_group_times(busy, total, err);
+    for (WORD group = 0; group < groups; group++)
+        if (!add_times_from_within(group, busy, total, err))
+            return false;
     return true;
 }
 
@@ -32,20 +58,6 @@ bool gauge_host_memory(uint64_t *used, struct error *err)
         return error_from_win32(err, GetLastError(), "reading the use of memory");
     *used = memory.ullTotalPhys - memory.ullAvailPhys;
     return true;
-}
-
-/* Windows gives no way from a process to its job. A process in a job is taken to share the agent's, as it does in a
- * container and as COMMAND does. */
-static double job_share(HANDLE process)
-{
-    BOOL is_in_job = FALSE;
-    JOBOBJECT_CPU_RATE_CONTROL_INFORMATION rate = {0};
-    DWORD capped = JOB_OBJECT_CPU_RATE_CONTROL_ENABLE | JOB_OBJECT_CPU_RATE_CONTROL_HARD_CAP;
-    if (!IsProcessInJob(process, NULL, &is_in_job) || !is_in_job ||
-        !QueryInformationJobObject(NULL, JobObjectCpuRateControlInformation, &rate, sizeof rate, NULL) ||
-        (rate.ControlFlags & capped) != capped || !rate.CpuRate)
-        return 1;
-    return rate.CpuRate / WHOLE_MACHINE;
 }
 
 static double allowed_cpus(HANDLE process, double all)

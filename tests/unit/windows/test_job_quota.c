@@ -1,60 +1,133 @@
-/* The quota that process.cpu is measured against. Wine keeps no CPU rate for a job, so stand-ins tell of it. */
+/* The quota that process.cpu is measured against. The jobs, their names and their members are Wine's own. It keeps no
+ * CPU rate, cannot be asked about the caller's job, and wants more rights than Windows to tell who is in one, so
+ * stand-ins do those. */
 #include "os/windows/win32.h"
 
 #include "support/check.h"
 
+#include "base/array.h"
 #include "source/gauges.h"
 
-#define HARD_CAP (JOB_OBJECT_CPU_RATE_CONTROL_ENABLE | JOB_OBJECT_CPU_RATE_CONTROL_HARD_CAP)
+#define ENABLED JOB_OBJECT_CPU_RATE_CONTROL_ENABLE
+#define HARD_CAP (ENABLED | JOB_OBJECT_CPU_RATE_CONTROL_HARD_CAP)
+#define BOUNDED (ENABLED | 0x10)
 
-static JOBOBJECT_CPU_RATE_CONTROL_INFORMATION job_rate;
-static BOOL is_in_job;
+static struct job {
+    const wchar_t *name;
+    JOBOBJECT_CPU_RATE_CONTROL_INFORMATION rate;
+    HANDLE handle;
+    PROCESS_INFORMATION member; /* Its only one. */
+} own, named = {.name = L"Global\\flightrec-test-job"}, unnamed;
 
-static BOOL WINAPI find_job(HANDLE process, HANDLE job, PBOOL out)
+static struct job *job_with(ULONG_PTR pid)
 {
-    assert_int_equal(GetProcessId(process), GetCurrentProcessId());
-    assert_null(job);
-    *out = is_in_job;
+    struct job *const jobs[] = {&own, &named, &unnamed};
+    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        if (jobs[i]->member.dwProcessId == pid)
+            return jobs[i];
+    return NULL;
+}
+
+static struct job *job_of(HANDLE handle)
+{
+    __typeof__(QueryInformationJobObject) *query =
+        (__typeof__(query))win32_find_function(L"kernel32.dll", "QueryInformationJobObject");
+    JOBOBJECT_BASIC_PROCESS_ID_LIST members;
+    if (!handle)
+        return &own;
+    return query(handle, JobObjectBasicProcessIdList, &members, sizeof members, NULL)
+               ? job_with(members.ProcessIdList[0])
+               : NULL;
+}
+
+static BOOL WINAPI find_job(HANDLE process, HANDLE handle, PBOOL out)
+{
+    const struct job *job = job_with(GetProcessId(process));
+    *out = job && (!handle || job == job_of(handle));
     return TRUE;
 }
 
-static BOOL WINAPI query_job(HANDLE job, JOBOBJECTINFOCLASS kind, LPVOID out, DWORD size, LPDWORD used)
+static BOOL WINAPI query_job(HANDLE handle, JOBOBJECTINFOCLASS kind, LPVOID out, DWORD size, LPDWORD used)
 {
-    assert_null(job);
-    assert_int_equal(kind, JobObjectCpuRateControlInformation);
-    assert_int_equal(size, sizeof job_rate);
-    *(JOBOBJECT_CPU_RATE_CONTROL_INFORMATION *)out = job_rate;
-    if (used)
-        *used = size;
-    return TRUE;
+    const struct job *job = job_of(handle);
+    assert_null(used);
+    if (job && kind == JobObjectBasicProcessIdList) {
+        *(JOBOBJECT_BASIC_PROCESS_ID_LIST *)out = (JOBOBJECT_BASIC_PROCESS_ID_LIST){1, 1, {job->member.dwProcessId}};
+    } else if (job) {
+        assert_int_equal(kind, JobObjectCpuRateControlInformation);
+        assert_int_equal(size, sizeof job->rate);
+        *(JOBOBJECT_CPU_RATE_CONTROL_INFORMATION *)out = job->rate;
+    }
+    return job != NULL;
 }
 
 /* These take the place of the functions' entries in this program's import table. */
 __attribute__((used)) __typeof__(find_job) *find_job_import __asm__("__imp_IsProcessInJob") = find_job;
 __attribute__((used)) __typeof__(query_job) *query_job_import __asm__("__imp_QueryInformationJobObject") = query_job;
 
-static double quota_with(DWORD flags, DWORD rate)
+static void start_job(struct job *job)
 {
-    job_rate = (JOBOBJECT_CPU_RATE_CONTROL_INFORMATION){.ControlFlags = flags, .CpuRate = rate};
-    return gauge_cpu_quota(GetCurrentProcessId());
+    wchar_t line[] = L"cmd.exe";
+    STARTUPINFOW startup = {.cb = sizeof startup};
+    assert_non_null(job->handle = CreateJobObjectW(NULL, job->name));
+    assert_true(CreateProcessW(NULL, line, NULL, NULL, FALSE, CREATE_SUSPENDED, NULL, NULL, &startup, &job->member));
+    assert_true(AssignProcessToJobObject(job->handle, job->member.hProcess));
 }
 
-static void only_a_hard_cap_on_its_job_lowers_a_quota(void **state)
+static int start_jobs(void **state)
 {
     (void)state;
-    double cpus = GetActiveProcessorCount(ALL_PROCESSOR_GROUPS), uncapped = quota_with(0, 0);
+    named.rate = (JOBOBJECT_CPU_RATE_CONTROL_INFORMATION){.ControlFlags = HARD_CAP, .CpuRate = 50};
+    start_job(&own);
+    start_job(&named);
+    start_job(&unnamed);
+    return 0;
+}
+
+static int end_jobs(void **state)
+{
+    (void)state;
+    return !TerminateJobObject(own.handle, 0) + !TerminateJobObject(named.handle, 0) +
+           !TerminateJobObject(unnamed.handle, 0);
+}
+
+static double cpus(void)
+{
+    return GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
+}
+
+static double quota_with_own_job_at(const struct job *job, DWORD flags, DWORD rate)
+{
+    own.rate = (JOBOBJECT_CPU_RATE_CONTROL_INFORMATION){.ControlFlags = flags, .CpuRate = rate};
+    return gauge_cpu_quota(job->member.dwProcessId);
+}
+
+static void only_a_cap_or_an_upper_bound_lowers_a_quota(void **state)
+{
+    (void)state;
+    double uncapped = quota_with_own_job_at(&own, 0, 0);
     assert_true(uncapped >= 1);
-    assert_float_equal(quota_with(HARD_CAP, 25), uncapped, 1e-6);
-    is_in_job = TRUE;
-    assert_float_equal(quota_with(HARD_CAP, 25), cpus / 400, 1e-6);
-    assert_float_equal(quota_with(HARD_CAP, 10000), uncapped, 1e-6);
-    assert_float_equal(quota_with(JOB_OBJECT_CPU_RATE_CONTROL_ENABLE, 25), uncapped, 1e-6);
-    assert_float_equal(quota_with(JOB_OBJECT_CPU_RATE_CONTROL_ENABLE | JOB_OBJECT_CPU_RATE_CONTROL_WEIGHT_BASED, 5),
-                       uncapped, 1e-6);
+    assert_float_equal(quota_with_own_job_at(&own, HARD_CAP, 25), cpus() / 400, 1e-6);
+    assert_float_equal(quota_with_own_job_at(&own, BOUNDED, MAKELONG(10, 25)), cpus() / 400, 1e-6);
+    assert_float_equal(quota_with_own_job_at(&own, HARD_CAP, 10000), uncapped, 1e-6);
+    assert_float_equal(quota_with_own_job_at(&own, ENABLED, 25), uncapped, 1e-6);
+    assert_float_equal(quota_with_own_job_at(&own, HARD_CAP | JOB_OBJECT_CPU_RATE_CONTROL_WEIGHT_BASED, 5), uncapped,
+                       1e-6);
+}
+
+static void another_job_has_its_own_quota_and_never_the_agents(void **state)
+{
+    (void)state;
+    double uncapped = quota_with_own_job_at(&own, 0, 0);
+    assert_float_equal(quota_with_own_job_at(&named, HARD_CAP, 25), cpus() / 200, 1e-6);
+    assert_float_equal(quota_with_own_job_at(&unnamed, HARD_CAP, 25), uncapped, 1e-6);
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(only_a_hard_cap_on_its_job_lowers_a_quota)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_a_cap_or_an_upper_bound_lowers_a_quota),
+        cmocka_unit_test(another_job_has_its_own_quota_and_never_the_agents),
+    };
+    return cmocka_run_group_tests(tests, start_jobs, end_jobs);
 }

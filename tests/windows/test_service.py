@@ -1,6 +1,8 @@
 """The agent as a Windows program: its service, its console and its control pipe."""
 
 import json
+import re
+import shutil
 import signal
 
 import pytest
@@ -17,6 +19,7 @@ SYSTEM_ENVIRONMENT = r"HKLM\System\CurrentControlSet\Control\Session Manager\Env
 def test_a_service_is_installed_records_and_is_removed(scratch):
     folder = scratch / "Flugschreiber für Aufträge"
     settings = [word for text in SMALL for word in ("-s", text)]
+    rule = 'on("mark"):snapshot({ after = "1h" })'
     with Wine(scratch / "prefix") as wine, Etw(wine.prefix) as etw:
         # The service manager reads the environment once, when it starts.
         for name, value in etw.environment.items():
@@ -27,10 +30,20 @@ def test_a_service_is_installed_records_and_is_removed(scratch):
         def flightrec(command, *arguments, **options):
             return wine.run(ON_MODEL, command, "--dir", folder, *arguments, environment=etw.environment, **options)
 
-        assert "started the service" in flightrec("install", *settings, "-e", 'on("mark"):snapshot()').stdout
+        assert "started the service" in flightrec("install", *settings, "-e", rule).stdout
         assert "RUNNING" in wine.run("sc", "query", "flightrec").stdout and len(etw.sessions) == 3
         assert [rule["name"] for rule in json.loads(flightrec("status", "--json").stdout)["rules"]] == ["inline"]
         assert manifest(unix_path(flightrec("snapshot").stdout))["kind"] == "manual"
+
+        # A stop that was asked for is no failure to restart after, even if a last snapshot fails.
+        flightrec("mark", "x")
+        shutil.rmtree(wait_until(lambda: next(folder.glob("snapshots/.*"), None), "the snapshot to begin"))
+        wine.run("sc", "stop", "flightrec")
+        wait_until(lambda: "STOPPED" in wine.run("sc", "query", "flightrec").stdout, "the service to stop")
+        assert "was not saved" in next(folder.glob("*.log")).read_text()
+        assert re.search(r"WIN32_EXIT_CODE +: 0\b", wine.run("sc", "query", "flightrec").stdout)
+        wine.run("sc", "start", "flightrec")
+        wait_until(lambda: len(etw.sessions) == 3, "the service to record again")
 
         assert "removed the service" in flightrec("uninstall").stdout
         assert not etw.sessions

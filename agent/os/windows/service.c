@@ -27,6 +27,7 @@ static struct {
     int (*main)(void *context);
     void *context;
     int status;
+    _Atomic bool is_stopped_by_manager;
 } process = {.lock = SRWLOCK_INIT};
 
 static void post(unsigned requests)
@@ -57,10 +58,12 @@ static void on_wake(uv_async_t *wake)
 static void report(DWORD state)
 {
     bool is_pending = state == SERVICE_START_PENDING || state == SERVICE_STOP_PENDING;
+    /* The manager takes any failure as a reason to start it again, even after a stop that it asked for itself. */
+    bool has_failed = process.status && !process.is_stopped_by_manager;
     SERVICE_STATUS status = {
         .dwServiceType = SERVICE_WIN32_OWN_PROCESS,
         .dwCurrentState = state,
-        .dwWin32ExitCode = process.status ? ERROR_SERVICE_SPECIFIC_ERROR : NO_ERROR,
+        .dwWin32ExitCode = has_failed ? ERROR_SERVICE_SPECIFIC_ERROR : NO_ERROR,
         .dwServiceSpecificExitCode = (DWORD)process.status,
         .dwCheckPoint = is_pending,
         .dwWaitHint = is_pending ? PENDING_HINT_MILLISECONDS : 0,
@@ -77,6 +80,7 @@ static DWORD WINAPI on_control(DWORD control, DWORD event_type, void *event, voi
     switch (control) {
     case SERVICE_CONTROL_STOP:
     case SERVICE_CONTROL_PRESHUTDOWN:
+        process.is_stopped_by_manager = true;
         report(SERVICE_STOP_PENDING);
         post(REQUEST_STOP);
         return NO_ERROR;

@@ -99,6 +99,8 @@ bool source_describe(const struct source_spec *spec, struct source_info *out, st
     *out = builtin->info;
     out->is_derived = builtin->inputs[0].handle != NULL;
     out->is_active = !builtin->is_windows_only || this_platform == PLATFORM_WINDOWS;
+    if (this_platform == PLATFORM_WINDOWS && builtin->windows_stop_fields)
+        out->stop_fields = builtin->windows_stop_fields;
     /* Only the kernel has every exit's status there, so the agent's own later word must not overtake it. */
     if (this_platform == PLATFORM_WINDOWS && builtin->add_needs && text_starts_with(builtin->name, "process.") &&
         builtin->kind == SOURCE_ON)

@@ -21,6 +21,7 @@ struct builtin {
     const char *name; /* One that ends in a slash is followed by an argument. */
     struct source_info info;
     bool is_windows_only;
+    const char *const *windows_stop_fields; /* In place of the info's there, unless it is NULL. */
     const struct input *inputs;
     size_t entry_size; /* Of what it keeps in `open`. */
     /* Each may be NULL. */

@@ -2,7 +2,7 @@
  *
  * On Linux it starts when it is queued or, if it skips the queue, sent to the device. Queued requests merge and then
  * complete under another sector, so a completion ends every request that begins within its range.
- * On Windows one event at completion gives the duration. */
+ * On Windows its start and its completion share the address of the request's packet. The start tells nothing else. */
 #include "builtin/deriver.h"
 
 #include "base/text.h"
@@ -11,10 +11,12 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #define SECTOR_SIZE 512
 #define MINOR_BITS 20
 #define COMPLETION_LOST_AFTER HOUR
+#define SYSTEM_PID 4
 #define FLUSH_SECTOR UINT64_MAX /* A flush has no place on the disk. */
 
 struct extent_on_disk {
@@ -94,11 +96,16 @@ static bool is_sent_for_another(struct deriver *deriver, const struct event *eve
     return text_starts_with(name, "kworker/") && text_ends_with(name, "H");
 }
 
+static void forget_lost_requests(struct deriver *deriver, int64_t now)
+{
+    while (deriver->open.oldest && time_add(deriver->open.oldest->started, COMPLETION_LOST_AFTER) < now)
+        open_spans_end(&deriver->open, deriver->open.oldest);
+}
+
 static void start_request(struct deriver *deriver, const struct event *event)
 {
     struct extent_on_disk extent;
-    while (deriver->open.oldest && time_add(deriver->open.oldest->started, COMPLETION_LOST_AFTER) < event->time)
-        open_spans_end(&deriver->open, deriver->open.oldest);
+    forget_lost_requests(deriver, event->time);
     if (!read_extent(deriver, event, &extent) || is_sent_for_another(deriver, event) || is_open(deriver, &extent))
         return;
     uint64_t place[] = {extent.sector, (uint8_t)extent.operation[0]};
@@ -127,40 +134,76 @@ static void stop_requests(struct deriver *deriver, const struct event *event)
     }
 }
 
-static void complete_windows_request(struct deriver *deriver, const struct event *event, const char *operation)
+static const char *windows_operation_of(const struct event *event)
 {
-    char file[1024], device[24];
-    derive_read_text(deriver, event, "FileName", file, sizeof file);
-    if (glob_match("*.etl", file))
-        return; /* The system writes the agent's logs under its own pid. */
-    double duration = derive_read_number(deriver, event, "ElapsedTimeMSec", -1) * (double)MILLISECOND;
-    struct open_span *span = derive_missed_start(deriver, 0, event, duration);
+    const char *name = event->schema->name;
+    return glob_match("*/Read*", name) ? "read" : glob_match("*/Write*", name) ? "write" : "flush";
+}
+
+/* 0 when it is not told. In event lines a pointer is text. */
+static uint64_t packet_of(struct deriver *deriver, const struct event *event)
+{
+    int64_t address;
+    char text[24];
+    if (event_integer(event, "Irp", &address))
+        return (uint64_t)address;
+    derive_read_text(deriver, event, "Irp", text, sizeof text);
+    return strtoull(text, NULL, 16);
+}
+
+static void start_windows_request(struct deriver *deriver, const struct event *event)
+{
+    const char *operation = windows_operation_of(event);
+    uint64_t packet = packet_of(deriver, event);
+    forget_lost_requests(deriver, event->time);
+    /* The system writes the agent's logs under its own pid, and only the completion names the file. */
+    if (!packet || (event->pid == SYSTEM_PID && strcmp(operation, "write") == 0))
+        return;
+    const struct open_span *span = open_spans_begin(&deriver->open, packet, event);
     if (!span)
         return;
-    (void)snprintf(device, sizeof device, "%.0f", derive_read_number(deriver, event, "DiskNumber", 0));
     struct event_builder *builder = derive_begin(deriver);
     builder_text(builder, "op", operation);
+    builder_text(builder, "device", "?");
+    derive_start(deriver, event, span);
+}
+
+static void describe_completion(struct deriver *deriver, const struct event *event, const char *file)
+{
+    char device[24];
+    (void)snprintf(device, sizeof device, "%.0f", derive_read_number(deriver, event, "DiskNumber", 0));
+    struct event_builder *builder = derive_begin(deriver);
+    builder_text(builder, "op", windows_operation_of(event));
     builder_text(builder, "device", device);
     derive_copy(deriver, "offset", event, "ByteOffset");
     derive_copy(deriver, "bytes", event, "TransferSize");
     if (file[0])
         builder_text(builder, "file", file);
+}
+
+/* For a request whose start was not seen or not told. Its completion gives the duration. */
+static struct open_span *start_in_hindsight(struct deriver *deriver, const struct event *event, const char *file)
+{
+    double duration = derive_read_number(deriver, event, "ElapsedTimeMSec", -1) * (double)MILLISECOND;
+    struct open_span *span = derive_missed_start(deriver, packet_of(deriver, event), event, duration);
+    if (!span)
+        return NULL;
+    struct event start = *event;
+    start.time = span->started;
+    describe_completion(deriver, event, file);
+    derive_start(deriver, &start, span);
+    return span;
+}
+
+static void complete_windows_request(struct deriver *deriver, const struct event *event)
+{
+    char file[1024];
+    derive_read_text(deriver, event, "FileName", file, sizeof file);
+    struct open_span *span = open_spans_find(&deriver->open, packet_of(deriver, event));
+    if (!span && (glob_match("*.etl", file) || !(span = start_in_hindsight(deriver, event, file))))
+        return;
+    describe_completion(deriver, event, file);
     derive_stop(deriver, event, span);
-}
-
-static void complete_windows_read(struct deriver *deriver, const struct event *event)
-{
-    complete_windows_request(deriver, event, "read");
-}
-
-static void complete_windows_write(struct deriver *deriver, const struct event *event)
-{
-    complete_windows_request(deriver, event, "write");
-}
-
-static void complete_windows_flush(struct deriver *deriver, const struct event *event)
-{
-    complete_windows_request(deriver, event, "flush");
 }
 
 static bool add_disk_needs(const struct source_spec *spec, struct needs *needs, struct error *err)
@@ -173,9 +216,13 @@ static const struct input disk_inputs[] = {
     {KERNEL_PROVIDER, "block:block_rq_insert", INTEREST_TARGETS, start_request},
     {KERNEL_PROVIDER, "block:block_rq_issue", INTEREST_TARGETS, start_request},
     {KERNEL_PROVIDER, "block:block_rq_complete", INTEREST_EVERYONE, stop_requests},
-    {KERNEL_PROVIDER, "DiskIO/Read", INTEREST_TARGETS, complete_windows_read},
-    {KERNEL_PROVIDER, "DiskIO/Write", INTEREST_TARGETS, complete_windows_write},
-    {KERNEL_PROVIDER, "DiskIO/FlushBuffers", INTEREST_TARGETS, complete_windows_flush},
+    /* Both ends name the thread that made the request, so a target's completion is the target's. */
+    {KERNEL_PROVIDER, "DiskIO/ReadInit", INTEREST_TARGETS, start_windows_request},
+    {KERNEL_PROVIDER, "DiskIO/WriteInit", INTEREST_TARGETS, start_windows_request},
+    {KERNEL_PROVIDER, "DiskIO/FlushInit", INTEREST_TARGETS, start_windows_request},
+    {KERNEL_PROVIDER, "DiskIO/Read", INTEREST_TARGETS, complete_windows_request},
+    {KERNEL_PROVIDER, "DiskIO/Write", INTEREST_TARGETS, complete_windows_request},
+    {KERNEL_PROVIDER, "DiskIO/FlushBuffers", INTEREST_TARGETS, complete_windows_request},
     {0},
 };
 
@@ -187,7 +234,8 @@ const struct builtin disk_builtins[] = {
                  .sessions = SESSION_BIT(SESSION_KERNEL),
                  .noun = "disk requests",
                  .fields = FIELD_NAMES("op", "device", "offset", "bytes", "file", "error"),
-                 .stop_fields = FIELD_NAMES("error")},
+                 .stop_fields = FIELD_NAMES("file", "error")},
+        .windows_stop_fields = FIELD_NAMES("device", "offset", "bytes", "file", "error"),
         .inputs = disk_inputs,
         .entry_size = sizeof(struct disk_request),
         .add_needs = add_disk_needs,

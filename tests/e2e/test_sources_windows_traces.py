@@ -1,5 +1,6 @@
 """The portable sources on traces recorded on Windows. The expected values are those in PerfView's baselines."""
 
+import json
 import zipfile
 
 import pytest
@@ -30,8 +31,22 @@ def test_disk_requests(trace):
     reads = replayed(trace, 'span("disk.io", { op = "read" })', "{pid} {device} {offset} {bytes} {ms}")
     assert len(reads) == 1208
     assert reads[0].startswith("4 0 849788928 16384 25.8")
-    assert fired(trace, "slow-disk", "--set", "limit=25ms")[0] == "a read on disk 0 by System took longer than 25ms"
+    assert fired(trace, "slow-disk", "--set", "limit=25ms")[0] == "a read on disk ? by System took longer than 25ms"
     assert fired(trace, "slow-disk", "--set", "limit=10s") == []
+
+
+def test_a_disk_request_whose_completion_is_taken_away_fires_and_no_other(trace, tmp_path):
+    events = json_lines(flightrec("dump", trace, "--json", "--event", "kernel/DiskIO/*").stdout)
+    starts = [event for event in events if event["event"].endswith("Init")]
+    assert len(starts) * 2 == len(events) == 2462
+    completion = next(event for event in events if event["event"] == "DiskIO/Read")
+    # A packet that never completes is never used again either.
+    packet = completion["fields"]["Irp"]
+    kept = [event for event in events if event["fields"]["Irp"] != packet or event["time"] < completion["time"]]
+    log = tmp_path / "hung.jsonl"
+    log.write_text("".join(json.dumps(event) + "\n" for event in kept))
+    assert fired(trace, "slow-disk", "--set", "limit=2s") == []
+    assert fired(log, "slow-disk", "--set", "limit=2s") == ["a read on disk ? by System took longer than 2s"]
 
 
 def test_exceptions(trace):

@@ -42,6 +42,8 @@ const struct key keys[] = {
      RANGE(4 * KILOBYTE, 16 * MEGABYTE)},
     {"user", "paged", KEY_CHOICE, AT(user.paged), "auto", .help = "Take ETW buffers from paged memory"},
     {"user", "per_cpu", KEY_SWITCH, AT(user.per_cpu), "yes", .help = "Keep an ETW buffer for each CPU"},
+    {"user", "manifest_cache", KEY_SWITCH, AT(user.manifest_cache), "yes",
+     .help = "Keep ETW manifests for processes that die"},
     {"user", "stacks", KEY_CHOICE, AT(user.stacks), "auto", .help = "Record call stacks with application events"},
 
     {"snapshots", "before", KEY_DURATION, AT(snapshots.before), "all", "Less history than this is a warning",

@@ -37,7 +37,7 @@ struct settings {
     struct {
         uint64_t size, memory, buffer_size;
         enum choice paged, stacks;
-        bool per_cpu;
+        bool per_cpu, manifest_cache;
         struct string_list providers, probes; /* providers holds only those added to the default. */
     } user;
     struct {

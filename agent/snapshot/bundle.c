@@ -2,6 +2,7 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "format/etl/process_names.h"
 #include "format/etl/type_names.h"
 #include "snapshot/bundle_zip.h"
 #include "snapshot/store.h"
@@ -16,7 +17,8 @@
 
 bool bundle_name_describes_etl(const char *name)
 {
-    return glob_match("*" MANIFEST_XML_SUFFIX, name) || glob_match(ETL_TYPE_NAMES_FILE, name);
+    return glob_match("*" MANIFEST_XML_SUFFIX, name) || glob_match(ETL_TYPE_NAMES_FILE, name) ||
+           glob_match(ETL_PROCESS_NAMES_FILE, name);
 }
 
 bool bundle_name_is_log(const char *name)

@@ -1,6 +1,8 @@
-/* Any bytes as an .etl file, and as a manifest beside one. Every field and frame of every event is read. */
+/* Any bytes as an .etl file, and as a manifest or saved names beside one.
+ * Every field and frame of every event is read. */
 #include "event/value.h"
 #include "format/etl/decoder.h"
+#include "format/etl/process_names.h"
 #include "format/formats.h"
 #include <stdlib.h>
 
@@ -44,5 +46,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (decoder)
         etl_decoder_add_manifest(decoder, data, size, NULL);
     etl_decoder_free(decoder);
+    struct etl_process_names names = {0};
+    etl_process_names_load(&names, data, size, NULL);
+    etl_process_names_find(&names, 7, INT64_MAX);
+    etl_process_names_free(&names);
     return 0;
 }

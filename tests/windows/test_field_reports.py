@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import shutil
 import uuid
 
 import pytest
@@ -76,25 +75,31 @@ def assert_decodes(snapshot):
     assert json.loads(flightrec("verify", snapshot, "--json").stdout)["undecoded"] == []
 
 
-def test_a_real_trace_decodes_after_a_wrap_only_because_its_manifest_is_sent_again(boot, scratch):
+@pytest.mark.parametrize(
+    "cache, sends_again, decodes", [("no", True, True), ("no", False, False), ("yes", False, True)]
+)
+def test_after_a_wrap_a_real_trace_decodes_only_by_re_emission_or_the_cache(boot, cache, sends_again, decodes):
+    """The first two differ in nothing but whether the provider answers the snapshot's request."""
     machine = boot()
     rule = f'on("{TASKS}/TaskCompleted"):count(6, "1m"):snapshot()'
-    agent = machine.agent("--provider", f"{TASKS}:0xff:5", "--provider", f"{RUNTIME}:0x10:5", "-e", rule)
+    providers = ("--provider", f"{TASKS}:0xff:5", "--provider", f"{RUNTIME}:0x10:5")
+    agent = machine.agent(*providers, "-e", rule, "-s", f"user.manifest_cache={cache}")
     records = etl.read_records(etl.real_trace(PAIRED_TRACE))
     machine.etw.replay([one for one in records if one.id == etl.MANIFEST_ID or one.provider == RUNTIME])
     assert machine.recorder(is_kernel=False).wraps >= 2
+    for source in machine.etw.machine.hosts(uuid.UUID(TASKS_GUID)):
+        source.sends_again = sends_again
     machine.etw.replay([one for one in records if one.id != etl.MANIFEST_ID and str(one.provider) == TASKS_GUID])
     (snapshot,) = agent.wait_snapshots()
 
-    def names(folder):
-        return {one["event"] for one in dump(folder) if one.get("guid") == TASKS_GUID}
-
-    # Only the logs are taken, so the manifest cache has no part in it.
-    logs = scratch / "logs"
-    shutil.copytree(snapshot, logs, ignore=lambda _, files: [file for file in files if not file.endswith(".etl")])
-    assert names(logs) == {"ManifestData", "TaskScheduled", "TaskStarted", "TaskCompleted"}
-    (logs / "trace.etl").unlink()
-    assert len(names(logs)) == 3 and all(name.isdigit() for name in names(logs))
+    names = {one["event"] for one in dump(snapshot) if one.get("guid") == TASKS_GUID}
+    assert ("ManifestData" in names) == sends_again
+    assert any(machine.folder.glob("flightrec-*/*.manifest.xml")) == (cache == "yes")
+    assert any(snapshot.glob("*.manifest.xml")) == (cache == "yes")
+    named = {"TaskScheduled", "TaskStarted", "TaskCompleted"}
+    assert names - {"ManifestData"} == (named if decodes else {"7", "8", "9"})
+    warnings = " ".join(manifest(snapshot)["warnings"])
+    assert (f"events of {TASKS} have no names or fields" in warnings) == (not decodes)
 
 
 SIDES = {"likely": Unconfirmed(), "harsh": Unconfirmed.harsh()}

@@ -347,14 +347,59 @@ def test_reload_changes_what_is_recorded_and_read(machine, scratch):
     other = etl_files.provider_guid("Acme-Other")
     assert other in machine.session("user").enabled
     machine.tick([1])
-    script.write_text('span("disk.io"):slower("50ms"):snapshot({ reason = "{file}" })')
+    script.write_text('span("disk.io"):snapshot({ reason = "{file}" })')
     agent.ask("reload")
     assert other not in machine.session("user").enabled
-    machine.etw.start_process("Stranger.exe").disk_read("\\theirs.db", milliseconds=60)
-    machine.app.disk_read("\\ours.db", milliseconds=60)
+    machine.etw.start_process("Stranger.exe").disk_read("\\theirs.db")
+    machine.app.disk_read("\\ours.db")
     snapshot = agent.wait_snapshots()[0]
     assert [firing["reason"] for firing in manifest(snapshot)["firings"]] == ["\\ours.db"]
     assert machine.ticks_in(snapshot) == [1]
+
+
+def test_a_provider_that_is_not_running_yet_takes_a_new_level(machine, scratch):
+    script = scratch / "rules.lua"
+    script.write_text('on("mark"):snapshot()')
+    machine.app.exit()
+    agent = machine.start(script)
+    script.write_text('on("Acme-Orders/Tick"):snapshot()')
+    agent.ask("reload")
+    assert machine.session("tap").enabled[ORDERS].level == 5
+    machine.etw.start_process("Orders.exe").event_source("Acme-Orders", EVENTS).write("Tick", n=1, text="")
+    assert machine.ticks_in(agent.wait_snapshots()[0]) == [1]
+
+
+@pytest.mark.parametrize("ending", ["snapshot", "kill"])
+def test_without_the_kernel_processes_still_have_their_names(machine, processes, ending):
+    """The agent asks Windows and not ETW for them, so these are processes of Wine's that the model writes for."""
+
+    def source_in(pid):
+        return machine.etw.start_process("Unheard.exe", pid=pid).event_source("Acme-Orders", EVENTS)
+
+    def cached_pids():
+        caches = machine.folder.glob("flightrec-*/processes-newer")
+        return [int(line.split()[0]) for cache in caches for line in cache.read_text().splitlines()]
+
+    arguments = ("-s", "kernel.enabled=no", "--target", "cmd")
+    agent = machine.start(*arguments)
+    target = processes.start(*machine.wine.line("cmd"), env=machine.wine.environment)
+    of_target = source_in(wait_until(cached_pids, "the target to be seen")[0])
+    of_target.write("Tick", n=1, text="")
+    target.communicate("exit\n")
+    wait_until(lambda: len(cached_pids()) == 2, "its end to be seen")
+    of_target.write("Tick", n=2, text="from whoever has its pid next")
+
+    known = set(machine.etw.machine.processes)
+    machine.etw.fail("query_all_traces", None)
+    line = machine.wine.line(ON_MODEL, "sessions", "-s", "snapshots.timeout=1h")
+    processes.start(*line, env=machine.wine.environment | machine.etw.environment)
+    (stranger,) = wait_until(lambda: set(machine.etw.machine.processes) - known, "a process that is no target")
+    source_in(stranger).write("Tick", n=3, text="")
+    if ending == "kill":
+        agent.kill()
+    snapshot = machine.start(*arguments).snapshots()[0] if ending == "kill" else agent.snapshot()
+    names = [event.get("process") for event in machine.dump(snapshot, "Acme-Orders/Tick")]
+    assert names == ["cmd", None, "flightrec-model"]
 
 
 def test_status_names_what_fills_a_ring_that_no_rule_reads(machine):

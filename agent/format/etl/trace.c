@@ -62,7 +62,7 @@ static bool index_logs(struct etl_trace *trace, struct error *err)
     return true;
 }
 
-/* A manifest, or the saved names of types. */
+/* A manifest, or the saved names of types or processes. */
 static bool add_description(struct etl_trace *trace, struct byte_source *source, struct error *err)
 {
     size_t size = (size_t)LESSER(source->size, (uint64_t)ETL_MAX_MANIFEST_SIZE + 1);
@@ -72,9 +72,12 @@ static bool add_description(struct etl_trace *trace, struct byte_source *source,
     struct error fault;
     bool ok = source->read_at(source, 0, text, size, err);
     bool is_types = glob_match("*" ETL_TYPE_NAMES_FILE, source->name);
+    bool is_processes = glob_match("*" ETL_PROCESS_NAMES_FILE, source->name);
+    if (ok && is_processes && !etl_process_names_load(&trace->process_names, text, size, &fault))
+        reader_note_damage(trace->notes, source, 0, "these names of processes cannot all be used: %s", fault.message);
     if (ok && is_types && !etl_type_names_load(&trace->type_names, text, size, &fault))
         reader_note_damage(trace->notes, source, 0, "these names of types cannot all be used: %s", fault.message);
-    if (ok && !is_types && !etl_decoder_add_manifest(trace->decoder, text, size, &fault))
+    if (ok && !is_types && !is_processes && !etl_decoder_add_manifest(trace->decoder, text, size, &fault))
         reader_note_damage(trace->notes, source, 0, "this manifest cannot be used: %s", fault.message);
     free(text);
     return ok;
@@ -167,6 +170,8 @@ enum read_result etl_trace_next(struct etl_trace *trace, const struct event **ev
     if (!decoded)
         return READ_FAILED;
     trace->event = *decoded;
+    if (!decoded->process && trace->process_names.count)
+        trace->event.process = etl_process_names_find(&trace->process_names, decoded->pid, decoded->time);
     if (!etl_type_names_apply(&trace->type_names, &trace->event)) {
         error_no_memory(err);
         return READ_FAILED;
@@ -186,6 +191,7 @@ void etl_trace_close(struct etl_trace *trace)
     etl_merge_free(trace->merge);
     etl_stacks_free(&trace->stacks);
     etl_type_names_free(&trace->type_names);
+    etl_process_names_free(&trace->process_names);
     etl_decoder_free(trace->decoder);
     for (size_t i = 0; i < trace->log_count; i++)
         etl_log_close(&trace->logs[i]);

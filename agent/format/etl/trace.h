@@ -1,6 +1,7 @@
 /* trace.h: a set of .etl files read as one trace. */
 #pragma once
 #include "format/etl/merge.h"
+#include "format/etl/process_names.h"
 #include "format/etl/stack_walks.h"
 #include "format/etl/type_names.h"
 
@@ -15,6 +16,7 @@ struct etl_trace {
     struct etl_merge *merge;
     struct etl_keyed_stacks stacks;
     struct etl_type_names type_names;
+    struct etl_process_names process_names;
 
     struct etl_record record; /* That of the event given last. */
     struct event event;

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "event/value.h"
 #include "format/clr/layouts.h"
+#include "format/etl/saved_lines.h"
 #include <inttypes.h>
 #include <stdlib.h>
 #include <xxhash.h>
@@ -127,50 +128,17 @@ bool etl_type_names_learn(struct etl_type_names *names, const struct etl_record 
     return true;
 }
 
-/* Returns the name, which is the rest of the line, or NULL. */
-static const char *parse_line(const char *line, struct sighting *type)
+static bool add_line(void *names, const struct etl_saved_line *line)
 {
-    uint64_t numbers[3];
-    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
-        char *end;
-        numbers[i] = strtoull(line, &end, 0);
-        if (end == line || *end != '\t')
-            return NULL;
-        line = end + 1;
-    }
-    *type = (struct sighting){(uint32_t)numbers[0], numbers[1], (int64_t)numbers[2]};
-    return numbers[0] <= UINT32_MAX ? line : NULL;
-}
-
-static bool load_lines(struct etl_type_names *names, char *text, struct error *err)
-{
-    if (!text_starts_with(text, ETL_TYPE_NAMES_HEADER))
-        return error_set(err, CAUSE_DAMAGED, "its first line is unknown; a newer flightrec may have written it");
-    char *line = text + strlen(ETL_TYPE_NAMES_HEADER);
-    for (unsigned number = 2; *line; number++) {
-        char *end = strchr(line, '\n');
-        if (!end)
-            return error_set(err, CAUSE_DAMAGED, "line %u is cut short", number);
-        *end = '\0';
-        struct sighting type;
-        const char *name = parse_line(line, &type);
-        if (!name)
-            return error_set(err, CAUSE_DAMAGED, "line %u is not a pid, an id, a time and a name", number);
-        if (!add_name(names, &type, name, NULL))
-            return error_no_memory(err);
-        line = end + 1;
-    }
-    return true;
+    return add_name(names, &(struct sighting){line->pid, line->numbers[0], (int64_t)line->numbers[1]}, line->name,
+                    NULL);
 }
 
 bool etl_type_names_load(struct etl_type_names *names, const void *data, size_t size, struct error *err)
 {
-    struct buffer decoded = {0};
-    bool ok = text_decode_file(data, size, &decoded, err);
-    if (!ok && err && err->cause == CAUSE_USAGE)
-        err->cause = CAUSE_DAMAGED;
-    char *text = buffer_take(&decoded);
-    ok = ok && (text ? load_lines(names, text, err) : error_no_memory(err));
+    static const struct etl_line_form form = {ETL_TYPE_NAMES_HEADER, "a pid, an id, a time and a name", add_line};
+    char *text;
+    bool ok = etl_saved_lines_read(&form, data, size, names, &text, err);
     free(text);
     return ok;
 }

@@ -16,7 +16,7 @@
 struct errand {
     const struct etw_provider *provider;
     struct enabling_sessions sessions;
-    bool with_stacks, was_tapped, leaves_user_alone;
+    bool with_stacks, taps_manifests, was_tapped, leaves_user_alone;
     int64_t deadline;
     ULONG result;
     HANDLE thread;
@@ -58,6 +58,13 @@ static void admit_only(struct provider_command *command, USHORT id)
     provider_command_filter(command, EVENT_FILTER_TYPE_EVENT_ID, &ids, offsetof(struct etw_id_filter, ids) + sizeof id);
 }
 
+/* At worst the provider goes on writing what is no longer wanted. */
+static void disable(TRACEHANDLE session, const struct etw_provider *provider)
+{
+    struct provider_command command = {session, provider->identity.guid, .code = EVENT_CONTROL_CODE_DISABLE_PROVIDER};
+    provider_command_send(&command, provider->name);
+}
+
 static void send_request(struct errand *errand, struct provider_command request)
 {
     const struct etw_provider *provider = errand->provider;
@@ -68,6 +75,11 @@ static void send_request(struct errand *errand, struct provider_command request)
     }
     request.timeout_milliseconds = enabling_timeout(errand->deadline);
     ULONG result = provider_command_send(&request, provider->name);
+    /* Windows may refuse a new level while no process has the provider. Then there are no events to miss either. */
+    if (result == ERROR_INVALID_FUNCTION && request.code == EVENT_CONTROL_CODE_ENABLE_PROVIDER) {
+        disable(request.session, provider);
+        result = provider_command_send(&request, provider->name);
+    }
     /* To the caller it is a provider that is late. The call itself is named for as long as it is out. */
     if (result == CALL_UNANSWERED)
         result = ERROR_TIMEOUT;
@@ -80,7 +92,7 @@ static void enable_in_tap(struct errand *errand)
 {
     const struct etw_provider *provider = errand->provider;
     struct provider_command request = enable_command(provider, errand->sessions.tap);
-    if (!provider->is_tapped && may_send_manifest(provider)) {
+    if (!provider->is_tapped && errand->taps_manifests && may_send_manifest(provider)) {
         /* TraceLogging ignores the filter, so ask for as little as still lets a manifest through. */
         admit_only(&request, ETL_MANIFEST_EVENT_ID);
         request.level = TRACE_LEVEL_CRITICAL;
@@ -163,9 +175,8 @@ static void disable_those_gone(const struct etw_profile *profile, const struct e
         for (size_t which = 0; which < COUNT_OF(handles); which++) {
             if (handles[which] && before->providers[i].arguments_size && !(now && now->arguments_size))
                 late_arguments_withdraw(handles[which], identity);
-            struct provider_command command = {handles[which], *identity, .code = EVENT_CONTROL_CODE_DISABLE_PROVIDER};
             if (handles[which] && !now)
-                provider_command_send(&command, before->providers[i].name);
+                disable(handles[which], &before->providers[i]);
         }
     }
 }
@@ -183,6 +194,7 @@ bool providers_enable(const struct etw_profile *profile, const struct etw_profil
             errands[count++] = (struct errand){.provider = provider,
                                                .sessions = sessions,
                                                .with_stacks = profile->user_stacks,
+                                               .taps_manifests = profile->caches_manifests,
                                                .was_tapped = old && (old->is_tapped || describes_types(old)),
                                                .leaves_user_alone = is_alike,
                                                .deadline = time_add(clock_now(), profile->timeout)};

@@ -1,13 +1,14 @@
 #include "session/etw/live.h"
 
 #include "base/array.h"
+#include "base/text.h"
 #include "event/value.h"
 #include "format/etl/type_names.h"
 #include "format/time_queue.h"
 #include "os/clock.h"
 #include "session/command.h"
+#include "session/etw/line_cache.h"
 #include "session/etw/task_thread.h"
-#include "session/etw/type_cache.h"
 #include <stdlib.h>
 
 #define TICK_MILLISECONDS 100
@@ -27,6 +28,7 @@ struct live {
     uv_async_t wake;
     uv_timer_t timer;
     bool is_muted, taps_kernel, hears_processes;
+    struct writer_threads writers;
 
     struct buffer held, spare; /* Rows of struct held_record. */
     struct time_queue order;
@@ -72,6 +74,15 @@ static bool is_process_event(const struct event *event, const char *name)
     return event->session == SESSION_KERNEL && strcmp(event->schema->name, name) == 0;
 }
 
+/* ETW writes the agent's logs from threads of the System process, and to files that the tap may have no name for. */
+static bool is_own_disk_request(const struct live *live, const struct event *event)
+{
+    for (size_t i = 0; i < COUNT_OF(live->writers.ids); i++)
+        if (live->writers.ids[i] && event->tid == live->writers.ids[i])
+            return event->session == SESSION_KERNEL && text_starts_with(event->schema->name, "DiskIO/");
+    return false;
+}
+
 static void pass_on_types(struct live *live)
 {
     if (live->new_types.size && !live->new_types.failed)
@@ -85,7 +96,7 @@ static void deliver(struct live *live, const struct etl_record *record)
 {
     /* A name that is lost here is counted when a snapshot needs it. */
     etl_type_names_learn(&live->known_types, record, &live->new_types);
-    if (live->new_types.size > TYPE_CACHE_MOST_AT_ONCE / 2)
+    if (live->new_types.size > LINE_CACHE_MOST_AT_ONCE / 2)
         pass_on_types(live);
     const struct event *event = etl_decode(live->decoder, record, NULL);
     if (!event) {
@@ -100,7 +111,7 @@ static void deliver(struct live *live, const struct etl_record *record)
         id_map_put(&live->relatives, pid, live);
 
     struct tap *tap = live->host->tap;
-    if (tap_wants(tap, event->schema, event->payload_size))
+    if (!is_own_disk_request(live, event) && tap_wants(tap, event->schema, event->payload_size))
         tap->offer(tap, event, id_map_get(&live->relatives, pid) != NULL);
 
     if (is_start)
@@ -250,6 +261,11 @@ void live_use_profile(struct live *live, const struct etw_profile *profile)
     for (size_t i = 0; i < profile->provider_count; i++)
         etl_decoder_name_provider(live->decoder, &profile->providers[i].identity.guid, profile->providers[i].name);
     uv_timer_start(&live->timer, on_tick, 0, 0);
+}
+
+void live_ignore_writers(struct live *live, struct writer_threads writers)
+{
+    live->writers = writers;
 }
 
 void live_name_process(struct live *live, const struct process_info *process)

@@ -10,7 +10,12 @@ struct live;
 struct live_listener {
     void *context;
     void (*new_manifest)(void *context, const struct etl_manifest_text *manifest);
-    void (*new_types)(void *context, const struct buffer *lines); /* For type_cache_append. */
+    void (*new_types)(void *context, const struct buffer *lines); /* For type_cache. */
+};
+
+/* The threads that write the standing sessions to disk; 0 for one that is not known. */
+struct writer_threads {
+    uint32_t ids[ROLE_TAP + 1];
 };
 
 /* May block. On failure too, *out is to be closed unless it is NULL. */
@@ -18,6 +23,8 @@ bool live_open(struct session_host *host, struct live_listener listener, struct 
 struct inbox *live_inbox(struct live *live);
 /* Call it with the first profile, which starts the barriers, and with each later one. */
 void live_use_profile(struct live *live, const struct etw_profile *profile);
+/* Their disk requests are not offered to the rules. */
+void live_ignore_writers(struct live *live, struct writer_threads writers);
 void live_name_process(struct live *live, const struct process_info *process);
 
 struct progress live_progress(const struct live *live);

@@ -60,6 +60,7 @@ static void properties_read(const struct properties *block, struct logger_state 
     const EVENT_TRACE_PROPERTIES *header = &block->header;
     *out = (struct logger_state){
         .handle = header->Wnode.HistoricalContext,
+        .writer_thread = (uint32_t)(uintptr_t)header->LoggerThreadId,
         .granted = {.mode = header->LogFileMode,
                     .flags = header->EnableFlags,
                     .buffer_kilobytes = header->BufferSize,

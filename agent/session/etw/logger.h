@@ -16,6 +16,7 @@ struct logger_spec {
 
 struct logger_state {
     TRACEHANDLE handle;
+    uint32_t writer_thread;
     struct logger_spec granted;
     ULONG buffers, free_buffers, buffers_written;
     ULONG events_lost, file_buffers_lost, realtime_buffers_lost;

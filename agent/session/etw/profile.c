@@ -209,6 +209,7 @@ static bool fill(struct etw_profile *profile, const struct session_plan *plan,
     profile->kernel = settings->kernel.enabled;
     profile->kernel_stacks = settings->kernel.stacks && profile->kernel != CHOICE_NO;
     profile->user_stacks = plan->needs->user_stacks;
+    profile->caches_manifests = settings->user.manifest_cache;
     profile->min_free = settings->snapshots.min_free;
     profile->timeout = settings->snapshots.timeout;
     for (size_t i = 0; i < plan->needs->provider_count; i++)
@@ -240,7 +241,8 @@ void profile_add_notes(const struct etw_profile *profile, const struct session_p
     if (plan->settings->user.probes.count)
         string_list_add(notes, "user.probe is for Linux and has no effect here.");
     if (profile->kernel == CHOICE_NO)
-        string_list_add(notes, "With kernel.enabled = no, saved ETW events have a pid but no process name.");
+        string_list_add(
+            notes, "With kernel.enabled = no, a process that lives for under a second may have no name in a snapshot.");
     for (size_t i = 0; i < profile->provider_count; i++)
         if (profile->providers[i].identity.is_classic)
             string_list_addf(notes, "%s is a classic provider: recording it takes it from any other session.",

@@ -26,7 +26,7 @@ struct etw_profile {
     struct logger_spec loggers[ROLE_COUNT];
     enum choice kernel;
     bool taps_kernel; /* A rule reads kernel events. */
-    bool kernel_stacks, user_stacks;
+    bool kernel_stacks, user_stacks, caches_manifests;
     uint64_t min_free;
     int64_t timeout;
     size_t provider_count;

@@ -3,10 +3,11 @@
 #include "base/text.h"
 #include "session/etw/bounded_call.h"
 #include "session/etw/descriptions.h"
+#include "session/etw/line_cache.h"
 #include "session/etw/log_file.h"
 #include "session/etw/manifest_cache.h"
+#include "session/etw/process_lines.h"
 #include "session/etw/saving.h"
-#include "session/etw/type_cache.h"
 #include <stdlib.h>
 
 struct log_set {
@@ -82,8 +83,21 @@ static bool complete_provider(struct reading *reading, const struct etl_survey *
 static void add_type_names(struct saving *saving, struct string_list *paths)
 {
     struct error err = {0};
-    if (!type_cache_save(saving->ring_folder, saving->capture->folder, paths, &err))
+    if (!line_cache_save(&type_cache, saving->ring_folder, &(struct buffer){0}, saving->capture->folder, paths, &err))
         string_list_addf(&saving->capture->warnings, "The names of .NET's types could not be saved: %s.", err.message);
+}
+
+static void add_process_names(struct saving *saving)
+{
+    struct capture *capture = saving->capture;
+    struct buffer running = {0};
+    struct string_list paths = {0};
+    struct error err = {0};
+    if (!process_lines_add_all(&running, &err) ||
+        !line_cache_save(&process_cache, saving->ring_folder, &running, capture->folder, &paths, &err))
+        string_list_addf(&capture->warnings, "The names of processes could not be saved: %s.", err.message);
+    string_list_free(&paths);
+    buffer_free(&running);
 }
 
 static bool add_missing_manifests(struct saving *saving, const struct string_list *user_logs, struct error *err)
@@ -93,7 +107,8 @@ static bool add_missing_manifests(struct saving *saving, const struct string_lis
     struct string_list cached = {0};
     struct log_set logs = {0}, manifests = {0};
     struct etl_survey survey = {0};
-    manifest_cache_list(saving->ring_folder, &cached, NULL);
+    if (saving->profile->caches_manifests)
+        manifest_cache_list(saving->ring_folder, &cached, NULL);
     add_type_names(saving, &cached);
     bool done = log_set_open(&logs, user_logs, err) && log_set_open(&manifests, &cached, err) &&
                 etl_survey_logs(logs.sources, logs.count, manifests.sources, manifests.count, &options, &survey, err);
@@ -150,6 +165,8 @@ void saving_write(struct saving *saving)
     struct capture *capture = saving->capture;
     if (capture->error.cause != CAUSE_NONE)
         return;
+    if (!capture->coverage[SESSION_KERNEL].present)
+        add_process_names(saving);
     take_rundowns(saving);
     struct string_list user_logs = {0};
     struct error err = {0};

@@ -1,16 +1,18 @@
 #include "base/array.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/timestamp.h"
 #include "os/clock.h"
 #include "os/file.h"
 #include "session/etw/bounded_call.h"
 #include "session/etw/etw.h"
+#include "session/etw/line_cache.h"
 #include "session/etw/live.h"
 #include "session/etw/manifest_cache.h"
+#include "session/etw/process_lines.h"
 #include "session/etw/ring_folder.h"
 #include "session/etw/saver.h"
 #include "session/etw/task_thread.h"
-#include "session/etw/type_cache.h"
 #include <stdlib.h>
 
 #define POLL_MILLISECONDS 1000
@@ -21,6 +23,7 @@ struct news {
     struct session_status status;
     struct buffer losses;
     uint64_t snapshot_size;
+    struct writer_threads writers;
 };
 
 struct etw_tracer {
@@ -62,9 +65,11 @@ static void gather_news(struct controller *controller, struct news *news)
     *news = (struct news){.status.details = json_object(), .losses = controller->losses};
     controller->losses = (struct buffer){0};
     controller_status(controller, &news->status);
+    news->writers.ids[ROLE_TAP] = controller->consumer ? controller->tap.writer_thread : 0;
     /* The history, the ring as it is, and as much again for what follows. */
     for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++) {
         const struct recording *recording = &controller->recordings[kind];
+        news->writers.ids[kind] = recording->is_running ? recording->state.writer_thread : 0;
         news->snapshot_size += recording->is_running ? 2 * recording->history.size : 0;
         for (size_t i = 0; i < recording->history.count; i++)
             news->snapshot_size += recording->history.segments[i].bytes;
@@ -84,6 +89,7 @@ static void finish_poll(struct task *task)
     etw->is_polling = false;
     news_free(&etw->known);
     etw->known = etw->coming;
+    live_ignore_writers(etw->live, etw->known.writers);
     const struct loss *losses = (const void *)etw->known.losses.data;
     for (size_t i = 0; !etw->is_stopping && i < etw->known.losses.size / sizeof *losses; i++) {
         if (losses[i].place == LOSS_TAP)
@@ -143,11 +149,12 @@ static void on_timer(uv_timer_t *timer)
     }
 }
 
-/* What the tap has heard, on its way to the disk. */
+/* What the agent has learnt, on its way to the disk. */
 struct caching {
     struct task task;
     struct etw_tracer *owner;
-    char manifest_name[128]; /* Empty for the names of types. */
+    const struct line_cache *lines; /* NULL for a manifest. */
+    char manifest_name[128];
     size_t size;
     char text[];
 };
@@ -158,10 +165,10 @@ static void run_caching(struct task *task)
     struct controller *controller = &caching->owner->controller;
     struct error *failure = &controller->cache_failure;
     failure->cause = CAUSE_NONE;
-    if (*caching->manifest_name)
-        manifest_cache_store(controller->folder, caching->manifest_name, caching->text, caching->size, failure);
+    if (caching->lines)
+        line_cache_append(caching->lines, controller->folder, caching->text, caching->size, failure);
     else
-        type_cache_append(controller->folder, caching->text, caching->size, failure);
+        manifest_cache_store(controller->folder, caching->manifest_name, caching->text, caching->size, failure);
 }
 
 static void finish_caching(struct task *task)
@@ -171,13 +178,14 @@ static void finish_caching(struct task *task)
     free(caching);
 }
 
-static void cache_soon(struct etw_tracer *etw, const char *manifest_name, const void *text, size_t size)
+static void cache_soon(struct etw_tracer *etw, const struct line_cache *lines, const char *manifest_name,
+                       const void *text, size_t size)
 {
     bool has_room = etw->queued_cache_bytes < MOST_QUEUED_CACHE_BYTES;
     struct caching *caching = has_room ? malloc(sizeof *caching + size) : NULL;
     if (!caching)
         return;
-    *caching = (struct caching){{run_caching, finish_caching, NULL}, etw, .size = size};
+    *caching = (struct caching){{run_caching, finish_caching, NULL}, etw, lines, .size = size};
     text_put(caching->manifest_name, sizeof caching->manifest_name, manifest_name);
     memcpy(caching->text, text, size);
     etw->queued_cache_bytes += size;
@@ -186,12 +194,14 @@ static void cache_soon(struct etw_tracer *etw, const char *manifest_name, const 
 
 static void on_new_manifest(void *context, const struct etl_manifest_text *text)
 {
-    cache_soon(context, text->file_name, text->xml, text->size);
+    struct etw_tracer *etw = context;
+    if (etw->host->plan.settings->user.manifest_cache)
+        cache_soon(etw, NULL, text->file_name, text->xml, text->size);
 }
 
 static void on_new_types(void *context, const struct buffer *lines)
 {
-    cache_soon(context, "", lines->data, lines->size);
+    cache_soon(context, &type_cache, "", lines->data, lines->size);
 }
 
 static void use_profile(struct etw_tracer *etw, const struct etw_profile *profile)
@@ -251,9 +261,26 @@ static bool is_settled(struct tracer *tracer)
     return etw_of(tracer)->reconfigurations == 0;
 }
 
+static void remember_process(struct etw_tracer *etw, const struct process_info *process, int64_t until)
+{
+    if (etw->is_stopping || etw->known.status.coverage[SESSION_KERNEL].present)
+        return;
+    struct buffer line = {0};
+    process_lines_add(&line, process, until);
+    if (!line.failed)
+        cache_soon(etw, &process_cache, "", line.data, line.size);
+    buffer_free(&line);
+}
+
+static void target_removed(struct tracer *tracer, const struct process_info *process)
+{
+    remember_process(etw_of(tracer), process, clock_now());
+}
+
 static void target_added(struct tracer *tracer, const struct process_info *process)
 {
     live_name_process(etw_of(tracer)->live, process);
+    remember_process(etw_of(tracer), process, TIME_NEVER);
 }
 
 static void progress(struct tracer *tracer, unsigned sessions, struct progress *out)
@@ -337,6 +364,7 @@ static const struct tracer_ops etw_ops = {
     .reconfigure = reconfigure,
     .watchers_changed = watchers_changed,
     .target_added = target_added,
+    .target_removed = target_removed,
     .progress = progress,
     .barrier = barrier,
     .is_settled = is_settled,
@@ -358,6 +386,7 @@ static bool start(struct etw_tracer *etw, struct error *err)
         return false;
     }
     gather_news(controller, &etw->known);
+    live_ignore_writers(etw->live, etw->known.writers);
     use_profile(etw, controller->profile);
     etw->wants_early_rundown = controller->profile->user_stacks || controller->profile->kernel_stacks;
     uv_timer_start(&etw->timer, on_timer, POLL_MILLISECONDS, POLL_MILLISECONDS);

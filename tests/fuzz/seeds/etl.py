@@ -63,3 +63,4 @@ def seeds(folder):
         etl.write_log(folder / name, timed, buffer_size=SIZE, mode=etl.CIRCULAR)
     (folder / "compressed").write_bytes(compressed(groups["described"]))
     (folder / "xml").write_bytes(MANIFEST)
+    (folder / "processes").write_text("flightrec-processes 1\n7\t1\t9\tFirst\n7\t1\t5\tFirst\n")

@@ -174,6 +174,8 @@ def run_kernel_down(etw, session, code, match_any, filters):
 
 def enable(etw, session, provider, enablement):
     others = [other for other in etw.sessions.values() if provider in other.enabled and other is not session]
+    known = session.enabled.get(provider)
+    require(not known or known.level == enablement.level or etw.machine.hosts(provider), win32.INVALID_FUNCTION)
     if provider in etw.classic:
         for other in others:
             del other.enabled[provider]

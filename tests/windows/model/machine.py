@@ -11,6 +11,7 @@ from windows.model.session import raw_now
 
 FIRST_SIMULATED_ID, FIRST_REPLAYED_ID = 1_000_000, 2_000_000  # Above any that Wine gives out.
 IMAGE_BASE, IMAGE_SIZE = 0x7FF600000000, 0x100000
+DISK_READ, DISK_WRITE = 10, 11
 
 
 class Process:
@@ -49,14 +50,28 @@ class Process:
         self.host(runtime.rundown)
         return runtime
 
-    def disk_read(self, path, milliseconds=1, size=4096):
+    def disk_start(self, opcode=DISK_READ):
+        """Returns the request, which hangs unless disk_complete follows."""
+        request = (opcode, 0xFFB0 << 48 | next(self.machine.ids) << 4, raw_now())
+        payload = struct.pack("<QI", request[1], self.tid)
         with self.etw.changed:
-            if path not in self.machine.files:
+            record = etl.kernel(etl.DISK, opcode + 2, 3, payload, kind="system", pid=self.pid, tid=self.tid)
+            self.machine.write(record, frames=[IMAGE_BASE + 0x10])
+        return request
+
+    def disk_complete(self, request, path=None, milliseconds=None):
+        """With no path, the file was opened before any session began."""
+        opcode, packet, started = request
+        with self.etw.changed:
+            if path and path not in self.machine.files:
                 self.machine.files[path] = 0xFFFFA00000000000 + 16 * len(self.machine.files)
                 self.machine.write(self.machine.file_record(32, path))
-            fields = (0, 0, size, 0, 0, self.machine.files[path], 0xFFB0 << 48, int(milliseconds * 10_000), self.tid)
-            record = etl.kernel(etl.DISK, 10, 3, struct.pack("<4IqQQQI", *fields), pid=self.pid, tid=self.tid)
-            self.machine.write(record, frames=[IMAGE_BASE + 0x10])
+            ticks = raw_now() - started if milliseconds is None else milliseconds * 10_000
+            fields = (0, 0, 4096, 0, 0, self.machine.files.get(path, 8), packet, ticks, self.tid)
+            self.machine.write(etl.kernel(etl.DISK, opcode, 3, struct.pack("<4IqQQQI", *fields)))
+
+    def disk_read(self, path):
+        self.disk_complete(self.disk_start(), path)
 
     def exit(self, status=0):
         """As after a crash, its providers send nothing more."""

@@ -40,13 +40,16 @@ class Provider:
 
 
 class EventSource(Provider):
+    sends_again = True  # If not, only a new session gets its manifest.
+
     def __init__(self, process, guid, xml, events=None, keywords=0, framework=False):
         super().__init__(process, guid)
         self.xml, self.events, self.keywords, self.framework = xml, events or {}, keywords, framework
         self.manifests_sent = 0
 
     def answer(self, session, code, wish, is_new_session):
-        if code == win32.CAPTURE_STATE or (code == win32.ENABLE and (is_new_session or self.framework)):
+        is_asked_again = code == win32.CAPTURE_STATE or (code == win32.ENABLE and self.framework)
+        if (code == win32.ENABLE and is_new_session) or (is_asked_again and self.sends_again):
             self.send_manifest(None if self.process.etw.unconfirmed.tap_sees_manifests else session)
 
     def send_manifest(self, only):

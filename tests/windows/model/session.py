@@ -113,6 +113,7 @@ class Session:
         self.min_buffers = max(asked.min_buffers, 2 if self.mode & win32.ONE_BUFFER else 2 * etw.cpus)
         self.max_buffers = self.min_buffers if self.mode & win32.BUFFERING else max(asked.max_buffers, self.min_buffers)
         self.flush_timer = 0 if self.mode & win32.BUFFERING else asked.flush_timer
+        self.writer_thread = next(etw.machine.ids)  # Of the System process.
         self.enable_flags = 0
         self.enabled = {}  # By provider.
         self.stack_walks = set()  # Of kernel events, as (GUID, opcode).
@@ -166,6 +167,7 @@ class Session:
         granted.min_buffers, granted.max_buffers = self.min_buffers, self.max_buffers
         granted.mode, granted.flush_timer, granted.enable_flags = self.mode, self.flush_timer, self.enable_flags
         granted.buffers, granted.free_buffers = self.min_buffers, max(self.min_buffers - len(self.filling), 0)
+        granted.writer_thread = self.writer_thread
         return granted.write(block, self.name, self.file_name)
 
     def refusal(self, packed):

@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass
 
 from harness import etl_files as etl
 
-PATH_NOT_FOUND, ACCESS_DENIED, INVALID_HANDLE, BAD_LENGTH, NOT_SUPPORTED = 3, 5, 6, 24, 50
+INVALID_FUNCTION, PATH_NOT_FOUND, ACCESS_DENIED, INVALID_HANDLE, BAD_LENGTH, NOT_SUPPORTED = 1, 3, 5, 6, 24, 50
 INVALID_PARAMETER, DISK_FULL, INSUFFICIENT_BUFFER, BAD_PATHNAME, ALREADY_EXISTS = 87, 112, 122, 161, 183
 MORE_DATA, ARITHMETIC_OVERFLOW, NOT_FOUND, CANCELLED, NO_SYSTEM_RESOURCES = 234, 534, 1168, 1223, 1450
 TIMEOUT, LOG_FILE_FULL, GUID_NOT_FOUND, INSTANCE_NOT_FOUND, CLOSE_PENDING = 1460, 1502, 4200, 4201, 7007
@@ -83,7 +83,7 @@ def read_wide(data, offset=0):
 class Properties:
     """EVENT_TRACE_PROPERTIES, which the session's name and its file's follow in one block."""
 
-    LAYOUT = struct.Struct("<I4xQ8x16sII7I4x6I8xII")
+    LAYOUT = struct.Struct("<I4xQ8x16sII7I4x6IQII")
 
     size: int = 0
     handle: int = 0
@@ -103,6 +103,7 @@ class Properties:
     buffers_written: int = 0
     log_buffers_lost: int = 0
     real_time_buffers_lost: int = 0
+    writer_thread: int = 0
     file_offset: int = 0
     name_offset: int = 0
 

@@ -108,9 +108,9 @@ bool script_permit_glob(struct script *script, const char *glob, struct error *e
         ok = string_list_add_once(&script->typed_globs, absolute) || error_no_memory(err);
     else if (ok && !meets_allowed_glob(script, absolute))
         ok = error_set(err, CAUSE_USAGE,
-                       "this script may not read %s; allow it with the setting triggers.allow_read, or pass the path "
+                       "this script may not read %s%s; allow it with the setting triggers.allow_read, or pass the path "
                        "with --set",
-                       glob);
+                       absolute, path_is_absolute(glob) ? "" : " (a relative path starts at the working folder)");
     free(absolute);
     return ok;
 }

@@ -169,6 +169,7 @@ MISTAKES = [
     ('on("A/E"):snapshot({ name = "a\\nb" })', "one line"),
     ('on("A/E"):snapshot({ name = "x" }) on("A/F"):snapshot({ name = "x" })', "already named"),
     ('tail("/etc/shadow"):snapshot()', "triggers.allow_read"),
+    ('tail("logs/*.log"):snapshot()', "/logs/*.log (a relative path starts at the working folder)"),
     ('on("A/E")', "no action"),
     ('on("A/E"):count(3, "1m")', "no action"),
     ('on("A/E"):count(3, "60"):snapshot()', "unit"),

@@ -1,5 +1,5 @@
 #include "os/file.h"
-#include "session/tracer.h"
+#include "session/session.h"
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,4 +28,10 @@ struct session_plan session_plan_make(const struct settings *settings, const str
     snprintf(plan.name, sizeof plan.name, "flightrec-%012" PRIx64, (uint64_t)XXH3_64bits(folder, strlen(folder)) >> 16);
     free(resolved);
     return plan;
+}
+
+const char *session_plan_aside_name(const struct session_plan *plan)
+{
+    static const char *const names[SESSION_MAX_ASIDE + 1] = {"", "-first-crash", "-latest-crash"};
+    return names[plan->aside];
 }

@@ -38,9 +38,8 @@ char *ring_session_stem(const struct session_type *type, const struct session_pl
 {
     const char *dir = plan->settings->agent.dir, *ring_dir = plan->settings->agent.ring_dir;
     bool is_shared = ring_dir && strcmp(dir, ring_dir) != 0;
-    static const char *const aside_names[SESSION_MAX_ASIDE + 1] = {"", "-first-crash", "-latest-crash"};
     char *name = text_format("%s%s%s%s", is_shared ? plan->name : "", is_shared ? "-" : "", type->name,
-                             aside_names[plan->aside]);
+                             session_plan_aside_name(plan));
     char *stem = name ? path_join(is_shared ? ring_dir : dir, name) : NULL;
     free(name);
     return stem;

@@ -22,6 +22,8 @@ struct session_plan {
 
 /* Fills in `name` from the settings. */
 struct session_plan session_plan_make(const struct settings *settings, const struct needs *needs, bool has_targets);
+/* What the names of its leftovers end in: "" unless they were set aside. */
+const char *session_plan_aside_name(const struct session_plan *plan);
 
 /* What the recorder lends to its sessions. */
 struct session_host {

@@ -1,11 +1,13 @@
 """The agent on the model of ETW: what it asks of Windows, and what it does when Windows refuses."""
 
 import json
+import shutil
 import uuid
 
 import pytest
 
 from harness import etl_files
+from harness.faults import small_disk
 from harness.program import json_lines, manifest, wait_until
 from harness.wine import ON_MODEL, windows_path
 from windows.model import Etw, providers, win32
@@ -314,6 +316,40 @@ def test_a_dead_agent_s_history_is_recovered(machine, ending):
     ticks = machine.dump(snapshot, "Acme-Orders/Tick")
     assert [event["fields"]["n"] for event in ticks][-100:] == list(range(510, 610))
     assert {event["process"] for event in ticks} == {"Orders"}
+
+
+@pytest.mark.parametrize("mode", ["circular", "memory"])
+def test_a_dead_agent_s_history_waits_beside_the_new_sessions_until_it_can_be_saved(machine, mode):
+    agent = machine.start("-s", f"agent.mode={mode}")
+    in_the_way = agent.snapshot()
+    (in_the_way / "filler").write_bytes(bytes(8 << 20))
+    machine.tick([1])
+    agent.kill()
+    agent = machine.start("-s", f"agent.mode={mode}", "-s", "snapshots.max_total=8MB")
+    assert any("waits to be saved" in problem for problem in agent.status()["problems"])
+    machine.tick([2])
+    sessions = list(machine.etw.sessions.values())
+    shutil.rmtree(in_the_way)
+    (snapshot,) = agent.wait_snapshots()
+    assert manifest(snapshot)["kind"] == "recovered" and machine.ticks_in(snapshot) == [1]
+    wait_until(lambda: not list(machine.folder.glob("flightrec-*crash")), "what was set aside to go")
+    assert list(machine.etw.sessions.values()) == sessions and machine.ticks_in(agent.snapshot()) == [2]
+
+
+def test_of_a_history_that_waits_the_oldest_gives_way_to_the_new_rings(machine, scratch):
+    with small_disk(scratch / "rings", "16m") as disk:
+        options = ("-s", f"agent.ring_dir={windows_path(disk)}", "-s", "kernel.enabled=no", "-s", "user.size=4MB")
+        agent = machine.start(*options)
+        machine.tick(range(50), size=10_000)
+        agent.snapshot()
+        machine.tick([50])
+        agent.kill()
+        # Stopping the session writes out a little more, and the first file is larger than that.
+        floor = shutil.disk_usage(disk).free - (4 << 20)
+        agent = machine.start(*options, "-s", "snapshots.max_total=1KB", "-s", f"snapshots.min_free={floor}B")
+        assert "gives way to the new rings" in agent.log() and agent.stop() == 0
+        agent = machine.start(*options)
+        assert machine.ticks_in(agent.snapshots()[-1]) == [50] and agent.stop() == 0
 
 
 def test_rings_of_a_newer_release_are_kept(machine):

@@ -29,7 +29,8 @@ static void init_recordings(struct controller *controller)
 bool controller_init(struct controller *controller, const struct session_plan *plan, struct etw_profile *profile,
                      struct error *err)
 {
-    *controller = (struct controller){.profile = profile, .folder = ring_folder_path(plan)};
+    *controller =
+        (struct controller){.profile = profile, .folder = ring_folder_path(plan), .is_aside = plan->aside != 0};
     init_recordings(controller);
     return controller->folder || error_no_memory(err);
 }
@@ -59,6 +60,9 @@ bool controller_adopt(struct controller *controller, struct string_list *stopped
 {
     if (!etw_check_working(err) || !ring_folder_check_format(controller->folder, err))
         return false;
+    if (controller->is_aside)
+        return recording_adopt_files(&controller->recordings[SESSION_KERNEL], err) &&
+               recording_adopt_files(&controller->recordings[SESSION_USER], err);
     /* A session with CPU samples needs it to start and for every update, a switch of file included. */
     win32_enable_privilege(L"SeSystemProfilePrivilege");
     for (enum logger_role role = ROLE_TAP; role < ROLE_COUNT; role++)
@@ -293,7 +297,7 @@ bool controller_cut(struct controller *controller, enum session_kind kind, struc
 
 bool controller_stop(struct controller *controller, struct error *err)
 {
-    bool stopped = stop_tap(controller, err);
+    bool stopped = controller->is_aside || stop_tap(controller, err);
     for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++) {
         struct recording *recording = &controller->recordings[kind];
         const struct etw_history *history = &recording->history;

@@ -18,7 +18,8 @@ struct outage {
 
 struct controller {
     struct etw_profile *profile;
-    char *folder; /* Of the rings, their history and the cached manifests. */
+    char *folder;  /* Of the rings, their history and the cached manifests. */
+    bool is_aside; /* It has only files. The sessions of its names are another controller's. */
     struct recording recordings[SESSION_KIND_COUNT];
     struct buffer losses; /* A row of struct loss, for the owner to take. */
 

@@ -22,4 +22,6 @@ bool etw_has_leftovers(const struct session_type *type, const struct session_pla
 bool etw_recover(const struct session_type *type, const struct session_plan *plan, struct capture *capture,
                  struct error *err);
 bool etw_discard(const struct session_type *type, const struct session_plan *plan, struct error *err);
+bool etw_set_aside(const struct session_type *type, const struct session_plan *plan, unsigned aside, struct error *err);
+uint64_t etw_leftovers_size(const struct session_type *type, const struct session_plan *plan);
 bool etw_clean_up(const struct session_plan *plan, struct string_list *removed, struct error *err);

@@ -181,6 +181,15 @@ void etw_history_prune(struct etw_history *history, size_t start)
     history->count = kept;
 }
 
+bool etw_history_remove_oldest(struct etw_history *history, struct error *err)
+{
+    if (!path_remove(history->segments[0].path, err))
+        return false;
+    free(history->segments[0].path);
+    memmove(history->segments, history->segments + 1, --history->count * sizeof *history->segments);
+    return true;
+}
+
 void etw_history_free(struct etw_history *history)
 {
     for (size_t i = 0; i < history->count; i++)

@@ -45,4 +45,5 @@ void etw_history_seal(struct etw_history *history, int64_t deadline, struct stri
 size_t etw_history_start(const struct etw_history *history, uint32_t newest, uint64_t newer_bytes);
 /* Removes the files before `start`, but for the last rundown: after a power loss nothing else names old processes. */
 void etw_history_prune(struct etw_history *history, size_t start);
+bool etw_history_remove_oldest(struct etw_history *history, struct error *err); /* There must be one. */
 void etw_history_free(struct etw_history *history);

@@ -187,11 +187,17 @@ bool recording_pass_over_files(struct recording *recording, struct error *err)
     return loaded;
 }
 
-static bool adopt(struct recording *recording, struct error *err)
+bool recording_adopt_files(struct recording *recording, struct error *err)
 {
+    hold(recording);
     recording->history.is_inherited = true;
-    if (!load_files(recording, err))
-        return false;
+    bool loaded = load_files(recording, err);
+    let_go(recording);
+    return loaded;
+}
+
+static bool adopt_if_running(struct recording *recording, struct error *err)
+{
     struct logger_state state;
     struct error failure;
     if (logger_query(recording->spec.name, &state, &failure))
@@ -201,8 +207,10 @@ static bool adopt(struct recording *recording, struct error *err)
 
 bool recording_adopt(struct recording *recording, struct error *err)
 {
+    if (!recording_adopt_files(recording, err))
+        return false;
     hold(recording);
-    bool adopted = adopt(recording, err);
+    bool adopted = adopt_if_running(recording, err);
     let_go(recording);
     return adopted;
 }

@@ -33,8 +33,9 @@ struct recording {
 
 void recording_init(struct recording *recording, enum session_kind kind, const struct logger_spec *spec,
                     const char *folder, struct buffer *losses);
-/* Takes over a dead agent's files, and its session if that still runs. */
+/* Takes over a dead agent's files, and its session if that still runs; or its files alone. */
 bool recording_adopt(struct recording *recording, struct error *err);
+bool recording_adopt_files(struct recording *recording, struct error *err);
 /* For a new recording: numbers its files after any that could not be removed. */
 bool recording_pass_over_files(struct recording *recording, struct error *err);
 bool recording_start(struct recording *recording, uint64_t min_free, struct error *err);

@@ -1,6 +1,7 @@
 #include "session/etw/ring_folder.h"
 
 #include "os/file.h"
+#include <stdio.h>
 #include <stdlib.h>
 
 #define FORMAT 1
@@ -10,7 +11,10 @@
 char *ring_folder_path(const struct session_plan *plan)
 {
     const struct settings *settings = plan->settings;
-    return path_join(settings->agent.ring_dir ? settings->agent.ring_dir : settings->agent.dir, plan->name);
+    const char *parent = settings->agent.ring_dir ? settings->agent.ring_dir : settings->agent.dir;
+    char name[sizeof plan->name + 16];
+    snprintf(name, sizeof name, "%s%s", plan->name, session_plan_aside_name(plan));
+    return path_join(parent, name);
 }
 
 bool ring_folder_check_format(const char *folder, struct error *err)

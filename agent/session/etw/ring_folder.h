@@ -5,7 +5,7 @@
 
 #define RING_FOLDER_EARLY_METHODS "methods.etl"
 
-/* A new string, or NULL. */
+/* A new string, or NULL. Leftovers that were set aside have a folder of their own. */
 char *ring_folder_path(const struct session_plan *plan);
 /* Fails with CAUSE_TOO_NEW when a later release wrote the folder. One that is missing passes. */
 bool ring_folder_check_format(const char *folder, struct error *err);

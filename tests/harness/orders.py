@@ -101,10 +101,10 @@ def reference_read(path, stacks=False):
     return lines[:-1], lines[-1]["lost"]
 
 
-def dotnet_trace_command():
-    with cached(f"dotnet-trace-{DOTNET_TRACE_VERSION}") as (folder, empty):
+def dotnet_trace_command(version=DOTNET_TRACE_VERSION):
+    with cached(f"dotnet-trace-{version}") as (folder, empty):
         if empty:
-            options = ["--tool-path", folder, "--version", DOTNET_TRACE_VERSION]
+            options = ["--tool-path", folder, "--version", version]
             run_tool(require_tool("dotnet"), "tool", "install", "dotnet-trace", *options)
     return ["dotnet", next(folder.glob(".store/**/dotnet-trace.dll"))]
 

@@ -339,14 +339,14 @@ static void times_follow_the_files_clock(void **state)
     assert_int_equal(nettrace_time(&trace, INT64_MAX), INT64_MAX);
 }
 
-static void version_6_is_refused_by_name(void **state)
+static void a_later_version_is_refused_by_name(void **state)
 {
     (void)state;
-    static const uint8_t head[64] = "Nettrace\0\0\0\0\6";
+    static const uint8_t head[64] = "Nettrace\0\0\0\0\7";
     assert_true(nettrace_recognise(head, sizeof head));
     struct reading reading = read_all(head, sizeof head);
     assert_int_equal(reading.failure.cause, CAUSE_TOO_NEW);
-    assert_contains(reading.failure.message, "sample.nettrace: offset 0: this is nettrace version 6");
+    assert_contains(reading.failure.message, "sample.nettrace: offset 0: this is nettrace version 7");
 }
 
 int main(void)
@@ -361,7 +361,7 @@ int main(void)
         cmocka_unit_test(payloads_decide_what_the_metadata_leaves_open),
         cmocka_unit_test(plain_headers_are_read_too),
         cmocka_unit_test(times_follow_the_files_clock),
-        cmocka_unit_test(version_6_is_refused_by_name),
+        cmocka_unit_test(a_later_version_is_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

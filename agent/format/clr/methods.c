@@ -22,21 +22,40 @@ static void append_name_part(struct clr_methods *methods, const struct event *ev
     buffer_append_u8(&methods->names, end);
 }
 
-bool clr_methods_learn(struct clr_methods *methods, const struct event *event)
+size_t clr_methods_footprint(const struct clr_methods *methods)
 {
-    int64_t start = 0, size = 0;
-    if (!event_integer(event, "MethodStartAddress", &start) || !event_integer(event, "MethodSize", &size) ||
-        methods->names.size + methods->count * sizeof *methods->items > MAX_BYTES)
-        return true;
+    return methods->names.size + methods->count * sizeof *methods->items;
+}
 
-    struct clr_method method = {(uint64_t)start, (uint32_t)size, (uint32_t)methods->names.size};
-    append_name_part(methods, event, "MethodNamespace", '.');
-    append_name_part(methods, event, "MethodName", '\0');
+/* `scope_field` may be NULL. */
+static bool add_method(struct clr_methods *methods, const struct event *event, uint64_t start, uint64_t size,
+                       const char *scope_field, const char *name_field)
+{
+    if (clr_methods_footprint(methods) > MAX_BYTES)
+        return true;
+    struct clr_method method = {start, (uint32_t)LESSER(size, UINT32_MAX), (uint32_t)methods->names.size};
+    if (scope_field)
+        append_name_part(methods, event, scope_field, '.');
+    append_name_part(methods, event, name_field, '\0');
     if (methods->names.failed || !ARRAY_RESERVE(methods->items, methods->capacity, methods->count + 1))
         return false;
     methods->items[methods->count++] = method;
     methods->is_sorted = false;
     return true;
+}
+
+bool clr_methods_learn(struct clr_methods *methods, const struct event *event)
+{
+    int64_t start = 0, size = 0;
+    return !event_integer(event, "MethodStartAddress", &start) || !event_integer(event, "MethodSize", &size) ||
+           add_method(methods, event, (uint64_t)start, (uint64_t)size, "MethodNamespace", "MethodName");
+}
+
+bool clr_methods_learn_symbol(struct clr_methods *methods, const struct event *event)
+{
+    int64_t first = 0, last = 0;
+    return !event_integer(event, "StartAddress", &first) || !event_integer(event, "EndAddress", &last) ||
+           add_method(methods, event, (uint64_t)first, (uint64_t)last - (uint64_t)first + 1, NULL, "Name");
 }
 
 /* Of two methods at one address, the later learnt sorts last, and so is the one found. */

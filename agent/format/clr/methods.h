@@ -20,6 +20,9 @@ struct clr_methods {
 bool clr_names_a_method(const struct schema *schema);
 /* Takes an event of such a type. False when out of memory. */
 bool clr_methods_learn(struct clr_methods *methods, const struct event *event);
+/* The same for a Universal.System/ProcessSymbol event, which names native code too. */
+bool clr_methods_learn_symbol(struct clr_methods *methods, const struct event *event);
+size_t clr_methods_footprint(const struct clr_methods *methods);
 /* Appends "Namespace.Type.Method". False when no known method holds the address. */
 bool clr_methods_name(struct clr_methods *methods, uint64_t address, struct buffer *out);
 void clr_methods_free(struct clr_methods *methods);

@@ -12,11 +12,8 @@
 #define THREADS_WORTH_SWEEPING 1024
 #define SEQUENCE_ENTRY_SIZE 12
 
-static bool add_type(struct nettrace_decoder *decoder, const struct nettrace_record *record, struct error *err)
+bool nettrace_adopt_type(struct nettrace_decoder *decoder, struct nettrace_type *type, struct error *err)
 {
-    struct nettrace_type *type = nettrace_type_read(record->payload, record->payload_size, err);
-    if (!type)
-        return false;
     if (id_map_get(&decoder->types, type->id)) {
         error_set(err, CAUSE_DAMAGED, "event type %" PRIu32 " is described twice", type->id);
     } else if (decoder->types_footprint + type->footprint > MAX_TYPES_FOOTPRINT) {
@@ -35,8 +32,10 @@ bool nettrace_decode_metadata(struct nettrace_decoder *decoder, const struct net
 {
     struct nettrace_records records = nettrace_records_over(block->body, block->size);
     bool ok = true;
-    while (nettrace_records_next(&records))
-        ok = add_type(decoder, &records.current, err) && ok;
+    while (nettrace_records_next(&records)) {
+        struct nettrace_type *type = nettrace_type_read(records.current.payload, records.current.payload_size, err);
+        ok = type && nettrace_adopt_type(decoder, type, err) && ok;
+    }
     return records.rest.failed ? error_set(err, CAUSE_DAMAGED, "a metadata block is garbled") : ok;
 }
 
@@ -121,6 +120,15 @@ static inline void check_count(struct nettrace_decoder *decoder, struct nettrace
         decoder->on_gap(decoder, &(struct nettrace_gap){thread->id, missing, sent, thread->ticks, ticks});
 }
 
+struct nettrace_thread *nettrace_check_thread(struct nettrace_decoder *decoder, uint64_t id, uint32_t sent,
+                                              uint64_t ticks)
+{
+    struct nettrace_thread *thread = find_thread(decoder, id, sent);
+    if (thread)
+        check_count(decoder, thread, sent, ticks);
+    return thread;
+}
+
 void nettrace_count(struct nettrace_decoder *decoder, const struct nettrace_record *record)
 {
     if (!decoder->latest_thread || decoder->latest_thread->id != record->capture_thread)
@@ -159,11 +167,9 @@ bool nettrace_decode_sequence_point(struct nettrace_decoder *decoder, const stru
     for (; count > 0; count--) {
         uint64_t id = cursor_u64(&cur);
         uint32_t sent = cursor_u32(&cur);
-        struct nettrace_thread *thread = find_thread(decoder, id, sent);
-        if (thread) {
-            check_count(decoder, thread, sent, *ticks);
+        struct nettrace_thread *thread = nettrace_check_thread(decoder, id, sent, *ticks);
+        if (thread)
             thread->is_listed = sweeps;
-        }
     }
     if (sweeps)
         id_map_sweep(&decoder->threads, drop_unlisted, NULL);

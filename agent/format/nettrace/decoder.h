@@ -53,6 +53,11 @@ bool nettrace_decode_stacks(struct nettrace_decoder *decoder, const struct nettr
 /* Forgets the stacks and reports gaps. *ticks is a time that no later event precedes. */
 bool nettrace_decode_sequence_point(struct nettrace_decoder *decoder, const struct nettrace_object *block,
                                     uint64_t *ticks, struct error *err);
+/* Takes over the type, and frees it on failure. */
+bool nettrace_adopt_type(struct nettrace_decoder *decoder, struct nettrace_type *type, struct error *err);
+/* Reports a gap if the thread has sent fewer events than `sent`, which it had numbered by then. NULL past the limit. */
+struct nettrace_thread *nettrace_check_thread(struct nettrace_decoder *decoder, uint64_t id, uint32_t sent,
+                                              uint64_t ticks);
 /* Checks an event's number against its thread's, and reports a gap. */
 void nettrace_count(struct nettrace_decoder *decoder, const struct nettrace_record *record);
 void nettrace_decoder_free(struct nettrace_decoder *decoder);

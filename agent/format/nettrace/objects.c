@@ -72,7 +72,7 @@ static enum nettrace_framing frame_type(const uint8_t *data, size_t size, size_t
         return broken(err, CAUSE_DAMAGED, "a block's type is garbled");
     out->kind = kind_named(type + TYPE_HEAD_SIZE, name_size);
     if (least_version > (out->kind == NETTRACE_TRACE ? TRACE_VERSION + 1u : BLOCK_VERSION))
-        return broken(err, CAUSE_TOO_NEW, "a block needs a newer reader than this one, which reads versions 4 and 5");
+        return broken(err, CAUSE_TOO_NEW, "a block needs a newer reader than this one");
     return NETTRACE_WHOLE;
 }
 
@@ -81,8 +81,7 @@ static enum nettrace_framing frame_preamble(const uint8_t *data, size_t size, st
 {
     if (size >= MAGIC_SIZE + 4 && nettrace_recognise(data, size) && load_u32(data + MAGIC_SIZE) == 0)
         return broken(err, CAUSE_TOO_NEW,
-                      "this is nettrace version 6 or later, and flightrec reads versions 4 and 5; "
-                      "open it with PerfView or dotnet-trace");
+                      "this is nettrace version 6 or later, which flightrec reads only from a file");
     if (size && memcmp(data, PREAMBLE, LESSER(size, PREAMBLE_SIZE)) != 0)
         return broken(err, CAUSE_DAMAGED, "it does not begin as a nettrace stream does");
     return size <= PREAMBLE_SIZE ? short_of(out, PREAMBLE_SIZE + 1) : NETTRACE_WHOLE;
@@ -128,22 +127,29 @@ size_t nettrace_find_block(const uint8_t *data, size_t size)
     return size;
 }
 
-bool nettrace_read_trace(const struct nettrace_object *object, struct nettrace_trace *out, struct error *err)
+bool nettrace_take_clock(struct cursor *cur, struct nettrace_trace *out, struct error *err)
 {
-    struct cursor cur = cursor_over(object->body, object->size);
     struct calendar_time date = {0};
     int *const parts[] = {&date.year, &date.month, &date.weekday, &date.day, &date.hour, &date.minute, &date.second};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
-        *parts[i] = cursor_u16(&cur);
-    date.nanosecond = (int)(cursor_u16(&cur) % 1000 * MILLISECOND);
-    out->sync_ticks = (int64_t)cursor_u64(&cur);
-    out->frequency = (int64_t)cursor_u64(&cur);
-    out->pointer_size = cursor_u32(&cur);
-    out->pid = cursor_u32(&cur);
-    out->processors = cursor_u32(&cur);
+        *parts[i] = cursor_u16(cur);
+    date.nanosecond = (int)(cursor_u16(cur) % 1000 * MILLISECOND);
+    out->sync_ticks = (int64_t)cursor_u64(cur);
+    out->frequency = (int64_t)cursor_u64(cur);
+    out->pointer_size = cursor_u32(cur);
     if (!timestamp_from_calendar(&date, &out->sync_time) || out->frequency <= 0 || out->frequency > MAX_FREQUENCY ||
         (out->pointer_size != 4 && out->pointer_size != 8))
         return error_set(err, CAUSE_DAMAGED, "the Trace object has an impossible date, clock or pointer size");
+    return true;
+}
+
+bool nettrace_read_trace(const struct nettrace_object *object, struct nettrace_trace *out, struct error *err)
+{
+    struct cursor cur = cursor_over(object->body, object->size);
+    if (!nettrace_take_clock(&cur, out, err))
+        return false;
+    out->pid = cursor_u32(&cur);
+    out->processors = cursor_u32(&cur);
     return true;
 }
 

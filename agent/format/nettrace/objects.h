@@ -1,6 +1,7 @@
 /* objects.h: the framing of a nettrace stream (version 4 and 5): a Trace object, blocks, and an end mark. */
 #pragma once
 #include "base/array.h"
+#include "base/cursor.h"
 #include "base/timestamp.h"
 #include "base/units.h"
 #include "format/reader.h"
@@ -13,6 +14,7 @@ enum nettrace_kind {
     NETTRACE_SEQUENCE_POINT = 4,
     NETTRACE_TRACE,
     NETTRACE_UNKNOWN_BLOCK,
+    NETTRACE_UNTRANSLATED, /* Of version 6. */
     NETTRACE_END,
 };
 
@@ -39,6 +41,8 @@ enum nettrace_framing nettrace_frame(uint64_t offset, const uint8_t *data, size_
 size_t nettrace_find_block(const uint8_t *data, size_t size);
 
 bool nettrace_read_trace(const struct nettrace_object *object, struct nettrace_trace *out, struct error *err);
+/* The start of a Trace object, which every version has alike: its clock and pointer size. */
+bool nettrace_take_clock(struct cursor *cur, struct nettrace_trace *out, struct error *err);
 int64_t nettrace_ticks_to_nanoseconds(int64_t ticks, int64_t frequency);
 
 /* Clamped, so that the order of any two times is that of their ticks. */

@@ -172,15 +172,18 @@ static enum read_result next_event(struct reader *reader, const struct event **e
     nettrace_make_event(&self->survey.decoder.trace, record,
                         nettrace_type_schema(type, record->payload, record->payload_size),
                         nettrace_stack_of(run->block->stacks, record), &self->event);
-    self->event.process = self->survey.process;
+    self->event.pid = nettrace_survey_pid(&self->survey, record);
+    const struct nettrace_process *process = nettrace_process_of(&self->survey.processes, self->event.pid);
+    self->event.process = process ? process->name : NULL;
     *event = &self->event;
     return READ_EVENT;
 }
 
 static bool name_frame(struct reader *reader, const struct event *event, uint64_t address, struct buffer *out)
 {
-    (void)event;
-    return clr_methods_name(&((struct nettrace_reader *)reader)->survey.methods, address, out);
+    struct nettrace_reader *self = (struct nettrace_reader *)reader;
+    struct nettrace_process *process = nettrace_process_of(&self->survey.processes, event->pid);
+    return process && clr_methods_name(&process->methods, address, out);
 }
 
 static void close_reader(struct reader *reader)
@@ -206,6 +209,7 @@ bool nettrace_open(struct byte_source *source, struct reader **out, struct error
         reader_close(&self->reader);
         return false;
     }
+    self->walk.translator = self->survey.is_version_6 ? &self->survey.translator : NULL;
     self->reader.lost[SESSION_USER] = self->survey.lost;
     *out = &self->reader;
     return true;

@@ -17,29 +17,6 @@ enum {
     HAS_SIZE = 0x80,
 };
 
-static inline uint64_t take_varint(struct cursor *cur)
-{
-    uint64_t value = 0;
-    const uint8_t *at = cur->at;
-    for (unsigned shift = 0; shift < 64 && at < cur->end; shift += 7) {
-        uint8_t group = *at++;
-        value |= (uint64_t)(group & 0x7F) << shift;
-        if (group < 0x80) {
-            cur->at = at;
-            return value;
-        }
-    }
-    cursor_take(cur, SIZE_MAX);
-    return 0;
-}
-
-static void take_guid(struct cursor *cur, struct guid *out)
-{
-    const uint8_t *bytes = cursor_take(cur, sizeof *out);
-    if (bytes)
-        memcpy(out, bytes, sizeof *out);
-}
-
 struct nettrace_records nettrace_records_over(const uint8_t *body, size_t size)
 {
     struct nettrace_records records = {.rest = cursor_over(body, size)};
@@ -49,33 +26,35 @@ struct nettrace_records nettrace_records_over(const uint8_t *body, size_t size)
     return records;
 }
 
-static void take_compressed(struct cursor *cur, struct nettrace_record *record)
+static void take_compressed(struct cursor *cur, bool has_labels, struct nettrace_record *record)
 {
     uint8_t flags = *cur->at++;
     if (flags & HAS_TYPE)
-        record->type = (uint32_t)take_varint(cur);
+        record->type = (uint32_t)nettrace_take_varint(cur);
     if (flags & HAS_CAPTURE) {
-        record->sequence += (uint32_t)take_varint(cur);
-        record->capture_thread = take_varint(cur);
-        record->processor = (uint32_t)take_varint(cur);
+        record->sequence += (uint32_t)nettrace_take_varint(cur);
+        record->capture_thread = nettrace_take_varint(cur);
+        record->processor = (uint32_t)nettrace_take_varint(cur);
     }
     record->sequence += record->type != 0;
     if (flags & HAS_THREAD)
-        record->thread = take_varint(cur);
+        record->thread = nettrace_take_varint(cur);
     if (flags & HAS_STACK)
-        record->stack = (uint32_t)take_varint(cur);
-    record->ticks += take_varint(cur);
-    if (flags & HAS_ACTIVITY)
-        take_guid(cur, &record->activity);
-    if (flags & HAS_RELATED)
-        take_guid(cur, &record->related);
+        record->stack = (uint32_t)nettrace_take_varint(cur);
+    record->ticks += nettrace_take_varint(cur);
+    if (flags & HAS_ACTIVITY && has_labels)
+        record->labels = (uint32_t)nettrace_take_varint(cur);
+    else if (flags & HAS_ACTIVITY)
+        nettrace_take_guid(cur, &record->activity);
+    if (flags & HAS_RELATED && !has_labels)
+        nettrace_take_guid(cur, &record->related);
     record->is_sorted = flags & IS_SORTED;
     if (flags & HAS_SIZE)
-        record->payload_size = (uint32_t)take_varint(cur);
+        record->payload_size = (uint32_t)nettrace_take_varint(cur);
     record->payload = cursor_take(cur, record->payload_size);
 }
 
-static void take_plain(struct cursor *cur, struct nettrace_record *record)
+static void take_plain(struct cursor *cur, bool has_labels, struct nettrace_record *record)
 {
     cursor_u32(cur); /* The record's size, which its payload's implies. */
     uint32_t type = cursor_u32(cur);
@@ -87,11 +66,16 @@ static void take_plain(struct cursor *cur, struct nettrace_record *record)
     record->processor = cursor_u32(cur);
     record->stack = cursor_u32(cur);
     record->ticks = cursor_u64(cur);
-    take_guid(cur, &record->activity);
-    take_guid(cur, &record->related);
+    if (has_labels) {
+        record->labels = cursor_u32(cur);
+    } else {
+        nettrace_take_guid(cur, &record->activity);
+        nettrace_take_guid(cur, &record->related);
+    }
     record->payload_size = cursor_u32(cur);
     record->payload = cursor_take(cur, record->payload_size);
-    cursor_take(cur, LESSER((4 - record->payload_size % 4) % 4, cursor_left(cur)));
+    if (!has_labels)
+        cursor_take(cur, LESSER((4 - record->payload_size % 4) % 4, cursor_left(cur)));
 }
 
 bool nettrace_records_next(struct nettrace_records *records)
@@ -99,9 +83,9 @@ bool nettrace_records_next(struct nettrace_records *records)
     if (cursor_left(&records->rest) == 0)
         return false;
     if (records->is_compressed)
-        take_compressed(&records->rest, &records->current);
+        take_compressed(&records->rest, records->has_labels, &records->current);
     else
-        take_plain(&records->rest, &records->current);
+        take_plain(&records->rest, records->has_labels, &records->current);
     return !records->rest.failed;
 }
 

@@ -1,8 +1,6 @@
 #include "format/nettrace/survey.h"
 #include "base/array.h"
-#include "base/text.h"
 #include "base/units.h"
-#include "event/value.h"
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -54,14 +52,29 @@ static bool frame_here(struct nettrace_walk *walk, struct nettrace_object *out, 
         struct cursor bytes = {0};
         if (!see(walk, wanted, &bytes, err))
             return false;
-        enum nettrace_framing framing =
-            nettrace_frame(walk->offset, bytes.at, cursor_left(&bytes), MAX_BLOCK, out, damage);
-        if (framing == NETTRACE_WHOLE && out->kind == NETTRACE_END && left > 1)
+        size_t size = cursor_left(&bytes);
+        enum nettrace_framing framing = walk->translator
+                                            ? v6_frame(walk->offset, bytes.at, size, out, damage)
+                                            : nettrace_frame(walk->offset, bytes.at, size, MAX_BLOCK, out, damage);
+        if (framing == NETTRACE_WHOLE && out->kind == NETTRACE_END && left > out->extent)
             error_set(damage, CAUSE_DAMAGED, "an end mark comes before the end of the file");
         if (framing != NETTRACE_SHORT)
             return true;
     }
     error_set(damage, CAUSE_DAMAGED, "the file is cut short, %s", left ? "within a block" : "with no end mark");
+    return true;
+}
+
+static bool translate(struct nettrace_walk *walk, struct nettrace_object *object, struct error *err)
+{
+    struct error damage;
+    if (object->kind != NETTRACE_UNTRANSLATED || v6_translate(walk->translator, object, &damage))
+        return true;
+    if (walk->object_offset == 0 || damage.cause == CAUSE_MEMORY)
+        return error_set(err, damage.cause, "%s: offset %" PRIu64 ": %s", walk->source->name, walk->object_offset,
+                         damage.message);
+    if (walk->told)
+        reader_note_damage(walk->told, walk->source, walk->object_offset, "%s", damage.message);
     return true;
 }
 
@@ -76,7 +89,7 @@ enum read_result nettrace_walk_next(struct nettrace_walk *walk, struct nettrace_
         if (damage.cause == CAUSE_NONE) {
             walk->offset += out->extent;
             walk->has_ended = out->kind == NETTRACE_END;
-            return walk->has_ended ? READ_END : READ_EVENT;
+            return walk->has_ended ? READ_END : translate(walk, out, err) ? READ_EVENT : READ_FAILED;
         }
         if (walk->offset == 0) {
             error_set(err, damage.cause, "%s: offset 0: %s", walk->source->name, damage.message);
@@ -84,44 +97,12 @@ enum read_result nettrace_walk_next(struct nettrace_walk *walk, struct nettrace_
         }
         if (walk->told)
             reader_note_damage(walk->told, walk->source, walk->offset, "%s", damage.message);
-        walk->has_ended = walk->offset == walk->source->size;
+        /* Nothing marks where a block of version 6 begins. */
+        walk->has_ended = walk->translator || walk->offset == walk->source->size;
         if (!walk->has_ended && !skip_to_block(walk, err))
             return READ_FAILED;
     }
     return READ_END;
-}
-
-/* The next word of a command line, without its quotes; empty at the end. */
-static struct cursor take_word(struct cursor *line)
-{
-    while (cursor_left(line) && *line->at == ' ')
-        line->at++;
-    bool is_quoted = cursor_left(line) && *line->at == '"';
-    line->at += is_quoted;
-    const uint8_t *stop = memchr(line->at, is_quoted ? '"' : ' ', cursor_left(line));
-    struct cursor word = {line->at, stop ? stop : line->end, false};
-    line->at = stop ? stop + 1 : line->end;
-    return word;
-}
-
-static bool word_matches(const char *pattern, struct cursor word)
-{
-    return glob_match_part(pattern, (const char *)word.at, cursor_left(&word));
-}
-
-/* The first assembly on a command line, else its program; without folder and extension. */
-static char *name_from_command_line(struct cursor line)
-{
-    struct cursor program = take_word(&line), word = program;
-    while (cursor_left(&word) && !word_matches("*.dll", word))
-        word = take_word(&line);
-    struct cursor path = cursor_left(&word) ? word : program;
-    if (word_matches("*.dll", path) || word_matches("*.exe", path))
-        path.end -= strlen(".dll");
-    const uint8_t *name = path.end;
-    while (name > path.at && name[-1] != '/' && name[-1] != '\\')
-        name--;
-    return text_copy_part((const char *)name, (size_t)(path.end - name));
 }
 
 static bool learn_names(struct nettrace_survey *survey, const struct nettrace_type *type,
@@ -129,15 +110,8 @@ static bool learn_names(struct nettrace_survey *survey, const struct nettrace_ty
 {
     struct event event;
     nettrace_make_event(&survey->decoder.trace, record, type->schema, NULL, &event);
-    if (type->names_a_method)
-        return clr_methods_learn(&survey->methods, &event);
-
-    struct buffer scratch = {0};
-    struct value line;
-    if (event_field(&event, "CommandLine", &scratch, &line) && line.kind == VALUE_TEXT && line.text.size)
-        survey->process = name_from_command_line(cursor_over(line.text.data, line.text.size));
-    buffer_free(&scratch);
-    return true;
+    event.pid = nettrace_survey_pid(survey, record);
+    return nettrace_processes_learn(&survey->processes, type, &event);
 }
 
 static bool survey_events(struct nettrace_survey *survey, const struct nettrace_object *block, uint64_t *earliest,
@@ -152,7 +126,7 @@ static bool survey_events(struct nettrace_survey *survey, const struct nettrace_
         const struct nettrace_type *type = nettrace_type_of(&survey->decoder, record->type);
         if (!type)
             undescribed++;
-        else if ((type->names_a_method || (type->names_the_process && !survey->process)) &&
+        else if ((type->names_a_method || type->names_a_symbol || type->names_the_process) &&
                  !learn_names(survey, type, record))
             return error_no_memory(err);
     }
@@ -204,14 +178,25 @@ static void count_gap(struct nettrace_decoder *decoder, const struct nettrace_ga
 }
 
 /* The name that the agent recorded wins over a guess from the command line. */
-static void take_recorded_name(struct nettrace_survey *survey)
+static bool take_recorded_name(struct nettrace_survey *survey, struct error *err)
 {
     size_t position = 0;
     for (const struct nettrace_type *type; (type = id_map_next(&survey->decoder.types, &position, NULL));)
-        if (strcmp(type->schema->provider, NETTRACE_PROCESS_NAME_PROVIDER) == 0) {
-            free(survey->process);
-            survey->process = text_copy(type->schema->name);
-        }
+        if (strcmp(type->schema->provider, NETTRACE_PROCESS_NAME_PROVIDER) == 0 &&
+            !nettrace_processes_name(&survey->processes, survey->decoder.trace.pid, type->schema->name))
+            return error_no_memory(err);
+    return true;
+}
+
+static bool find_version(struct nettrace_survey *survey, struct nettrace_walk *walk, struct error *err)
+{
+    struct cursor head = {0};
+    if (!see(walk, V6_SIGNATURE_SIZE, &head, err))
+        return false;
+    survey->translator.decoder = &survey->decoder;
+    survey->is_version_6 = v6_recognise(head.at, cursor_left(&head));
+    walk->translator = survey->is_version_6 ? &survey->translator : NULL;
+    return true;
 }
 
 bool nettrace_survey_run(struct nettrace_survey *survey, struct byte_source *source, struct reader *told,
@@ -224,12 +209,12 @@ bool nettrace_survey_run(struct nettrace_survey *survey, struct byte_source *sou
     memset(survey->earliest, 0xFF, stretches * sizeof(uint64_t));
 
     struct nettrace_walk walk = {.source = source, .told = told};
-    bool ok = survey_objects(survey, &walk, err);
+    bool ok = find_version(survey, &walk, err) && survey_objects(survey, &walk, err);
+    v6_translator_rewind(&survey->translator);
     buffer_free(&walk.window);
     for (size_t i = stretches - 1; i > 0; i--)
         survey->earliest[i - 1] = LESSER(survey->earliest[i - 1], survey->earliest[i]);
-    take_recorded_name(survey);
-    return ok;
+    return ok && take_recorded_name(survey, err);
 }
 
 uint64_t nettrace_survey_earliest(const struct nettrace_survey *survey, uint64_t offset)
@@ -240,7 +225,7 @@ uint64_t nettrace_survey_earliest(const struct nettrace_survey *survey, uint64_t
 void nettrace_survey_free(struct nettrace_survey *survey)
 {
     nettrace_decoder_free(&survey->decoder);
-    clr_methods_free(&survey->methods);
-    free(survey->process);
+    v6_translator_free(&survey->translator);
+    nettrace_processes_free(&survey->processes);
     free(survey->earliest);
 }

@@ -58,6 +58,24 @@ static const char *take_name(struct parser *parser)
     return (const char *)parser->names.data + start;
 }
 
+bool nettrace_plain_field(uint32_t code, struct field *out)
+{
+    if (code < CODE_BOOL || code >= COUNT_OF(plain_fields))
+        return false;
+    *out = plain_fields[code];
+    return true;
+}
+
+/* EventSource.Write and EventCounters wrap their fields in one object with no name. */
+void nettrace_use_members(const struct field *object, struct schema *description)
+{
+    const struct field *first = object->members;
+    if (object->member_count == 1 && first->type == FIELD_STRUCT && !*first->name && first->count.kind == EXTENT_NONE)
+        object = first;
+    description->fields = object->members;
+    description->field_count = object->member_count;
+}
+
 static bool take_members(struct parser *parser, struct field *parent, bool is_tagged, int depth);
 
 static bool take_type(struct parser *parser, struct field *field, bool is_tagged, int depth)
@@ -66,9 +84,7 @@ static bool take_type(struct parser *parser, struct field *field, bool is_tagged
     bool is_array = is_tagged && code == CODE_ARRAY;
     if (is_array)
         code = cursor_u32(&parser->cur);
-    if (code >= CODE_BOOL && code < COUNT_OF(plain_fields))
-        *field = plain_fields[code];
-    else if (code != CODE_OBJECT || !take_members(parser, field, is_tagged, depth + 1))
+    if (code == CODE_OBJECT ? !take_members(parser, field, is_tagged, depth + 1) : !nettrace_plain_field(code, field))
         return false;
     field->count.kind = is_array ? EXTENT_PREFIX16 : EXTENT_NONE;
     return true;
@@ -117,14 +133,8 @@ static void take_layout(struct parser *parser, struct schema *description)
         else if (kind == TAG_FIELDS)
             is_known = take_members(parser, &all, true, 1);
     }
-    if (!is_known)
-        return;
-    /* EventSource.Write and EventCounters wrap their fields in one object with no name. */
-    if (all.member_count == 1 && all.members->type == FIELD_STRUCT && !*all.members->name &&
-        all.members->count.kind == EXTENT_NONE)
-        all = *all.members;
-    description->fields = all.members;
-    description->field_count = all.member_count;
+    if (is_known)
+        nettrace_use_members(&all, description);
 }
 
 static bool narrow_bools(struct parser *parser)
@@ -138,7 +148,49 @@ static bool narrow_bools(struct parser *parser)
     return has_bools;
 }
 
-static bool make_schemas(struct parser *parser, struct nettrace_type *type, struct error *err)
+static void classify(struct nettrace_type *type)
+{
+    const struct schema *schema = type->schema;
+    type->is_rundown = text_same(schema->provider, CLR_RUNDOWN_PROVIDER);
+    type->names_a_method = clr_names_a_method(schema);
+    type->names_a_symbol = schema_is_named(schema, NETTRACE_UNIVERSAL_PROVIDER "/ProcessSymbol");
+    type->names_the_process = schema_is_named(schema, "Microsoft-DotNETCore-EventPipe/ProcessInfo") ||
+                              schema_is_named(schema, NETTRACE_UNIVERSAL_PROVIDER "/ExistingProcess") ||
+                              schema_is_named(schema, NETTRACE_UNIVERSAL_PROVIDER "/ProcessCreate");
+    type->footprint = sizeof *type + type->description_size + schema->footprint * (type->alternative ? 2 : 1);
+}
+
+/* `parser` is NULL where the size of a bool is not in doubt. */
+static bool make_schemas(struct parser *parser, struct schema description, struct nettrace_type *type,
+                         struct error *err)
+{
+    char number[16];
+    snprintf(number, sizeof number, "%" PRId32, description.id);
+    description.is_raw = !*description.name && description.field_count == 0;
+    if (!*description.name)
+        description.name = number;
+    if (!(type->schema = schema_create(&description, err)))
+        return false;
+
+    if (!description.is_raw && (description.field_count == 0 || (parser && narrow_bools(parser)))) {
+        description.is_raw = description.field_count == 0;
+        if (!(type->alternative = schema_create(&description, err)))
+            return false;
+    }
+    classify(type);
+    return true;
+}
+
+struct nettrace_type *nettrace_type_create(struct schema description, struct error *err)
+{
+    struct nettrace_type *type = calloc(1, sizeof *type);
+    if (type ? make_schemas(NULL, description, type, err) : error_no_memory(err))
+        return type;
+    nettrace_type_free(type);
+    return NULL;
+}
+
+static bool read_description(struct parser *parser, struct nettrace_type *type, struct error *err)
 {
     struct schema description = {.provider = take_name(parser)};
     uint32_t event_id = cursor_u32(&parser->cur);
@@ -152,18 +204,7 @@ static bool make_schemas(struct parser *parser, struct nettrace_type *type, stru
 
     if (!clr_describe(description.provider, event_id, description.version, &description))
         take_layout(parser, &description);
-    char number[16];
-    snprintf(number, sizeof number, "%" PRIu32, event_id);
-    description.is_raw = !*description.name && description.field_count == 0;
-    if (!*description.name)
-        description.name = number;
-    if (!(type->schema = schema_create(&description, err)))
-        return false;
-
-    if (description.is_raw || (description.field_count > 0 && !narrow_bools(parser)))
-        return true;
-    description.is_raw = description.field_count == 0;
-    return (type->alternative = schema_create(&description, err)) != NULL;
+    return make_schemas(parser, description, type, err);
 }
 
 struct nettrace_type *nettrace_type_read(const uint8_t *metadata, size_t size, struct error *err)
@@ -177,7 +218,9 @@ struct nettrace_type *nettrace_type_read(const uint8_t *metadata, size_t size, s
     bool ok = type && parser.fields && buffer_reserve(&parser.names, 4 * size + 64);
     if (ok) {
         memcpy(type->description, parser.cur.at, description_size);
-        ok = make_schemas(&parser, type, err);
+        type->id = id;
+        type->description_size = description_size;
+        ok = read_description(&parser, type, err);
     } else {
         error_no_memory(err);
     }
@@ -187,12 +230,6 @@ struct nettrace_type *nettrace_type_read(const uint8_t *metadata, size_t size, s
         nettrace_type_free(type);
         return NULL;
     }
-    type->id = id;
-    type->description_size = description_size;
-    type->is_rundown = text_same(type->schema->provider, CLR_RUNDOWN_PROVIDER);
-    type->names_a_method = clr_names_a_method(type->schema);
-    type->names_the_process = schema_is_named(type->schema, "Microsoft-DotNETCore-EventPipe/ProcessInfo");
-    type->footprint = sizeof *type + size + type->schema->footprint * (type->alternative ? 2 : 1);
     return type;
 }
 

@@ -5,13 +5,15 @@
 
 /* A type of this provider has no events: its name is that of the process, which the format has no place for. */
 #define NETTRACE_PROCESS_NAME_PROVIDER "flightrec-process"
+/* Describes the processes of a whole machine, in version 6. */
+#define NETTRACE_UNIVERSAL_PROVIDER "Universal.System"
 
 struct nettrace_type {
     uint32_t id;
     struct schema *schema;
     /* What the metadata leaves open, or NULL: one-byte bools, or fields that it does not describe. */
     struct schema *alternative;
-    bool is_rundown, names_a_method, names_the_process;
+    bool is_rundown, names_a_method, names_a_symbol, names_the_process;
     uint8_t undecided; /* Payloads that did not tell the two apart. */
     /* For a caller that writes the events out again. */
     uint32_t written_as;
@@ -23,7 +25,14 @@ struct nettrace_type {
 };
 
 struct nettrace_type *nettrace_type_read(const uint8_t *metadata, size_t size, struct error *err);
+/* From a description in which an empty name stands for none. The type has no id yet, and keeps no metadata. */
+struct nettrace_type *nettrace_type_create(struct schema description, struct error *err);
 void nettrace_type_free(void *type);
+
+/* For the type codes of single values that all versions share. False for any other. */
+bool nettrace_plain_field(uint32_t code, struct field *out);
+/* Gives the description the members of the object that holds an event's fields. */
+void nettrace_use_members(const struct field *object, struct schema *description);
 
 struct schema *nettrace_type_choose(struct nettrace_type *type, const uint8_t *payload, uint32_t size);
 

@@ -2,6 +2,7 @@
 
 import struct
 
+from harness import nettrace6
 from harness.nettrace import ARRAY, BOOL, END, INT64, OBJECT, STRING, Stream, description, text
 
 
@@ -20,6 +21,15 @@ def descriptions():
     ]
 
 
+def universal():
+    """Names a process and its code, as version 6 does for a whole machine."""
+    symbol = nettrace6.fields(StartAddress=b"\x15", EndAddress=b"\x15", Name=b"\x17")
+    rows = [nettrace6.row(1, "Universal.System", "ProcessSymbol", symbol)]
+    rows += [nettrace6.row(2, "Universal.System", "ProcessCreate", nettrace6.fields(Name=b"\x17"))]
+    events = nettrace6.events((1, 1, 1, 1, 0, b"\0\xff\x7f\1\0f"), (2, 1, 2, 2, 0, b"\1\0p"), compressed=False)
+    return b"".join([nettrace6.head(), nettrace6.metadata(*rows), *nettrace6.sample()[2:4], events])
+
+
 def seeds(folder):
     stream = Stream()
     method = struct.pack("<QQQIII", 1, 2, 0x1000, 64, 0, 0) + text("Shop") + text("Pay") + text("void ()") + b"\0\0"
@@ -32,4 +42,6 @@ def seeds(folder):
         stream.events((3, 50, method), (4, 60, text('dotnet "/a b/Orders.dll" x'))),
     ]
     (folder / "whole").write_bytes(b"".join(parts) + END)
+    (folder / "version-6").write_bytes(b"".join(nettrace6.sample()))
+    (folder / "universal").write_bytes(universal())
     (folder / "cut").write_bytes(b"".join(parts[:4]))

@@ -73,10 +73,10 @@ def assert_traceevent_agrees(path):
 
     def origin(event):
         ticks = nanoseconds(event["time"][:27] + "00") // 100
-        return event["provider"], event["id"], event["pid"], event["tid"] % 2**32, ticks
+        return event["provider"], event["id"], event.get("pid", -1), event.get("tid", -1), ticks
 
-    ours, (theirs, lost) = dump(path), reference_read(path)
-    ours, theirs = (sorted(events, key=origin) for events in ([{"tid": -1, **event} for event in ours], theirs))
+    theirs, lost = reference_read(path)
+    ours, theirs = sorted(dump(path), key=origin), sorted(theirs, key=origin)
     assert lost == lost_in(path)
     compared = 0
     for our, their in zip(ours, theirs, strict=True):

@@ -12,6 +12,7 @@ from datetime import datetime
 import pytest
 
 from harness import etl_files as etl
+from harness.perfview import agrees
 from harness.program import DATA, dump, flightrec, json_lines, require_data
 
 MERGED = "perfview/net.4.5.2.x64.etl.zip!net.4.5.2.x64.etl"
@@ -35,8 +36,9 @@ RUNTIME_NAMES = {
 }
 # PerfView's view leaves out some samples, and counts each GC/Start twice.
 RECOUNTED = {"PerfInfo/Sample", "GCStart"}
-# Fields that PerfView shows otherwise: with a drive letter, with its top byte split off, and as the writer's name.
-SHOWN_OTHERWISE = {"FileName", "CreateOptions", "ProcessName"}
+# Fields that PerfView shows otherwise: with a drive letter, with its top byte split off, as the writer's name, and with
+# other milliseconds than the same event's FILETIME.
+SHOWN_OTHERWISE = {"FileName", "CreateOptions", "ProcessName", "system_time_type"}
 
 
 @functools.cache
@@ -67,22 +69,6 @@ def our_name(theirs):
         name = re.sub("^(Loader|Type|GarbageCollection|AppDomainResourceManagement)/", "", name)
         return provider, RUNTIME_NAMES.get(name, name.replace("/", ""))
     return provider, name if provider.startswith(("Microsoft-", "Kernel")) else name.replace("/", "")
-
-
-def agrees(ours, theirs):
-    """None where PerfView's text is a label or a date, which dump gives in another form."""
-    if isinstance(ours, bool):
-        return str(ours) == theirs
-    if isinstance(ours, float):
-        return abs(ours - float(theirs.replace(",", ""))) < 0.001
-    if isinstance(ours, int) or re.fullmatch("0x[0-9a-f]+", str(ours)):
-        if not re.fullmatch("-?[0-9,]+|0x[0-9a-f]+", theirs):
-            return None
-        difference = int(str(ours), 0) - int(theirs.replace(",", ""), 0)
-        return difference in (0, 1 << 32, 1 << 64)
-    if not isinstance(ours, str) or re.match(r"\d{4}-\d\d-\d\dT|\[", ours):
-        return None
-    return ours.startswith(theirs[:-3]) if theirs.endswith("...") else ours == theirs
 
 
 def nanoseconds(event):
@@ -131,6 +117,7 @@ def test_counts_and_values_are_perfviews(name, baseline, least_compared):
         if theirs == "KernelTraceControl/ImageID":
             differing.discard("ProcessID")
         wrong += [(theirs, field, event["fields"][field], values[field]) for field in differing]
+        assert event["cpu"] == int(values["ProceNum"]), theirs
         if re.search("DiskIO/(Read|Write)$|HardFault|Ip/|Sample|DotNETRuntime/", theirs) and "process" in event:
             assert (event["pid"], event["process"]) == (int(values["PID"]), values["PName"]), theirs
     assert not wrong, wrong

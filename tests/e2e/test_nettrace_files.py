@@ -1,11 +1,14 @@
 """Public nettrace files, against the counts and values that their publisher expects."""
 
 import collections
+import html
+import re
 import zipfile
 
 import pytest
 
 from harness.orders import reference_read
+from harness.perfview import agrees
 from harness.program import dump, flightrec, require_data
 
 RUNTIME = "Microsoft-Windows-DotNETRuntime"
@@ -42,6 +45,28 @@ def test_runtime_events_have_the_published_counts_and_values():
     assert (allocation["tid"], allocation["fields"]["TypeName"]) == (6920, "System.Object[]")
     assert allocation["fields"]["AllocationAmount64"] == 104096
     assert int(first(events, "GCBulkMovedObjectRanges")["fields"]["Values"][1]["RangeLength"]) == 0xC0
+
+
+@pytest.mark.parametrize("name, least_compared", [(f"{OLD}.zip", 120), (ARRAYS, 35), (CHECKPOINTS, 3)])
+def test_each_types_count_and_first_event_are_the_baselines(name, least_compared):
+    """The names differ, so a type is known by its provider, its count, its first thread and its values."""
+    by_type = collections.defaultdict(list)
+    for event in dump(public(name)):
+        by_type[event["provider"], event["id"]].append(event)
+    text = public(name.removesuffix(".zip") + ".baseline.txt").read_text(encoding="utf-8-sig")
+    compared = 0
+    for provider, count, rest in re.findall(r"^([^/]+)/.*?, (\d+), <Event (.*?)>", text, re.M):
+        values = {key: html.unescape(value) for key, value in re.findall(r'(\w+)= *"(.*?)"', rest)}
+        if values["EventName"] == "GC":  # PerfView counts both of the events of memory pressure under this name.
+            continue
+        names = values.keys() - REWORKED
+        firsts = [events[0] for key, events in by_type.items() if (key[0], len(events)) == (provider, int(count))]
+        fields = [event.get("fields", {}) for event in firsts if event["tid"] == int(values["TID"])]
+        verdicts = [[agrees(each[key], values[key]) for key in each.keys() & names] for each in fields]
+        agreeing = [each.count(True) for each in verdicts if False not in each]
+        assert agreeing, (rest, fields)
+        compared += max(agreeing)
+    assert compared >= least_compared
 
 
 def test_arrays_and_the_process_name():

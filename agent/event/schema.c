@@ -142,6 +142,22 @@ static struct field *copy_fields(struct arena *arena, const struct field *origin
     return fields;
 }
 
+/* Slots are shared in turn, so a count must be used before its slot is taken by another. */
+static bool counts_stay_remembered(const struct field *fields, uint32_t count)
+{
+    uint32_t holders[1 + VALUE_REMEMBERED_SLOTS] = {0};
+    for (uint32_t i = 0; i < count; i++) {
+        const struct extent extents[] = {fields[i].length, fields[i].count};
+        for (const struct extent *each = extents; each < extents + COUNT_OF(extents); each++)
+            if (each->kind == EXTENT_FIELD && holders[fields[each->value].remembered_in] != each->value)
+                return false;
+        holders[fields[i].remembered_in] = i;
+        if (!counts_stay_remembered(fields[i].members, fields[i].member_count))
+            return false;
+    }
+    return true;
+}
+
 static void fix_offsets(struct field *fields, uint32_t count)
 {
     uint64_t next = 0;
@@ -183,6 +199,12 @@ struct schema *schema_create(const struct schema *description, struct error *err
     arena.text = (char *)(arena.labels + room.labels);
 
     struct field *fields = copy_fields(&arena, description->fields, field_count);
+    if (!counts_stay_remembered(fields, field_count)) {
+        free(schema);
+        error_set(err, CAUSE_DAMAGED, "more than %d of an event's fields at once give the size of a later one",
+                  VALUE_REMEMBERED_SLOTS);
+        return NULL;
+    }
     fix_offsets(fields, field_count);
     *schema = *description;
     schema->provider = copy_text(&arena, description->provider);

@@ -108,6 +108,15 @@ def test_every_type_of_a_manifest(scratch):
     assert tuple(event["fields"].values()) == values
 
 
+@pytest.mark.parametrize("count", [8, 9])
+def test_more_lengths_ahead_than_the_limit_leave_the_event_raw_and_not_misread(scratch, count):
+    fields = [data(f"n{n}", "UInt8") for n in range(count)]
+    fields += [data(f"b{n}", "Binary", f'length="n{n}"') for n in range(count)]
+    payload = bytes(range(count)) + b"".join(bytes([n]) * n for n in range(count))
+    (event,) = read_back(scratch, [tick(payload), *chunks(manifest("".join(fields)))])
+    assert event["fields"]["b3"] == "030303" if count == 8 else "raw" in event
+
+
 def test_each_process_gets_the_version_that_it_sent(scratch):
     old, new, text = manifest(data("old", "Int32")), manifest(data("new", "Int32")), manifest(data("s", "AnsiString"))
     records = [tick(bytes(4), 1), tick(bytes(4), 2), tick(b"a\0", 9)]

@@ -81,6 +81,17 @@ def test_activity_ids_and_stacks(scratch):
     assert (event["stack"], sampled["stack"]) == (["app.exe+0x10", "0x9000"], ["disk.sys+0x8", "app.exe+0x20"])
 
 
+def test_the_user_half_of_a_stack_may_come_later_and_on_another_cpu(scratch):
+    def sample(tid, cpu):
+        return kernel(etl.PROFILE, 46, 2, struct.pack("<QII", 0, tid, 1), time=50, tid=tid, cpu=cpu)
+
+    first, other = sample(9, 0), sample(10, 1)
+    late = replace(etl.stack_record(first, [0xB]), time=900, cpu=2)
+    events = read_back(scratch, [first, etl.stack_record(first, [0xA]), other, late])
+    samples = [event for event in events if event["event"] == "PerfInfo/Sample"]
+    assert {event["tid"]: event.get("stack") for event in samples} == {9: ["0xa", "0xb"], 10: None}
+
+
 def test_a_cached_stack_is_what_its_key_meant_at_the_time(scratch):
     records = []
     for time, opcode, frame in (10, 35, 0xA), (20, 36, 0xB):

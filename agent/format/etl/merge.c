@@ -211,6 +211,15 @@ bool etl_merge_peek(const struct etl_merge *merge, size_t ahead, struct etl_reco
     return true;
 }
 
+bool etl_merge_recall(const struct etl_merge *merge, size_t behind, struct etl_record *record)
+{
+    const struct open_buffer *open = merge->current;
+    if (!open || behind + 1 >= open->next)
+        return false;
+    read_record(open, open->next - 2 - behind, record);
+    return true;
+}
+
 uint64_t etl_merge_bytes_done(const struct etl_merge *merge)
 {
     return merge->bytes_done;

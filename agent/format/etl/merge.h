@@ -14,6 +14,8 @@ enum read_result etl_merge_next(struct etl_merge *merge, struct etl_record *reco
                                 struct error *err);
 /* The record that lies `ahead` places (from 0) after the last one given, in the same buffer. False at its end. */
 bool etl_merge_peek(const struct etl_merge *merge, size_t ahead, struct etl_record *record);
+/* The same for those before it: 0 is the one just before. */
+bool etl_merge_recall(const struct etl_merge *merge, size_t behind, struct etl_record *record);
 
 uint64_t etl_merge_bytes_done(const struct etl_merge *merge);
 /* Whether far more buffers overlapped than a session writes at once, so that some records came late. */

@@ -31,6 +31,12 @@ bool etl_is_stack_walk(const struct etl_record *record)
            etl_is_stack_class(record);
 }
 
+bool etl_is_walk_of(const struct etl_record *walk, const struct etl_record *owner)
+{
+    return walk->payload.size >= OWNER_SIZE && (int64_t)load_u64(walk->payload.data) == owner->raw_time &&
+           etl_is_stack_walk(walk) && !etl_is_stack_class(owner);
+}
+
 bool etl_is_runtime_stack(const struct etl_record *record)
 {
     return record->kind == ETL_RECORD_EVENT && record->id == RUNTIME_STACK_ID &&
@@ -92,11 +98,9 @@ static struct etl_bytes meaning_at(const struct key *key, int64_t raw_time)
 struct etl_bytes etl_stacks_find(const struct etl_keyed_stacks *stacks, const struct etl_record *walk,
                                  const struct etl_record *owner)
 {
-    struct cursor cur = cursor_over(walk->payload.data, walk->payload.size);
-    const uint8_t *named_owner = cursor_take(&cur, OWNER_SIZE);
-    if (!named_owner || (int64_t)load_u64(named_owner) != owner->raw_time || !etl_is_stack_walk(walk) ||
-        etl_is_stack_class(owner))
+    if (!etl_is_walk_of(walk, owner))
         return (struct etl_bytes){0};
+    struct cursor cur = cursor_over(walk->payload.data + OWNER_SIZE, walk->payload.size - OWNER_SIZE);
     if (walk->opcode == WALK_FRAMES)
         return (struct etl_bytes){cur.at, cursor_left(&cur)};
     const struct key *key = id_map_get(&stacks->keys, take_key(&cur, walk));

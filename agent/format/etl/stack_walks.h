@@ -13,6 +13,7 @@ struct etl_keyed_stacks {
 
 /* Whether the record is a stack or a key that belongs to another. */
 bool etl_is_stack_walk(const struct etl_record *record);
+bool etl_is_walk_of(const struct etl_record *walk, const struct etl_record *owner);
 /* Whether it is the stack that the .NET runtime writes after one of its own events. */
 bool etl_is_runtime_stack(const struct etl_record *record);
 /* Takes any record, in time order, and keeps those that give a key's frames. False when out of memory. */

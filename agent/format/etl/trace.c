@@ -83,6 +83,18 @@ static bool add_description(struct etl_trace *trace, struct byte_source *source,
     return ok;
 }
 
+/* Keeps a stack walk that its event will not find by looking ahead. */
+static bool keep_if_late(struct etl_trace *trace, const struct etl_merge *merge)
+{
+    if (!etl_is_stack_walk(&trace->record))
+        return true;
+    struct etl_record earlier;
+    for (size_t behind = 0; behind < STACK_LOOKAHEAD && etl_merge_recall(merge, behind, &earlier); behind++)
+        if (etl_is_walk_of(&trace->record, &earlier))
+            return true;
+    return etl_late_walks_add(&trace->late_walks, &trace->record);
+}
+
 static bool preview(struct etl_trace *trace, struct error *err)
 {
     struct etl_merge *merge = etl_merge_create(trace->logs, trace->log_count, err);
@@ -91,6 +103,7 @@ static bool preview(struct etl_trace *trace, struct error *err)
     while (result == READ_EVENT && (result = etl_merge_next(merge, &trace->record, &log, err)) == READ_EVENT)
         if (!etl_decoder_preview(trace->decoder, &trace->record, err) ||
             !(etl_stacks_learn(&trace->stacks, &trace->record) || error_no_memory(err)) ||
+            !(keep_if_late(trace, merge) || error_no_memory(err)) ||
             !(etl_type_names_learn(&trace->type_names, &trace->record, NULL) || error_no_memory(err)))
             result = READ_FAILED;
     if (result == READ_END && etl_merge_lost_order(merge))
@@ -134,6 +147,14 @@ static void attach_stack_walks(struct etl_trace *trace)
     struct etl_record next;
     for (size_t ahead = 0; ahead < STACK_LOOKAHEAD && etl_merge_peek(trace->merge, ahead, &next); ahead++)
         add_frames(trace, etl_stacks_find(&trace->stacks, &next, &trace->record), next.pointer_size);
+
+    /* The stack is that of the thread which wrote the event, or else of the one that it is about. */
+    const struct etl_record *owner = &trace->record;
+    const struct etl_late_walk *late = etl_late_walks_find(&trace->late_walks, owner->raw_time, owner->tid);
+    if (!late)
+        late = etl_late_walks_find(&trace->late_walks, owner->raw_time, trace->event.tid);
+    for (; late; late = late->next)
+        add_frames(trace, etl_stacks_find(&trace->stacks, &late->record, owner), late->record.pointer_size);
 }
 
 /* The runtime's own is the next event that it writes on that thread. */
@@ -190,6 +211,7 @@ void etl_trace_close(struct etl_trace *trace)
 {
     etl_merge_free(trace->merge);
     etl_stacks_free(&trace->stacks);
+    etl_late_walks_free(&trace->late_walks);
     etl_type_names_free(&trace->type_names);
     etl_process_names_free(&trace->process_names);
     etl_decoder_free(trace->decoder);

@@ -1,5 +1,6 @@
 /* trace.h: a set of .etl files read as one trace. */
 #pragma once
+#include "format/etl/late_walks.h"
 #include "format/etl/merge.h"
 #include "format/etl/process_names.h"
 #include "format/etl/stack_walks.h"
@@ -15,6 +16,7 @@ struct etl_trace {
     struct etl_decoder *decoder;
     struct etl_merge *merge;
     struct etl_keyed_stacks stacks;
+    struct etl_late_walks late_walks;
     struct etl_type_names type_names;
     struct etl_process_names process_names;
 

@@ -29,6 +29,7 @@ def kernel_records():
     return [
         read,
         etl.stack_record(read, [0x1010]),
+        replace(etl.stack_record(read, [0x1020]), cpu=1),
         etl.process_record(etl.START_OPCODE, 7, "dotnet.exe", 'dotnet "a.dll"'),
         etl.thread_record(etl.DC_STOP, 7, 9),
         etl.image_record(10, 7, 0x1000, 0x100, "\\a.dll"),

@@ -82,7 +82,7 @@ function main.load(text, settings)
     unparsed = text
     error(why, 0)
   end
-  unknown_names.watch(environment, chunk)
+  unknown_names.watch(environment, chunk, text)
   chains.is_open = false
 
   local described = {}

@@ -9,24 +9,36 @@ local MEANT = { ["true"] = "write true in small letters", ["false"] = "write fal
 ---@type { globals: table, name: string, line: integer }?
 local latest
 
-local Watched = {}
-
----@param globals table
----@param name any
-function Watched.__index(globals, name)
-  latest = { globals = globals, name = tostring(name), line = host.line() }
+---Whether a name is a whole value in a table. One that is tested, as in `LIMIT or 5`, may be nil on purpose.
+---@param line string
+---@param name string
+---@return boolean
+local function stands_alone(line, name)
+  local entries = (", " .. line:gsub("%-%-.*", "") .. " ,"):gsub("[=~<>]=", "?")
+  return entries:find("[={,]%s*" .. name .. "%s*[,}]") ~= nil
 end
 
 ---Runs a script's top level. Its handlers, which run later, are not watched.
 ---@param globals table
 ---@param chunk function
-function unknown_names.watch(globals, chunk)
-  setmetatable(globals, Watched)
+---@param text string
+function unknown_names.watch(globals, chunk, text)
+  local watched, lines = {}, nil
+  function watched.__index(_, name)
+    if type(name) ~= "string" or not name:find("^[%w_]+$") then return end
+    if not lines then
+      lines = {}
+      for line in text:gmatch("[^\n]*") do lines[#lines + 1] = line end
+    end
+    local line = host.line()
+    if stands_alone(lines[line] or "", name) then latest = { globals = globals, name = name, line = line } end
+  end
+  setmetatable(globals, watched)
   chunk()
-  if getmetatable(globals) == Watched then setmetatable(globals, nil) end
+  if getmetatable(globals) == watched then setmetatable(globals, nil) end
 end
 
----Fails if the arguments of the call that begins on this line read an unknown name.
+---Fails if the arguments of the call that begins on this line hold an unknown name.
 ---@param line integer
 function unknown_names.refuse(line)
   local read = latest

@@ -242,6 +242,19 @@ def test_a_name_with_no_value_is_still_nil_outside_a_rules_arguments(timeline):
 
 
 @pytest.mark.parametrize(
+    "start",
+    [
+        'on("A/E", { n = LIMIT or 5 })',
+        'on("A/E", { n = nil == LIMIT and 5 })',
+        'assert(io == nil and not os); local quiet = QUIET; on("A/E")',
+        'local options = { QUIET }\non("A/E")',
+    ],
+)
+def test_a_name_with_no_value_may_be_tested_beside_a_rule(timeline, start):
+    assert timeline.notes(start + ":each(function(e) note(e.n) end)", [event(0, n=5)]) == ["5"]
+
+
+@pytest.mark.parametrize(
     "chain, doubt",
     [
         ('on("A/E", { code = ">=500" })', "for a comparison write a function"),

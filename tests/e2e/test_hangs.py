@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from harness.faults import (
     READ, STALL, WRITE, FaultyDisk, emit_numbers, mark_and_await_ring, numbers_in, require_private_mounts,
 )
@@ -86,18 +88,45 @@ def test_a_hung_list_of_processes_does_not_hold_up_their_recording(processes, sc
     assert agent.stop() == 0 and not (agent.folder / "dotnet-processes").exists()
 
 
+def start_threaded(processes, **options):
+    """Only a process with several threads may be .NET."""
+    program = "import threading; threading.Thread(target=input).start(); print(flush=True)"
+    process = processes.start(sys.executable, "-c", program, **options)
+    process.stdout.readline()
+    return process
+
+
+def assert_named_and_passed_over(processes, stuck):
+    agent = processes.agent("--pid", stuck.pid)
+    sentence = f"(pid {stuck.pid}) is not recorded: looking for its socket"
+    wait_until(lambda: sentence in str(agent.status()["problems"]), "its naming")
+    assert agent.stop() == 0
+
+
 def test_a_process_whose_entries_in_proc_hang_is_named(processes, scratch):
     """A pipe with no writer, mounted over them, stands in for a locked memory map."""
     require_private_mounts()
-    program = "import threading; threading.Thread(target=input).start(); print(flush=True)"
-    stuck = processes.start(sys.executable, "-c", program)
-    stuck.stdout.readline()
+    stuck = start_threaded(processes)
     os.mkfifo(scratch / "silence")
     for entry in ("cmdline", "environ"):
         subprocess.run(["mount", "--bind", scratch / "silence", f"/proc/{stuck.pid}/{entry}"], check=True)
-    agent = processes.agent("--pid", stuck.pid)
-    wait_until(lambda: f"reading /proc/{stuck.pid}/environ" in str(agent.status()["problems"]), "its naming")
-    assert agent.stop() == 0
+    assert_named_and_passed_over(processes, stuck)
+
+
+@pytest.mark.build_independent  # The leak checker waits at the exit for a thread that is stuck in the kernel.
+def test_a_process_whose_tmpdir_hangs_is_named(processes, scratch):
+    require_private_mounts()
+    if not os.path.exists("/dev/fuse"):
+        pytest.skip("a file system that never answers needs FUSE")
+    share = scratch / "share"
+    share.mkdir()
+    with open("/dev/fuse", "r+b", buffering=0) as server:
+        options = f"fd={server.fileno()},rootmode=40000,user_id=0,group_id=0"
+        subprocess.run(["mount", "-cit", "fuse", "-o", options, "dead", share], pass_fds=[server.fileno()], check=True)
+        try:
+            assert_named_and_passed_over(processes, start_threaded(processes, env=os.environ | {"TMPDIR": str(share)}))
+        finally:
+            subprocess.run(["umount", "-cl", share], check=True)
 
 
 def test_a_reload_that_adds_a_hung_log_leaves_the_agent_answering(processes, scratch):

@@ -266,6 +266,21 @@ static void dotnet_programs_are_named_by_their_assembly(void **state)
     }
 }
 
+static void a_lagging_process_stays_apart_however_many_there_are(void **state)
+{
+    (void)state;
+    enum { COUNT = 2 * MAX_PROCESS_PROOFS, LAGGED = 5 };
+    for (uint32_t laggard = 1; laggard <= COUNT; laggard++) {
+        struct progress progress = {.proven = 1000, .likely = 1000};
+        for (uint32_t pid = 1; pid <= COUNT; pid++)
+            progress_add_proof(&progress, pid, pid == laggard ? LAGGED : 100 + pid);
+        assert_int_equal(proof_for(EVENT_NO_ID, progress.proven, &progress.apart), LAGGED);
+        for (uint32_t pid = 1; pid <= COUNT; pid++)
+            assert_in_range(proof_for(pid, progress.proven, &progress.apart), pid == laggard ? LAGGED : 101,
+                            pid == laggard ? LAGGED : 100 + pid);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -278,6 +293,7 @@ int main(void)
         cmocka_unit_test(impossible_layouts_are_refused),
         cmocka_unit_test(built_events_read_back_and_share_schemas),
         cmocka_unit_test(coverage_is_complete_from_the_latest_wrap),
+        cmocka_unit_test(a_lagging_process_stays_apart_however_many_there_are),
         cmocka_unit_test(dotnet_programs_are_named_by_their_assembly),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -93,8 +93,8 @@ static size_t read_command_line(uint32_t pid, const struct process_stat *stat, c
 {
     if (stat->fields[STAT_THREADS] <= 1 && stat->state != 'D')
         return procfs_read_head(pid, "cmdline", line, capacity);
-    struct buffer whole = {0};
-    size_t size = process_memory_read(pid, "cmdline", capacity, &whole, NULL) ? LESSER(whole.size, capacity - 1) : 0;
+    struct buffer whole = process_memory_read(pid, "cmdline", capacity);
+    size_t size = LESSER(whole.size, capacity - 1);
     memcpy(line, buffer_text(&whole), size);
     line[size] = 0;
     buffer_free(&whole);

@@ -2,12 +2,14 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "os/clock.h"
+#include "os/linux/brief_errand.h"
 #include "session/eventpipe/peek.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/openat2.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -90,12 +92,12 @@ static bool open_in_our_tmp(const struct process_info *process, struct endpoint 
     return access(path, W_OK) == 0 && (out->place = open(path, O_PATH | O_CLOEXEC | O_NOFOLLOW)) >= 0;
 }
 
-bool endpoint_find(const struct process_info *process, struct endpoint *out, struct error *err)
+static bool find(const struct process_info *process, struct endpoint *out, struct error *err)
 {
     *out = (struct endpoint){.place = -1, .pid = process->pid};
     struct buffer environment = {0};
     struct error failure;
-    bool found = peek_environment(process->pid, &environment, &failure) &&
+    bool found = peek_read(process->pid, &environment, &failure, "environ") &&
                  open_socket_file(process, &environment, out, &failure);
     buffer_free(&environment);
     if (found || (failure.cause == CAUSE_DENIED && open_in_our_tmp(process, out))) {
@@ -105,9 +107,45 @@ bool endpoint_find(const struct process_info *process, struct endpoint *out, str
     endpoint_close(out);
     if (failure.cause == CAUSE_DENIED)
         error_advise(&failure, "run as its user, or as root with CAP_SYS_PTRACE");
-    if (failure.cause == CAUSE_TIMEOUT)
-        error_advise(&failure, "see whether it is stuck in the kernel");
     return error_set(err, failure.cause, "%s", failure.message);
+}
+
+struct search {
+    struct brief_errand brief;
+    struct process_info process;
+    struct endpoint endpoint;
+    struct error error;
+};
+
+static void run_search(struct brief_errand *brief)
+{
+    struct search *search = (struct search *)brief;
+    find(&search->process, &search->endpoint, &search->error);
+}
+
+static void free_search(struct errand *errand)
+{
+    endpoint_close(&((struct search *)errand)->endpoint);
+    free(errand);
+}
+
+/* Its environment is behind the lock of its memory map, and its TMPDIR may be on a dead share. */
+bool endpoint_find(const struct process_info *process, struct endpoint *out, struct error *err)
+{
+    *out = (struct endpoint){.place = -1, .pid = process->pid};
+    struct search *search = malloc(sizeof *search);
+    if (!search)
+        return error_no_memory(err);
+    *search = (struct search){
+        .brief = {.errand.free = free_search, .work = run_search}, .process = *process, .endpoint = *out};
+    if (!brief_errand_run(&search->brief, process->pid, err)) {
+        error_wrap(err, "looking for its socket");
+        return error_advise(err, "see whether it, or the disk of its TMPDIR, is stuck");
+    }
+    *out = search->endpoint;
+    bool found = !search->error.cause || error_set(err, search->error.cause, "%s", search->error.message);
+    free(search);
+    return found;
 }
 
 void endpoint_close(struct endpoint *endpoint)

@@ -11,7 +11,7 @@ struct endpoint {
 };
 
 /* Only looks, and connects to nothing. CAUSE_MISSING when there is no socket, as for any other program;
- * the message then says why a .NET one might lack it. */
+ * the message then says why a .NET one might lack it. CAUSE_TIMEOUT, within a moment, when looking hangs. */
 bool endpoint_find(const struct process_info *process, struct endpoint *out, struct error *err);
 void endpoint_close(struct endpoint *endpoint);
 

@@ -27,11 +27,6 @@ bool peek_read(uint32_t pid, struct buffer *out, struct error *err, const char *
     return procfs_read_up_to(path, MAX_ENTRY, out, err);
 }
 
-bool peek_environment(uint32_t pid, struct buffer *out, struct error *err)
-{
-    return process_memory_read(pid, "environ", MAX_ENTRY, out, err);
-}
-
 uint32_t peek_inner_id(uint32_t pid, uint32_t tid, bool *is_nested)
 {
     struct buffer status = {0};
@@ -59,8 +54,8 @@ bool peek_has_threads(uint32_t pid)
 
 bool peek_hosts_runtime(uint32_t pid, char *version, size_t capacity)
 {
-    struct buffer maps = {0};
-    const char *text = process_memory_read(pid, "maps", MAX_ENTRY, &maps, NULL) ? buffer_text(&maps) : "";
+    struct buffer maps = process_memory_read(pid, "maps", MAX_ENTRY);
+    const char *text = buffer_text(&maps);
     char *library = strstr(text, "/libcoreclr.so");
     /* A single-file application has the runtime linked in, but still maps its compiled code twice. */
     bool hosts = library || strstr(text, "/memfd:doublemapper");

@@ -5,8 +5,6 @@
 
 /* Appends /proc/PID/ENTRY, or its first megabytes. The entry is printf-formatted. */
 bool peek_read(uint32_t pid, struct buffer *out, struct error *err, const char *entry, ...) PRINTF_LIKE(4, 5);
-/* Fills an empty buffer. CAUSE_TIMEOUT when the process is stuck in the kernel. */
-bool peek_environment(uint32_t pid, struct buffer *out, struct error *err);
 /* A thread's id in its own pid namespace; 0 when it has gone. *is_nested says whether that is another than ours. */
 uint32_t peek_inner_id(uint32_t pid, uint32_t tid, bool *is_nested);
 /* How far a time namespace sets the process's clock ("monotonic" or "boottime") ahead of ours. */

@@ -150,6 +150,8 @@ static void look(struct candidate *candidate, int64_t now)
         set_obstacle(candidate, NULL);
     } else if (!endpoint_find(&process->info, &process->endpoint, &err)) {
         explain_no_socket(candidate, &err, now);
+        if (err.cause == CAUSE_TIMEOUT) /* It may pass, and the keeper has a limit of its own. */
+            return;
     } else if (!attach(candidate, &err)) {
         set_obstacle(candidate, err.message);
         endpoint_close(&process->endpoint);

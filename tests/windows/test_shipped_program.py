@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from harness.program import json_lines, require_data, require_tool
+from harness.tracedat import PAGE, page, version_7
 from harness.wine import SHIPPED, WINDOWS_BUILD, build
 
 pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
@@ -52,6 +53,12 @@ def test_reads_real_traces(wine):
     events = json_lines(wine.run(SHIPPED, "dump", trace, "--json").stdout)
     assert events and events[0]["event"] == "EventTrace"
     assert json.loads(wine.run(SHIPPED, "verify", trace, "--json").stdout)["events"] == len(events)
+
+
+def test_reads_a_compressed_trace_dat(wine, scratch):
+    for compression in "zlib", "zstd":
+        (scratch / "test.dat").write_bytes(version_7(compression, [(PAGE, {0: [page()]})]))
+        assert wine.run(SHIPPED, "dump", scratch / "test.dat").stdout.count("demo:tick") == 2
 
 
 def test_unicode_and_long_paths(wine, scratch):

@@ -6,6 +6,7 @@
 #include "snapshot/contents.h"
 #include "snapshot/manifest.h"
 #include "snapshot/retention.h"
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -172,6 +173,22 @@ static bool is_taken(const struct store *store, const char *id)
     return exists;
 }
 
+/* An agent that restarts within the same second goes on counting where the last one stopped. */
+static unsigned highest_number(const struct catalog *catalog, const char *stem)
+{
+    unsigned highest = 0;
+    for (size_t i = 0; i < catalog->count; i++) {
+        const char *id = catalog->entries[i].id;
+        if (!text_starts_with(id, stem) || id[strlen(stem)] != '-')
+            continue;
+        char *end;
+        unsigned long number = strtoul(id + strlen(stem) + 1, &end, 10);
+        if (!*end && number > highest && number < INT_MAX)
+            highest = (unsigned)number;
+    }
+    return highest;
+}
+
 static struct snapshot_id choose_id(struct store *store, const struct firing *firing)
 {
     char rule[RULE_PART_CAPACITY];
@@ -181,7 +198,7 @@ static struct snapshot_id choose_id(struct store *store, const struct firing *fi
     snprintf(stem.text, sizeof stem.text, "%04d%02d%02dT%02d%02d%02dZ-%s", date.year, date.month, date.day, date.hour,
              date.minute, date.second, rule[0] ? rule : "rule");
     if (strcmp(stem.text, store->last_stem.text) != 0)
-        store->last_number = 0;
+        store->last_number = highest_number(&store->catalog, stem.text);
     store->last_stem = id = stem;
     do {
         if (++store->last_number > 1)

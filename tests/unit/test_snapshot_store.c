@@ -134,6 +134,21 @@ static void the_manifest_has_the_documented_form(void **state)
     free(path);
 }
 
+static void an_id_that_gave_way_is_not_used_again_after_a_restart(void **state)
+{
+    struct fixture *fixture = *state;
+    fixture->settings.snapshots.max_total = ROOM_FOR(1);
+    static const char *const ids[] = {"20260102T120000Z-a", "20260102T120000Z-a-2", "20260102T120000Z-a-3"};
+    for (size_t i = 0; i < COUNT_OF(ids); i++) {
+        struct firing firing = {.time = NOON, .rule = "a"};
+        char *path = commit(fixture, (struct snapshot_summary){.firings = &firing, .firing_count = 1});
+        assert_ok(path, err);
+        assert_string_equal(path_name(path), ids[i]);
+        free(path);
+        restart(fixture);
+    }
+}
+
 static void ids_are_safe_and_unique(void **state)
 {
     static const char *const cases[][2] = {
@@ -272,6 +287,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(the_manifest_has_the_documented_form),
         TEST(ids_are_safe_and_unique),
+        TEST(an_id_that_gave_way_is_not_used_again_after_a_restart),
         TEST(tests_go_first_and_then_the_noisy_rule),
         TEST(a_rules_only_snapshot_stays_and_the_new_one_is_refused),
         TEST(a_rule_that_joined_a_noisy_snapshot_keeps_it),

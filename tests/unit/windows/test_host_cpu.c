@@ -32,11 +32,11 @@ static BOOL WINAPI move_thread(HANDLE thread, const GROUP_AFFINITY *wanted, GROU
 }
 
 /* mingw-w64 declares this one as a plain function. */
-BOOL WINAPI GetSystemTimes(FILETIME *idle, FILETIME *kernel, FILETIME *user)
+BOOL WINAPI GetSystemTimes(FILETIME *lpIdleTime, FILETIME *lpKernelTime, FILETIME *lpUserTime)
 {
-    *idle = (FILETIME){groups[affinity.Group].idle, 0};
-    *kernel = (FILETIME){groups[affinity.Group].kernel, 0};
-    *user = (FILETIME){groups[affinity.Group].user, 0};
+    *lpIdleTime = (FILETIME){groups[affinity.Group].idle, 0};
+    *lpKernelTime = (FILETIME){groups[affinity.Group].kernel, 0};
+    *lpUserTime = (FILETIME){groups[affinity.Group].user, 0};
     return TRUE;
 }
 

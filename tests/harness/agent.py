@@ -50,7 +50,7 @@ class Agent:
 
     def wait_ready(self):
         def answers():
-            assert self.process.poll() is None, f"the agent ended: {self.log()}"
+            assert self.process.poll() is None, f"the agent ended with {self.process.returncode}: {self.log()}"
             return self.ask("status", status=None).returncode != 3
 
         wait_until(answers, "the agent to record")

@@ -39,6 +39,15 @@ def wine_tool(name):
     return direct if direct.exists() else require_tool(name)
 
 
+@functools.cache
+def launcher():
+    """Debian's Wine has no preloader, so about one start in 20,000 ends silently, with its heap where Windows has a
+    fixed page. A heap that is not placed at random never lies there; some containers refuse to arrange that."""
+    steady = ["setarch", "--addr-no-randomize"]
+    is_allowed = shutil.which(steady[0]) and subprocess.run([*steady, "true"], capture_output=True).returncode == 0
+    return [*(steady if is_allowed else []), wine_tool("wine")]
+
+
 class Wine:
     """A Windows of one's own: a copy of a prefix that is made once, with its own server. Use it in `with`."""
 
@@ -84,7 +93,7 @@ class Wine:
         quiet = {"env": self.environment, "stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
         subprocess.run([wine_tool("wineserver"), "--persistent"], stderr=subprocess.DEVNULL, check=True, **quiet)
         command = ["wineboot", *options] if options else ["cmd", "/c", "exit"]
-        subprocess.run([wine_tool("wine"), *command], stderr=subprocess.DEVNULL, check=True, timeout=600, **quiet)
+        subprocess.run([*launcher(), *command], stderr=subprocess.DEVNULL, check=True, timeout=600, **quiet)
 
     def shut_down(self):
         """Ends this prefix's server and its processes, and no others."""
@@ -102,7 +111,7 @@ class Wine:
             build(program.removesuffix(".exe"))
             program = WINDOWS_BUILD / program
         words = [windows_path(word) if isinstance(word, Path) else str(word) for word in arguments]
-        return [wine_tool("wine"), str(program), *words]
+        return [*launcher(), str(program), *words]
 
     def run(self, program, *arguments, status=0, environment=None, **options):
         """Runs a program to its end and checks its exit status, unless that is None."""

@@ -17,6 +17,7 @@
 
 #define LONGEST_WIDE_TEXT 32768
 #define COMMAND_LINE_CLASS 60 /* ProcessCommandLineInformation, which the headers lack. */
+#define SYSTEM_PID 4
 #define FILETIME_TICK 100
 #define THREAD_COUNTS_LAST (50 * MILLISECOND)
 
@@ -131,6 +132,8 @@ bool process_describe(uint32_t pid, struct process_info *out)
         out->is_kernel = !find_name(process, out->name);
         if (out->is_kernel)
             text_put(out->name, sizeof out->name, "System");
+        /* Any other process with no file is still being made. The kernel's are never read again, and this must be. */
+        described = !out->is_kernel || pid == SYSTEM_PID || out->parent == SYSTEM_PID;
     }
     CloseHandle(process);
     return described;

@@ -141,6 +141,19 @@ def test_rule_fires_on_a_kernel_event(processes):
     assert numbers_in(dump(snapshot)) == list(range(1, 601))
 
 
+def test_rule_sees_each_event_of_a_burst_once_and_as_it_was_recorded(processes):
+    rule = f'on("kernel/{CALL}", {{ fd = 0xFFFFFFFF }}):count(5000, "1m"):snapshot()'
+    agent, workload = record_workload(processes, "-e", rule)
+    workload.do("calls 5010")
+    (snapshot,) = agent.wait_snapshots()
+    recorded = {call["fields"]["offset"]: call for call in calls_in(dump(snapshot))}
+    evidence = manifest(snapshot)["firings"][0]["evidence"]
+    assert sorted(recorded) == list(range(1, 5011)) and max(numbers_in(evidence)) == 5000
+    for event in evidence:
+        twin = recorded[event["fields"]["offset"]]
+        assert all(event[key] == twin[key] for key in ("time", "pid", "tid", "process"))
+
+
 def test_reload_turns_events_on_and_off(processes, scratch):
     script = scratch / "rule.lua"
     script.write_text('on("mark"):each(function() end)')

@@ -38,20 +38,26 @@ struct page_walk {
 struct page_walk page_walk_begin(const struct page_layout *layout, const uint8_t *page, size_t available);
 bool page_walk_next_slowly(struct page_walk *walk);
 
-/* Moves to the next event's record. False at the end of the page, or at damage. */
-static inline bool page_walk_next(struct page_walk *walk)
+/* Moves on only to a short event's record that directly follows, as nearly all do. */
+static inline bool page_walk_next_quickly(struct page_walk *walk)
 {
     if (walk->end - walk->at < 4)
         return false;
     uint32_t header = load_u32(walk->at);
     uint32_t size = (header & ((1u << RECORD_CODE_BITS) - 1)) * 4;
     if (size < RECORD_MIN_SIZE || size > RECORD_SHORT_MAX * 4 || size + 4 > (size_t)(walk->end - walk->at))
-        return page_walk_next_slowly(walk);
+        return false;
     walk->time += header >> RECORD_CODE_BITS;
     walk->record = walk->at + 4;
     walk->record_size = size;
     walk->at += 4 + size;
     return true;
+}
+
+/* Moves to the next event's record. False at the end of the page, or at damage. */
+static inline bool page_walk_next(struct page_walk *walk)
+{
+    return page_walk_next_quickly(walk) || page_walk_next_slowly(walk);
 }
 
 static inline uint16_t record_event_id(const uint8_t *record)

@@ -141,53 +141,91 @@ static bool read_next_page(struct drain *drain, struct cpu_reader *reader)
     return true;
 }
 
-static void offer(struct drain *drain, const struct cpu_reader *reader, struct schema *schema,
-                  const struct thread *thread, enum verdict verdict)
+/* What all of a thread's events in one buffer have in common. */
+static struct event event_of_thread(const struct drain *drain, uint32_t cpu, const struct thread *thread)
 {
-    const struct event event = {
-        .time = (int64_t)reader->walk.time + drain->packer.clock_offset,
-        .schema = schema,
-        .payload = reader->walk.record,
-        .payload_size = reader->walk.record_size,
+    return (struct event){
         .pid = thread->pid,
         .tid = thread->tid,
-        .cpu = reader->cpu,
+        .cpu = cpu,
         .session = (uint8_t)drain->session,
         .pointer_size = (uint8_t)drain->packer.layout.long_size,
         .process = thread->process[0] ? thread->process : NULL,
     };
-    bool is_target = drain->offers_all_as_targets || thread->is_family || verdict == VERDICT_KEEP_FOR_TARGET;
-    drain->tap->offer(drain->tap, &event, is_target);
 }
 
-static void pass_on(struct drain *drain, struct cpu_reader *reader)
+static inline void offer(struct drain *drain, struct event *event, struct schema *schema, const struct page_walk *walk,
+                         bool is_target)
+{
+    event->time = (int64_t)walk->time + drain->packer.clock_offset;
+    event->schema = schema;
+    event->payload = walk->record;
+    event->payload_size = walk->record_size;
+    drain->tap->offer(drain->tap, event, is_target);
+}
+
+/* Returns the record's thread if it was kept with no need of the sieve, and else NULL. */
+static const struct thread *pass_on(struct drain *drain, struct cpu_reader *reader)
 {
     const struct page_walk *walk = &reader->walk;
     size_t id = record_event_id(walk->record);
     bool *kept = &reader->kept_last[record_level(walk->record)];
     if (id >= drain->type_capacity || !drain->types[id].schema) { /* Another program wrote to our instance. */
         *kept = false;
-        return;
+        return NULL;
     }
     const struct event_type *type = &drain->types[id];
     if (type->role == ROLE_STACK) {
         if (*kept)
             packer_add_record(&drain->packer, reader->cpu, walk);
-        return;
+        return NULL;
     }
     struct thread_table *threads = &drain->sieve.threads;
     uint32_t tid = record_tid(walk->record);
     struct thread *thread = reader->lane == LANE_FILTERED ? thread_table_find(threads, tid, walk->time) : NULL;
-    enum verdict verdict = type->role != ROLE_PLAIN || !thread ? sieve_judge(&drain->sieve, type, walk, thread)
-                           : thread->is_own                    ? VERDICT_DROP
-                                                               : VERDICT_KEEP;
+    bool is_plain = type->role == ROLE_PLAIN && thread;
+    enum verdict verdict = !is_plain        ? sieve_judge(&drain->sieve, type, walk, thread)
+                           : thread->is_own ? VERDICT_DROP
+                                            : VERDICT_KEEP;
     if (!(*kept = verdict != VERDICT_DROP && type->is_recorded))
-        return;
+        return NULL;
     if (!thread)
         thread = thread_table_find(threads, tid, walk->time);
     packer_add_event(&drain->packer, reader->cpu, walk, thread);
-    if (tap_wants(drain->tap, type->schema, walk->record_size))
-        offer(drain, reader, type->schema, thread, verdict);
+    if (tap_wants(drain->tap, type->schema, walk->record_size)) {
+        struct event event = event_of_thread(drain, reader->cpu, thread);
+        offer(drain, &event, type->schema, walk,
+              drain->offers_all_as_targets || thread->is_family || verdict == VERDICT_KEEP_FOR_TARGET);
+    }
+    return is_plain ? thread : NULL;
+}
+
+/* A busy thread writes many plain events in a row, and what pass_on found for the first holds for them all. */
+static void pass_on_run(struct drain *drain, struct cpu_reader *reader, const struct thread *thread, uint64_t until)
+{
+    const uint8_t *first = reader->walk.at, *end = first;
+    uint64_t last = reader->walk.time;
+    size_t room = LESSER(packer_room_for_run(&drain->packer, reader->cpu, last), (size_t)(reader->walk.end - first));
+    struct page_walk walk = {.at = first, .end = first + room, .time = last};
+    struct event event = event_of_thread(drain, reader->cpu, thread);
+    const bool is_target = drain->offers_all_as_targets || thread->is_family;
+    const unsigned level = record_level(reader->walk.record);
+    uint32_t count = 0;
+    while (page_walk_next_quickly(&walk) && walk.time <= until && walk.time < thread->check_at &&
+           record_tid(walk.record) == event.tid && record_level(walk.record) == level) {
+        size_t id = record_event_id(walk.record);
+        const struct event_type *type = id < drain->type_capacity ? &drain->types[id] : NULL;
+        if (!type || !type->schema || type->role != ROLE_PLAIN || !type->is_recorded)
+            break;
+        if (tap_wants(drain->tap, type->schema, walk.record_size))
+            offer(drain, &event, type->schema, &walk, is_target);
+        end = walk.at;
+        last = walk.time;
+        count++;
+    }
+    packer_add_run(&drain->packer, reader->cpu, first, (size_t)(end - first), count, last);
+    reader->walk.at = end;
+    reader->walk.time = last;
 }
 
 /* Only buffers that have something are read, since most of a large machine's are empty most of the time. */
@@ -222,7 +260,9 @@ bool drain_run(struct drain *drain, uint64_t horizon)
         for (size_t rival = 1; rival < LESSER(queue->count, 3u); rival++)
             turn_ends = LESSER(turn_ends, (uint64_t)queue->entries[rival].time);
         do {
-            pass_on(drain, reader);
+            const struct thread *thread = pass_on(drain, reader);
+            if (thread)
+                pass_on_run(drain, reader, thread, turn_ends);
             reader->has_record = page_walk_next(&reader->walk) || read_next_page(drain, reader);
         } while (reader->has_record && reader->walk.time <= turn_ends);
         if (reader->has_record)

@@ -1,5 +1,6 @@
 /* packer.h: gathers live records, in time order, into ring chunks (stored.h). Times are the kernel's. */
 #pragma once
+#include "base/array.h"
 #include "format/tracedat/page.h"
 #include "ring/ring.h"
 #include "session/tracefs/thread_table.h"
@@ -47,4 +48,25 @@ static inline void packer_add_event(struct packer *packer, uint32_t cpu, const s
     packer_add_record(packer, cpu, walk);
     packer->events++;
     packer->last = walk->time;
+}
+
+/* A run is the records that follow the one just added in its own page, all of the same thread. Their time deltas
+ * still hold, so they are copied as they are. This is how many bytes it may have. */
+static inline size_t packer_room_for_run(const struct packer *packer, uint32_t cpu, uint64_t time)
+{
+    const struct page_builder *page = &packer->pages[cpu];
+    if (page->time != time || packer->size >= packer->size_limit)
+        return 0;
+    return LESSER((size_t)(page->limit - page->used), packer->size_limit - packer->size);
+}
+
+static inline void packer_add_run(struct packer *packer, uint32_t cpu, const uint8_t *records, size_t size,
+                                  uint32_t count, uint64_t last)
+{
+    struct page_builder *page = &packer->pages[cpu];
+    memcpy(page->page + page->used, records, size);
+    page->used += (uint32_t)size;
+    page->time = packer->last = last;
+    packer->size += size;
+    packer->events += count;
 }

@@ -16,6 +16,7 @@ from harness.shop import Shop, shop_command
 
 EVENTS = 5_000_000
 WARM_UP = 500_000
+WARM_UP_SECONDS, LOAD_SECONDS = 8, 5
 
 
 def without_stacks(processes):
@@ -99,24 +100,40 @@ def requests_a_second(shop, seconds):
     return float(re.search(r"Requests/sec: +([\d.]+)", subprocess.check_output(line, text=True)).group(1))
 
 
-def kestrel_throughput():
-    def under(tracer):
-        with stage() as processes, contextlib.ExitStack() as tools:
-            shop = Shop(processes.start(*shop_command(), env=without_stacks(processes)))
-            agent = None
-            if tracer == "flightrec":
-                agent = processes.agent("--pid", shop.pid, "-s", "user.size=128MB", "slow-request")
-            elif tracer:
-                tools.enter_context(dotnet_trace_on(processes, shop.pid, providers_of("slow-request")))
-            requests_a_second(shop, 8)
-            rate = requests_a_second(shop, 5)
-            assert not agent or assert_nothing_lost(agent)["rules"][0]["seen"] > rate
-            return rate
+def kestrel_under(tracer, stack_walk):
+    """Requests a second, and the tracer's CPU microseconds for each."""
+    with stage() as processes, contextlib.ExitStack() as tools:
+        environment = without_stacks(processes) | {"DOTNET_EventPipeEnableStackwalk": stack_walk}
+        shop = Shop(processes.start(*shop_command(), env=environment))
+        agent, pids = None, []
+        if tracer == "flightrec":
+            agent = processes.agent("--pid", shop.pid, "-s", "user.size=128MB", "slow-request")
+            pids = family(agent.process.pid)
+        elif tracer:
+            pids = [tools.enter_context(dotnet_trace_on(processes, shop.pid, providers_of("slow-request"))).pid]
+        requests_a_second(shop, WARM_UP_SECONDS)
+        before = cpu_ns(*pids)
+        rate = requests_a_second(shop, LOAD_SECONDS)
+        used = cpu_ns(*pids) - before
+        assert not agent or assert_nothing_lost(agent)["rules"][0]["seen"] > rate
+        return rate, used / (rate * LOAD_SECONDS) / 1000
 
-    names = {"no tracing": None, "dotnet-trace collect": "dotnet-trace", "flightrec slow-request": "flightrec"}
+
+def kestrel_throughput():
+    """Unless the application's environment forbids it, dotnet-trace has the runtime walk a stack for each event."""
+    contestants = {
+        "no tracing": lambda: kestrel_under(None, "1"),
+        "dotnet-trace collect": lambda: kestrel_under("dotnet-trace", "1"),
+        "dotnet-trace, stack walks off": lambda: kestrel_under("dotnet-trace", "0"),
+        "flightrec slow-request": lambda: kestrel_under("flightrec", "1"),
+    }
+    samples = interleave(contestants)
     report(
         "Kestrel's requests a second under wrk, for an empty handler",
-        interleave({name: lambda tracer=tracer: under(tracer) for name, tracer in names.items()}),
+        column(samples, 0),
         ("flightrec slow-request", ">=", 1, "dotnet-trace collect"),
+        ("flightrec slow-request", ">=", None, "dotnet-trace, stack walks off"),
         ("flightrec slow-request", ">=", None, "no tracing"),
     )
+    del samples["no tracing"]
+    report("The tracer's own CPU microseconds for a request in those runs", column(samples, 1))

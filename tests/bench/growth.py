@@ -3,7 +3,7 @@
 import json
 import time
 
-from bench.measure import ROUNDS, column, cpu_ns, family, interleave, memory_mb, report, stage
+from bench.measure import ROUNDS, column, cpu_ns, cpu_of_command, family, interleave, memory_mb, report, stage
 from bench.tracers import DRAIN_SECONDS, GETPPID, Load, assert_nothing_lost, start_flightrec
 from harness.agent import unique_name
 from harness.dotnet import renamed_app
@@ -17,8 +17,10 @@ def ring(megabytes):
         agent = start_flightrec(processes, load, GETPPID, size=f"{megabytes}MB")
         load.run(f"getppid {megabytes * 55_000}")
         before = cpu_ns(agent.process.pid)
-        agent.snapshot()
-        return (cpu_ns(agent.process.pid) - before) / 1e6, memory_mb(family(agent.process.pid))
+        log = agent.snapshot() / "kernel.dat"
+        used = cpu_ns(agent.process.pid) - before
+        copying = cpu_of_command("sh", "-c", 'cp "$0" "$1" && sync "$1"', log, processes.scratch / "copy")
+        return used / 1e6, memory_mb(family(agent.process.pid)), copying * 1000
 
 
 def rules(count):
@@ -76,3 +78,5 @@ def growth():
         samples = interleave({few: lambda: measure(small), many: lambda: measure(10 * small)}, min(ROUNDS, 3))
         report(work, column(samples, 0), (many, "<=", 10, few))
         report("Peak resident MB in the same runs", column(samples, 1), (many, "<=", memory_bound, few))
+        if measure is ring:
+            report("CPU ms for cp and sync of the same logs", column(samples, 2), (many, "<=", None, few))

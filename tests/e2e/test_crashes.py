@@ -227,7 +227,7 @@ def test_memory_mode_writes_no_ring_and_recovers_nothing(processes):
 RECORD = f"""
 numbered_calls 2 &
 flightrec run --dir /disk/agent --pid $! -s kernel.enabled=yes -s kernel.events={NUMBERED_EVENT} -s kernel.size=1MB \\
-    -s user.size=1MB -s snapshots.min_free=0 -s agent.sync=200ms 2>/tmp/log &
+    -s user.size=1MB -s snapshots.min_free=0 -s agent.sync=200ms &
 wait_for flightrec mark --dir /disk/agent started
 """
 

@@ -8,6 +8,7 @@ The script runs as root under BusyBox's `sh -e`, with the programs on its PATH. 
 behaviour, never speed.
 """
 
+import contextlib
 import lzma
 import os
 import platform
@@ -171,8 +172,9 @@ class Guest:
         return (self.folder / "console").read_text(errors="replace").replace("\r", "")
 
     def wait_console(self, text):
-        wait_until(lambda: text in self.console() or self.process.poll() is not None, repr(text), 4 * PATIENCE)
-        assert text in self.console(), self.console()
+        with contextlib.suppress(AssertionError):  # The console, below, says more than the timeout.
+            wait_until(lambda: text in self.console() or self.process.poll() is not None, repr(text), 4 * PATIENCE)
+        assert text in self.console(), f"no {text!r} in:\n{self.console()}"
 
     def cut_power(self):
         """Whatever the guest has not handed to its disk is gone."""

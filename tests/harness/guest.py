@@ -158,7 +158,9 @@ class Guest:
         write_initramfs(self.folder / "initramfs", contents)
         with open(self.folder / "out.tar", "wb") as output:
             output.truncate(OUTPUT_LIMIT)
-        command = ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "qemu64", "-smp", "2", "-m", self.memory]
+        # With a thread for each CPU, QEMU 7.2 can hang for good when the kernel patches its code to enable an event.
+        command = ["qemu-system-x86_64", "-accel", "tcg,thread=single", "-cpu", "qemu64", "-smp", "2"]
+        command += ["-m", self.memory]
         command += ["-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot"]
         command += ["-kernel", self.kernel / "vmlinuz", "-initrd", self.folder / "initramfs"]
         command += ["-append", "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check cryptomgr.notests"]

@@ -41,9 +41,11 @@ struct timed_entry time_queue_pop(struct time_queue *queue)
 
 void time_queue_retime_first(struct time_queue *queue, int64_t time)
 {
-    struct timed_entry first = queue->entries[0];
-    first.time = time;
-    sink_from_top(queue, first);
+    struct timed_entry *entries = queue->entries;
+    entries[0].time = time;
+    /* In a merge the first mostly stays first, and then nothing needs copying. */
+    if ((queue->count > 1 && entries[1].time <= time) || (queue->count > 2 && entries[2].time <= time))
+        sink_from_top(queue, entries[0]);
 }
 
 void time_queue_free(struct time_queue *queue)

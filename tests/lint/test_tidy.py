@@ -33,7 +33,8 @@ def assert_tidy(build, files, *options):
 
 
 def test_native_code():
-    assert_tidy(BUILD, built_in(BUILD))
+    # clang does not know all of GCC's flags for link-time optimisation.
+    assert_tidy(BUILD, built_in(BUILD), "--extra-arg=-Wno-ignored-optimization-argument")
 
 
 def test_windows_code():

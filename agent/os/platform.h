@@ -8,6 +8,8 @@ extern const enum platform this_platform;
 /* Call first in main. Makes the arguments UTF-8 and the standard streams byte-exact; a closed pipe becomes an error. */
 bool platform_start(int *argc, char ***argv, struct error *err);
 bool platform_is_privileged(void); /* Root, or an elevated administrator. */
+/* Returns freed memory to the system, from every thread's heap. Call it after a burst of work. */
+void platform_trim_heap(void);
 
 /* Puts a failure in the Event Log when there is no standard error to hear it, as for a Windows service. */
 void platform_report_unheard(const char *message);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "os/clock.h"
+#include "os/platform.h"
 #include "recorder/hooks.h"
 #include "recorder/incident.h"
 #include "recorder/losses.h"
@@ -109,6 +110,7 @@ void incident_conclude(struct incident *incident)
 static void commit(uv_work_t *work)
 {
     incident_commit(incident_of(work));
+    platform_trim_heap();
 }
 
 static void on_committed(uv_work_t *work, int status)

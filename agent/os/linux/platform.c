@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -22,6 +23,12 @@ bool platform_start(int *argc, char ***argv, struct error *err)
     if (signal(SIGPIPE, SIG_IGN) == SIG_ERR)
         return error_from_errno(err, errno, "ignoring SIGPIPE");
     return true;
+}
+
+/* By itself glibc gives back only the end of an arena, which one small block can hold in place. */
+void platform_trim_heap(void)
+{
+    (void)malloc_trim(0); /* The result says only whether there was any. */
 }
 
 bool platform_is_privileged(void)

@@ -62,6 +62,11 @@ bool platform_start(int *argc, char ***argv, struct error *err)
     return convert_arguments(argc, argv, err);
 }
 
+void platform_trim_heap(void)
+{
+    (void)HeapCompact(GetProcessHeap(), 0); /* The result is the size of the largest free block. */
+}
+
 void platform_report_unheard(const char *message)
 {
     HANDLE log = GetStdHandle(STD_ERROR_HANDLE) ? NULL : RegisterEventSourceW(NULL, L"flightrec");

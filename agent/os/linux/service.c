@@ -2,16 +2,14 @@
 #include "os/service.h"
 #include "base/array.h"
 #include "os/file.h"
+#include "os/linux/heap_limits.h"
 #include <errno.h>
-#include <malloc.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
-
-#define LARGEST_KEPT_BLOCK (1 << 20)
 
 enum { SENT_BY_PROCESS = 1, SENT_BY_TERMINAL = 2 };
 
@@ -99,14 +97,6 @@ static void start_watchdog(struct service *service)
         uv_timer_start(&service->watchdog, feed_watchdog, 0, GREATER(limit / 3, 1));
 }
 
-/* Left alone, glibc raises both limits to suit the largest block ever freed, and each thread's arena then keeps that
- * much for good. If it refuses, that is all that happens. */
-static void give_back_freed_memory(void)
-{
-    (void)mallopt(M_MMAP_THRESHOLD, LARGEST_KEPT_BLOCK);
-    (void)mallopt(M_TRIM_THRESHOLD, LARGEST_KEPT_BLOCK);
-}
-
 bool service_attach(uv_loop_t *loop, struct service_listener listener, struct service **out, struct error *err)
 {
     struct service *service = calloc(1, sizeof *service);
@@ -120,7 +110,7 @@ bool service_attach(uv_loop_t *loop, struct service_listener listener, struct se
     uv_timer_init(loop, &service->watchdog);
     service->signalled.data = service->watchdog.data = service;
     service->listener = listener;
-    give_back_freed_memory();
+    heap_limit_kept_memory();
     find_manager(service);
     start_watchdog(service);
 

@@ -1,6 +1,7 @@
 /* The worker's side: its pipe, its watchdog, and giving up all else. */
 #include "base/array.h"
 #include "base/units.h"
+#include "os/linux/heap_limits.h"
 #include "os/linux/sanitizer.h"
 #include "os/worker_process.h"
 #include <errno.h>
@@ -174,6 +175,7 @@ static bool filter_system_calls(struct error *err)
 
 bool worker_confine(uint64_t memory, struct error *err)
 {
+    heap_limit_kept_memory();
     volunteer_for_oom_kill();
     close_inherited_files();
     if (!drop_privileges(err) || !limit_resources(memory, err))

@@ -97,11 +97,20 @@ run_as_pid 9100 ./alpha "calls 2"
 finish
 
 cat /run/tracing/uprobe_events > /out/left && ls /run/tracing/instances >> /out/left
-for version in 6 7; do
-    trace-cmd record --file-version $version -o /out/foreign-$version.dat -e sched:sched_switch \\
-        -e sched:sched_process_exec -B second -e CALL ./alpha "calls 5000" > /dev/null
-done
-trace-cmd record -o /out/dropping.dat -b 8 -s 60000000 -O nooverwrite -e CALL ./alpha "calls 5000" > /dev/null
+# Now and then trace-cmd saves nothing of a buffer, so it records until its own report shows the events.
+record_both() {
+    trace-cmd record --file-version $1 -o /out/foreign-$1.dat -e sched:sched_switch \\
+        -e sched:sched_process_exec -B second -e CALL ./alpha "calls 5000" &&
+        trace-cmd report -i /out/foreign-$1.dat > report &&
+        grep -q sched_switch report && [ $(grep -c sys_enter_ report) -ge 5000 ]
+}
+wait_for record_both 6
+wait_for record_both 7
+record_dropping() {
+    trace-cmd record -o /out/dropping.dat -b 8 -s 60000000 -O nooverwrite -e CALL ./alpha "calls 5000" &&
+        trace-cmd report -i /out/dropping.dat | grep sys_enter_
+}
+wait_for record_dropping
 """.replace("CALL", CALL)
 
 

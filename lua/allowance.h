@@ -3,6 +3,9 @@
 #include "base/timestamp.h"
 #include "base/units.h"
 
+/* A worker keeps to its allowance in event time. In the agent's time it may be catching up, so it gets more. */
+#define ALLOWANCE_AGENT_SCALE 4
+
 /* What a live script may ask for: firings of each rule, and notes. */
 #define ALLOWANCE_BURST 1000
 #define ALLOWANCE_INTERVAL (10 * MILLISECOND)

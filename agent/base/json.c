@@ -44,3 +44,13 @@ void json_append_compact(struct buffer *out, const json_t *document)
     if (!document || json_dump_callback(document, append_part, out, JSON_COMPACT) != 0)
         out->failed = true;
 }
+
+bool json_add_to_list(const json_t *array, struct string_list *list)
+{
+    size_t index;
+    const json_t *item;
+    json_array_foreach (array, index, item)
+        if (json_is_string(item) && !string_list_add(list, json_string_value(item)))
+            return false;
+    return true;
+}

@@ -11,6 +11,8 @@ long long json_count_of(const json_t *object, const char *key);
 /* These take any bytes, where Jansson refuses invalid UTF-8. NULL when out of memory. */
 json_t *json_repaired_string(const char *text);
 json_t *json_from_list(const struct string_list *list);
+/* Adds the strings of an array, which may be NULL. False when out of memory. */
+bool json_add_to_list(const json_t *array, struct string_list *list);
 
 /* Appends a document with no white space. A NULL one, as after a failed json_pack, fails the buffer. */
 void json_append_compact(struct buffer *out, const json_t *document);

@@ -1,6 +1,6 @@
 #include "cli/asking.h"
 #include "base/log.h"
-#include "recorder/control_client.h"
+#include "control/client.h"
 
 int asking_run(const struct invocation *invocation, json_t *request,
                int (*present)(const struct invocation *invocation, json_t *reply))

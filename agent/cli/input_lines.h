@@ -1,6 +1,6 @@
 /* input_lines.h: standard input as lines of UTF-8, as they arrive, whatever shell or editor produced it. */
 #pragma once
-#include "recorder/control_wire.h"
+#include "control/wire.h"
 
 /* A zeroed one is ready. */
 struct input_lines {

@@ -54,6 +54,8 @@ void progress_add_proof(struct progress *progress, uint32_t pid, int64_t proven)
 int64_t proof_for(uint32_t pid, int64_t proven, const struct process_proofs *apart);
 
 const char *loss_place_name(enum loss_place place);
+/* What to change so that this kind of loss stops. */
+const char *loss_advice(enum loss_place place);
 /* Events missing from the recording. The tap's loss is not among them. */
 uint64_t coverage_lost(const struct coverage *coverage);
 /* Adds another log of the same session. */

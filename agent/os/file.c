@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "os/platform.h"
+#include "os/task.h"
 #include <stdlib.h>
 #include <uv.h>
 
@@ -53,6 +54,7 @@ bool error_from_uv(struct error *err, int status, const char *format, ...)
 static bool conclude(uv_fs_t *request, int status, const char *action, const char *path, struct error *err)
 {
     uv_fs_req_cleanup(request);
+    task_note_progress();
     return status >= 0 || error_from_uv(err, status, "%s %s", action, path);
 }
 

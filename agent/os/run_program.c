@@ -1,28 +1,66 @@
 #include "os/run_program.h"
-#include "os/file.h"
+#include "base/array.h"
+#include "base/units.h"
+#include "os/platform.h"
 #include <uv.h>
 
-static void on_exit_of(uv_process_t *process, int64_t status, int signal)
+struct child {
+    uv_process_t process;
+    uv_timer_t timer;
+    struct program_end *end;
+};
+
+static void close_child(struct child *child)
 {
-    *(int64_t *)process->data = signal ? 128 + signal : status;
-    uv_close((uv_handle_t *)process, NULL);
+    uv_close((uv_handle_t *)&child->process, NULL);
+    uv_close((uv_handle_t *)&child->timer, NULL);
 }
 
-bool run_program(char *const *arguments, int64_t *status, struct error *err)
+static void on_ended(uv_process_t *process, int64_t status, int signal)
 {
+    struct child *child = CONTAINER_OF(process, struct child, process);
+    child->end->status = signal ? 128 + signal : status;
+    child->end->signal = signal;
+    close_child(child);
+}
+
+static void on_timeout(uv_timer_t *timer)
+{
+    struct child *child = CONTAINER_OF(timer, struct child, timer);
+    child->end->timed_out = true;
+    uv_kill(-child->process.pid, SIGKILL);
+    uv_process_kill(&child->process, SIGKILL);
+}
+
+bool run_program(const struct program *program, struct program_end *end, struct error *err)
+{
+    *end = (struct program_end){0};
     uv_loop_t loop;
     int result = uv_loop_init(&loop);
     if (result != 0)
-        return error_from_uv(err, result, "running %s", arguments[0]);
-    uv_stdio_container_t streams[] = {
-        {.flags = UV_IGNORE}, {.flags = UV_IGNORE}, {.flags = UV_INHERIT_FD, .data.fd = 2}};
+        return error_from_uv(err, result, "could not start %s", program->arguments[0]);
+    uv_stdio_container_t to_error = {.flags = UV_INHERIT_FD, .data.fd = 2}, nowhere = {.flags = UV_IGNORE};
+    uv_stdio_container_t streams[] = {nowhere, program->shows_output ? to_error : nowhere, to_error};
+    /* On Windows a detached process has no console, and PowerShell then ends with status 0 having run nothing. */
+    bool has_own_group = program->timeout && this_platform != PLATFORM_WINDOWS;
     uv_process_options_t options = {
-        .exit_cb = on_exit_of, .file = arguments[0], .args = (char **)arguments, .stdio_count = 3, .stdio = streams};
-    uv_process_t process = {.data = status};
-    result = uv_spawn(&loop, &process, &options);
+        .exit_cb = on_ended,
+        .file = program->arguments[0],
+        .args = (char **)program->arguments,
+        .env = (char **)program->environment,
+        .flags = UV_PROCESS_WINDOWS_HIDE | (has_own_group ? UV_PROCESS_DETACHED : 0),
+        .stdio_count = COUNT_OF(streams),
+        .stdio = streams,
+    };
+    struct child child = {.end = end};
+    uv_timer_init(&loop, &child.timer);
+    result = uv_spawn(&loop, &child.process, &options);
+    uv_update_time(&loop);
     if (result != 0)
-        uv_close((uv_handle_t *)&process, NULL);
+        close_child(&child);
+    else if (program->timeout)
+        uv_timer_start(&child.timer, on_timeout, (uint64_t)(program->timeout / MILLISECOND), 0);
     uv_run(&loop, UV_RUN_DEFAULT);
     uv_loop_close(&loop);
-    return result == 0 || error_from_uv(err, result, "running %s", arguments[0]);
+    return result == 0 || error_from_uv(err, result, "could not start %s", program->arguments[0]);
 }

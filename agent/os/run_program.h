@@ -1,8 +1,21 @@
-/* run_program.h: running another program to its end, with no shell. */
+/* run_program.h: running another program to its end, with no shell. It blocks; any thread may call it. */
 #pragma once
 #include "base/error.h"
 #include <stdint.h>
 
-/* Its standard error is ours, and its other streams lead nowhere. A death by a signal gives 128 plus its number.
- * CAUSE_MISSING when there is no such program. */
-bool run_program(char *const *arguments, int64_t *status, struct error *err);
+struct program {
+    char *const *arguments;
+    char *const *environment; /* NULL for our own. */
+    /* 0 for none. With one it gets a process group where there are such, so that what it started is killed too. */
+    int64_t timeout;
+    bool shows_output; /* On our standard error. Otherwise its standard output leads nowhere. */
+};
+
+struct program_end {
+    int64_t status; /* After a signal, 128 plus its number. */
+    int signal;
+    bool timed_out;
+};
+
+/* Its standard error is ours. CAUSE_MISSING when there is no such program. */
+bool run_program(const struct program *program, struct program_end *end, struct error *err);

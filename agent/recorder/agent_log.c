@@ -4,8 +4,8 @@
 #include "base/timestamp.h"
 #include "base/units.h"
 #include "os/clock.h"
-#include "os/errand.h"
 #include "os/file.h"
+#include "os/task.h"
 #include <stdlib.h>
 #include <uv.h>
 
@@ -17,7 +17,7 @@
 
 /* The file or standard error. Each has its own thread, so that one that stalls does not silence the other. */
 struct outlet {
-    struct errand ending;
+    struct task ending;
     char *path, *older_path; /* NULL for standard error. */
     uv_thread_t thread;
     uv_mutex_t mutex;
@@ -158,7 +158,7 @@ static int open_outlet(const char *folder, struct outlet **out)
     return status;
 }
 
-static void end_thread(struct errand *ending)
+static void end_thread(struct task *ending)
 {
     struct outlet *outlet = (struct outlet *)ending;
     uv_mutex_lock(&outlet->mutex);
@@ -170,7 +170,7 @@ static void end_thread(struct errand *ending)
     uv_mutex_destroy(&outlet->mutex);
 }
 
-static void free_if_ended(struct errand *ending)
+static void free_if_ended(struct task *ending)
 {
     if (((struct outlet *)ending)->is_closing)
         free_outlet((struct outlet *)ending);
@@ -180,8 +180,8 @@ static void close_outlet(struct outlet *outlet)
 {
     if (!outlet)
         return;
-    outlet->ending = (struct errand){.work = end_thread, .free = free_if_ended, .subject = outlet->path != NULL};
-    if (errand_run(&outlet->ending, PATIENCE_AT_THE_END, NULL))
+    outlet->ending = (struct task){.work = end_thread, .free = free_if_ended};
+    if (task_run(&outlet->ending, PATIENCE_AT_THE_END, NULL))
         free_outlet(outlet);
 }
 

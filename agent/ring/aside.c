@@ -39,7 +39,7 @@ static bool write_copy(struct ring_view *view, uint64_t start, struct medium *co
 static bool copy_newest(const char *stem, const char *path, uint64_t room, struct error *err)
 {
     struct ring_view *view = NULL;
-    if (!ring_recover(stem, &view, err))
+    if (!ring_recover(stem, NULL, &view, err))
         return false;
     uint64_t start, kept = kept_size(view->kept);
     struct medium copy = {0};

@@ -8,6 +8,7 @@
 #define RING_MAX_PINS 4
 #define RING_QUEUE_LIMIT (16 * MEGABYTE) /* Waiting for the disk; as much again may be in the writer's hands. */
 #define RING_KEPT_LIMIT (128 * MEGABYTE)
+#define RING_LEAST_PATIENCE (2 * SECOND) /* A healthy disk on a busy machine can take this long. */
 
 struct ring_options {
     const char *stem; /* Outlives the ring. */
@@ -16,7 +17,7 @@ struct ring_options {
     int64_t sync_period;
     int64_t patience; /* For a disk that does not answer. */
     int64_t started;  /* Event time now. */
-    /* Called from any thread, until ring_close, when a chunk is dropped or the disk fails. May be NULL. */
+    /* Called from any thread, until ring_stop, when a chunk is dropped or the disk fails. May be NULL. */
     void (*troubled)(void *context);
     void *context;
 };
@@ -24,6 +25,7 @@ struct ring_options {
 /* What a ring or a view holds. */
 struct ring_extent {
     bool wrapped;
+    bool has_gap;          /* The ring went on wrapping after a pin was full. That is counted as lost. */
     int64_t complete_from; /* No event at or after this time was evicted. */
     int64_t last;          /* The newest event, or 0. */
     uint64_t events, bytes;
@@ -39,9 +41,13 @@ struct ring_health {
 
 /* Replaces what an earlier ring left, unless that is in a newer format (CAUSE_TOO_NEW). Blocks. */
 bool ring_open(const struct ring_options *options, struct ring **out, struct error *err);
-/* Removes the ring's files too. Every pin must have been released. Accepts NULL. Any thread may call it.
- * It blocks, and after `patience` leaves the ring to its stuck threads. */
+/* Ends the writing and the calls of `troubled`, without waiting. With `leaves_files` the ring stays as after a crash.
+ */
+void ring_stop(struct ring *ring, bool leaves_files);
+/* Removes the ring's files too. It blocks; any thread may call it. A ring that is still pinned is left to the
+ * thread that is stuck reading it. Accepts NULL. */
 void ring_close(struct ring *ring);
+bool ring_add_paths(const struct ring *ring, struct string_list *paths); /* False when out of memory. */
 void ring_measure(struct ring *ring, struct ring_health *out);
 
 /* A pin covers all that the ring holds, and what follows until it is sealed, up to one more ring's worth. Nothing is
@@ -51,10 +57,10 @@ bool ring_pin(struct ring *ring, const char *spill_path, struct ring_pin **out, 
 void ring_pin_seal(struct ring_pin *pin);
 /* Whether more followed than the pin had room for. */
 bool ring_pin_overflowed(const struct ring_pin *pin);
-/* These two are for a sealed pin. They block, and any thread may call them. Close the view before the release.
+/* For a sealed pin. It blocks, and any thread may call it. Close the view before the release.
  * When the writer is stuck the view takes the newest chunks from memory; CAUSE_TIMEOUT if the rest cannot be read. */
 bool ring_pin_view(struct ring_pin *pin, struct ring_view **out, struct error *err);
-void ring_pin_release(struct ring_pin *pin); /* Removes the spill file. Accepts NULL. */
+void ring_pin_release(struct ring_pin *pin); /* The writer removes the spill file soon. Accepts NULL. */
 /* After ring_pin_view: whether the writer was stuck, and how many events are pinned. */
 bool ring_pin_found_stall(const struct ring_pin *pin);
 uint64_t ring_pin_events(const struct ring_pin *pin);
@@ -67,8 +73,8 @@ bool ring_discard(const char *stem, struct error *err);
  * history is taken as fits in that many bytes; CAUSE_NO_SPACE when that would be next to nothing. */
 #define RING_WHOLE UINT64_MAX
 bool ring_set_aside(const char *stem, const char *new_stem, uint64_t room, struct error *err);
-/* A view of such a ring, which stays as it is. */
-bool ring_recover(const char *stem, struct ring_view **out, struct error *err);
+/* A view of such a ring, which stays as it is. It reaches back into the spill files of its pins, which may be NULL. */
+bool ring_recover(const char *stem, const struct string_list *spill_paths, struct ring_view **out, struct error *err);
 
 const struct ring_extent *ring_view_extent(const struct ring_view *view);
 uint64_t ring_view_kept_size(const struct ring_view *view);

@@ -12,7 +12,9 @@ static void pin_free(struct ring_pin *pin)
 {
     if (!pin)
         return;
-    file_close(&pin->spill);
+    file_close(&pin->spill.file);
+    if (pin->has_file)
+        path_remove(pin->spill_path, NULL);
     buffer_free(&pin->unwritten);
     free(pin->spill_path);
     free(pin);
@@ -38,13 +40,12 @@ bool ring_pin(struct ring *ring, const char *spill_path, struct ring_pin **out, 
     }
     const struct history *history = &ring->history;
     pin->ring = ring;
-    pin->start = history_tail(history);
+    pin->spill.origin =
+        (struct spill_origin){history_tail(history), history_has_wrapped(history), history_complete_from(history)};
     pin->end = history->head;
-    pin->spilled = pin->start.position;
+    pin->spilled = pin->spill.origin.start.position;
     pin->limit = history->head.position + history->capacity;
-    pin->wrapped = history_has_wrapped(history);
     pin->evicted_until = history->evicted_until;
-    pin->complete_from = history_complete_from(history);
     if (!take_slot(ring, pin)) {
         pin_free(pin);
         return error_set(err, CAUSE_FAILED, "%d snapshots are under way already", RING_MAX_PINS);
@@ -82,7 +83,7 @@ bool ring_pin_overflowed(const struct ring_pin *pin)
 
 static bool spill(struct ring_pin *pin, uint64_t from, uint64_t to, struct error *err)
 {
-    if (!pin->spill.path && !file_open(pin->spill_path, FILE_MODE_NEW, &pin->spill, err))
+    if (!pin->spill.file.path && !spill_create(&pin->spill, pin->spill_path, pin->ring->medium.header.salt, err))
         return false;
     uint8_t bytes[SPILL_STEP];
     for (uint64_t at = from; at < to; at += SPILL_STEP) {
@@ -90,21 +91,23 @@ static bool spill(struct ring_pin *pin, uint64_t from, uint64_t to, struct error
         /* What cannot be read is one more torn chunk, and no reason to give up the rest. */
         if (!medium_read(&pin->ring->medium, at, bytes, size, NULL))
             memset(bytes, 0, size);
-        if (!file_write_at(&pin->spill, at - pin->start.position, bytes, size, err))
+        if (!spill_write(&pin->spill, at, bytes, size, err))
             return false;
     }
     return true;
 }
 
-void pins_spill_until(struct ring *ring, uint64_t position)
+/* The file is begun once a recovery would take the pin's start for evicted, a little before it is overwritten. */
+void pins_spill_before(struct ring *ring, uint64_t head)
 {
+    uint64_t capacity = ring->medium.header.capacity;
     uv_mutex_lock(&ring->lock);
     for (size_t i = 0; i < RING_MAX_PINS; i++) {
         struct ring_pin *pin = ring->pins[i];
-        uint64_t until = pin ? LESSER(position, pin->end.position) : 0;
-        if (!pin || pin->failure.cause || until <= pin->spilled)
+        if (!pin || pin->failure.cause || history_horizon(capacity, head) <= pin->spill.origin.start.position)
             continue;
-        pin->is_spilling = true;
+        uint64_t until = GREATER(pin->spilled, LESSER(head - capacity, pin->end.position));
+        pin->has_file = true;
         uv_mutex_unlock(&ring->lock);
         struct error err;
         bool spilled = spill(pin, pin->spilled, until, &err);
@@ -113,15 +116,22 @@ void pins_spill_until(struct ring *ring, uint64_t position)
             pin->spilled = until;
         else
             pin->failure = err;
-        pin->is_spilling = false;
-        uv_cond_broadcast(&ring->writer_progressed);
-        if (pin->is_released) {
-            uv_mutex_unlock(&ring->lock);
-            pin_free(pin);
-            uv_mutex_lock(&ring->lock);
-        }
     }
     uv_mutex_unlock(&ring->lock);
+}
+
+/* By name, since a pin may be freed meanwhile. */
+void pins_sync(struct ring *ring)
+{
+    struct string_list paths = {0};
+    uv_mutex_lock(&ring->lock);
+    for (size_t i = 0; i < RING_MAX_PINS; i++)
+        if (ring->pins[i] && ring->pins[i]->has_file)
+            string_list_add(&paths, ring->pins[i]->spill_path);
+    uv_mutex_unlock(&ring->lock);
+    for (size_t i = 0; i < paths.count; i++)
+        path_sync(paths.items[i], NULL);
+    string_list_free(&paths);
 }
 
 /* The ring is read first. Whatever the writer overwrote meanwhile had been spilled, and is then read from there. */
@@ -137,9 +147,7 @@ bool pin_read(struct ring_pin *pin, uint64_t position, void *data, size_t size, 
     uv_mutex_unlock(&ring->lock);
     if (failed)
         return error_set(err, pin->failure.cause, "pinning the history: %s", pin->failure.message);
-    size_t got;
-    return spilled <= position || file_read_at(&pin->spill, position - pin->start.position, data,
-                                               (size_t)LESSER(size, spilled - position), &got, err);
+    return spill_overlay(&pin->spill, spilled, position, data, size, err);
 }
 
 /* With the lock held. False once the writer's current call has taken all the ring's patience. */
@@ -168,12 +176,12 @@ bool ring_pin_view(struct ring_pin *pin, struct ring_view **out, struct error *e
     view->header = ring->medium.header;
     view->kept = ring->kept;
     view->kept_set = &pin->kept;
-    view->start = pin->start.position;
+    view->start = pin->spill.origin.start.position;
     view->end = pin->end.position;
     struct view_survey survey = view_survey(view);
-    view_count_losses(view, &survey, pin->start, pin->end);
-    view->extent.wrapped = pin->wrapped;
-    view->extent.complete_from = pin->complete_from;
+    view_count_losses(view, &survey, pin->spill.origin.start, pin->end);
+    view->extent.wrapped = pin->spill.origin.wrapped;
+    view->extent.complete_from = pin->spill.origin.complete_from;
     return view_hand_over(view, out, err);
 }
 
@@ -184,7 +192,7 @@ bool ring_pin_found_stall(const struct ring_pin *pin)
 
 uint64_t ring_pin_events(const struct ring_pin *pin)
 {
-    return pin->end.events - pin->start.events;
+    return pin->end.events - pin->spill.origin.start.events;
 }
 
 void ring_pin_release(struct ring_pin *pin)
@@ -194,16 +202,21 @@ void ring_pin_release(struct ring_pin *pin)
     struct ring *ring = pin->ring;
     kept_release(ring->kept, &pin->kept);
     uv_mutex_lock(&ring->lock);
-    while (pin->is_spilling && await_writer(ring))
-        continue;
     ring->pins[pin->slot] = NULL;
-    ring_wake_writer(ring, false);
-    char *spill_path = text_copy(pin->spill_path);
-    bool is_left_to_writer = pin->is_released = pin->is_spilling;
+    pin->next_released = ring->released;
+    ring->released = pin;
+    ring_wake_writer(ring, pin->has_file);
     uv_mutex_unlock(&ring->lock);
-    if (!is_left_to_writer)
+}
+
+void pins_free_released(struct ring *ring)
+{
+    uv_mutex_lock(&ring->lock);
+    struct ring_pin *pin = ring->released;
+    ring->released = NULL;
+    uv_mutex_unlock(&ring->lock);
+    for (struct ring_pin *next; pin; pin = next) {
+        next = pin->next_released;
         pin_free(pin);
-    if (spill_path)
-        path_remove(spill_path, NULL);
-    free(spill_path);
+    }
 }

@@ -57,23 +57,49 @@ static struct ring_point find_end(struct ring_view *view, const struct frame *ne
     return end;
 }
 
-static void survey_history(struct ring_view *view)
+/* Returns the origin of the one that reaches furthest back, or NULL when none goes beyond the ring. */
+static const struct spill_origin *open_spills(struct ring_view *view, const struct string_list *paths)
+{
+    const struct spill_origin *oldest = NULL;
+    for (size_t i = 0; paths && i < paths->count && view->spill_count < RING_MAX_PINS; i++) {
+        struct spill *spill = &view->spills[view->spill_count];
+        if (!spill_open(spill, paths->items[i], view->header.salt))
+            continue;
+        view->spill_count++;
+        if (spill->origin.start.position < (oldest ? oldest->start.position : view->start))
+            oldest = &spill->origin;
+    }
+    if (oldest) {
+        view->medium_start = view->end - view->header.capacity;
+        view->start = oldest->start.position;
+    }
+    for (const struct spill *spill = view->spills; spill < view->spills + view->spill_count; spill++)
+        view->extent.has_gap |= view_skip_gap(view, spill->end) > spill->end;
+    view->window_size = 0;
+    return oldest;
+}
+
+static void survey_history(struct ring_view *view, const struct string_list *spill_paths)
 {
     const struct ring_header *header = &view->header;
     uint64_t head = find_head(view);
     view->start = history_horizon(header->capacity, head);
     view->end = head;
-    view->extent.wrapped = view->start > header->capacity;
-    view->extent.complete_from = header->started;
+    struct spill_origin origin = {{.sequence = 1}, view->start > header->capacity, header->started};
+    const struct spill_origin *pinned = open_spills(view, spill_paths);
 
     struct view_survey survey = view_survey(view);
-    struct ring_point start = {.sequence = 1};
-    if (view->extent.wrapped) {
-        start = (struct ring_point){survey.oldest.position, survey.oldest.chunk.sequence, survey.oldest.events_before};
-        view->extent.complete_from =
+    if (pinned) {
+        origin = *pinned;
+    } else if (origin.wrapped) {
+        origin.start =
+            (struct ring_point){survey.oldest.position, survey.oldest.chunk.sequence, survey.oldest.events_before};
+        origin.complete_from =
             history_wrap_time(header->started, survey.newest.evicted_until, survey.oldest.chunk.first);
     }
-    view_count_losses(view, &survey, start, find_end(view, &survey.newest, head));
+    view->extent.wrapped = origin.wrapped;
+    view->extent.complete_from = origin.complete_from;
+    view_count_losses(view, &survey, origin.start, find_end(view, &survey.newest, head));
 }
 
 static bool load_kept(const char *stem, struct ring_view *view, struct error *err)
@@ -90,14 +116,14 @@ static bool load_kept(const char *stem, struct ring_view *view, struct error *er
     return !view->recovered_set.failed || error_no_memory(err);
 }
 
-bool ring_recover(const char *stem, struct ring_view **out, struct error *err)
+bool ring_recover(const char *stem, const struct string_list *spill_paths, struct ring_view **out, struct error *err)
 {
     struct ring_view *view = view_create();
     if (!view)
         return error_no_memory(err);
     if (open_medium(stem, &view->medium, &view->failure) && load_kept(stem, view, &view->failure)) {
         view->header = view->medium.header;
-        survey_history(view);
+        survey_history(view, spill_paths);
     }
     return view_hand_over(view, out, err);
 }

@@ -5,9 +5,6 @@
 #include "ring/state.h"
 #include <stdlib.h>
 
-/* A healthy disk on a busy machine can take this long. */
-#define LEAST_PATIENCE (2 * SECOND)
-
 static bool create_lock(struct ring *ring, struct error *err)
 {
     ring->has_lock = uv_mutex_init(&ring->lock) == 0 && uv_cond_init(&ring->work_came) == 0 &&
@@ -75,7 +72,7 @@ bool ring_open(const struct ring_options *options, struct ring **out, struct err
     if (!ring)
         return error_no_memory(err);
     ring->options = *options;
-    ring->options.patience = GREATER(options->patience, LEAST_PATIENCE);
+    ring->options.patience = GREATER(options->patience, RING_LEAST_PATIENCE);
     ring->path = text_format("%s" RING_ENDING, options->stem);
     ring->kept_path = text_format("%s" RING_KEPT_ENDING, options->stem);
     ring->kept = kept_create(options->in_memory ? NULL : ring->kept_path);
@@ -88,27 +85,40 @@ bool ring_open(const struct ring_options *options, struct ring **out, struct err
     return true;
 }
 
+void ring_stop(struct ring *ring, bool leaves_files)
+{
+    ring->owns_files &= !leaves_files;
+    if (ring->has_lock)
+        ring_ask_threads_to_stop(ring);
+}
+
+static bool is_pinned(const struct ring *ring)
+{
+    for (size_t i = 0; i < RING_MAX_PINS; i++)
+        if (ring->pins[i])
+            return true;
+    return false;
+}
+
 /* The chunks go first, so that a stuck thread leaves nothing that the next start takes for a crash.
  * What cannot be removed is recovered, and then replaced, by that start. */
-static void take_down(struct errand *closing)
+void ring_close(struct ring *ring)
 {
-    struct ring *ring = (struct ring *)closing;
+    if (!ring)
+        return;
+    ring_stop(ring, false);
     if (ring->owns_files)
         path_remove(ring->path, NULL);
     ring_join_threads(ring);
-    if (ring->has_lock)
+    if (is_pinned(ring))
+        return;
+    if (ring->has_lock) {
+        pins_free_released(ring);
         destroy_lock(ring);
-    ring->has_lock = false;
+    }
     medium_close(&ring->medium);
     if (ring->owns_files && !path_exists(ring->path))
         path_remove(ring->kept_path, NULL);
-}
-
-static void free_if_taken_down(struct errand *closing)
-{
-    struct ring *ring = (struct ring *)closing;
-    if (ring->has_lock)
-        return;
     kept_free(ring->kept);
     buffer_free(&ring->queue);
     free(ring->kept_path);
@@ -116,15 +126,9 @@ static void free_if_taken_down(struct errand *closing)
     free(ring);
 }
 
-void ring_close(struct ring *ring)
+bool ring_add_paths(const struct ring *ring, struct string_list *paths)
 {
-    if (!ring)
-        return;
-    if (ring->has_lock)
-        ring_ask_threads_to_stop(ring);
-    ring->closing = (struct errand){.work = take_down, .free = free_if_taken_down, .subject = (uintptr_t)ring};
-    if (errand_run(&ring->closing, ring->options.patience, NULL))
-        free_if_taken_down(&ring->closing);
+    return ring->options.in_memory || (string_list_add(paths, ring->path) && string_list_add(paths, ring->kept_path));
 }
 
 static bool enqueue(struct ring *ring, struct ring_chunk *chunk, const void *data)
@@ -176,7 +180,7 @@ struct oldest {
     int64_t evicted_until;
 };
 
-/* What a pin holds counts as held until it is sealed, so that feeds keep what it needs. */
+/* What a pin holds counts as held until it is released, so that feeds keep what it or a recovery needs. */
 static struct oldest oldest_held(const struct ring *ring)
 {
     struct oldest oldest = {history_tail(&ring->history).sequence, ring->history.evicted_until};
@@ -184,8 +188,8 @@ static struct oldest oldest_held(const struct ring *ring)
     uv_mutex_lock(lock);
     for (size_t i = 0; i < RING_MAX_PINS; i++) {
         const struct ring_pin *pin = ring->pins[i];
-        if (pin && !pin->is_sealed && pin->start.sequence < oldest.sequence)
-            oldest = (struct oldest){pin->start.sequence, pin->evicted_until};
+        if (pin && pin->spill.origin.start.sequence < oldest.sequence)
+            oldest = (struct oldest){pin->spill.origin.start.sequence, pin->evicted_until};
     }
     uv_mutex_unlock(lock);
     return oldest;

@@ -2,7 +2,7 @@
  * are taken from memory. The rest is read from a disk that may not answer either. */
 #include "base/array.h"
 #include "base/text.h"
-#include "os/errand.h"
+#include "os/task.h"
 #include "ring/state.h"
 #include <stdlib.h>
 
@@ -30,7 +30,7 @@ void pin_take_unwritten(struct ring_pin *pin)
 }
 
 struct reading {
-    struct errand errand;
+    struct task task;
     struct medium medium; /* It borrows the descriptor, since the ring may be closed before the read returns. */
     uint64_t position;
     size_t size;
@@ -38,16 +38,16 @@ struct reading {
     uint8_t bytes[];
 };
 
-static void read_bytes(struct errand *errand)
+static void read_bytes(struct task *task)
 {
-    struct reading *reading = (struct reading *)errand;
+    struct reading *reading = (struct reading *)task;
     medium_read(&reading->medium, reading->position, reading->bytes, reading->size, &reading->error);
 }
 
-static void free_reading(struct errand *errand)
+static void free_reading(struct task *task)
 {
-    free(((struct reading *)errand)->medium.file.path);
-    free(errand);
+    free(((struct reading *)task)->medium.file.path);
+    free(task);
 }
 
 static bool read_within_patience(struct ring *ring, uint64_t position, void *data, size_t size, struct error *err)
@@ -58,7 +58,7 @@ static bool read_within_patience(struct ring *ring, uint64_t position, void *dat
     if (!reading)
         return error_no_memory(err);
     *reading = (struct reading){
-        .errand = {.work = read_bytes, .free = free_reading, .subject = ring->medium.header.salt},
+        .task = {.work = read_bytes, .free = free_reading, .subject = ring->medium.header.salt},
         .medium = {.header = ring->medium.header, .file = {ring->medium.file.descriptor, text_copy(ring->path)}},
         .position = position,
         .size = size,
@@ -67,12 +67,12 @@ static bool read_within_patience(struct ring *ring, uint64_t position, void *dat
         free(reading);
         return error_no_memory(err);
     }
-    if (!errand_run(&reading->errand, ring->options.patience, err))
+    if (!task_run(&reading->task, ring->options.patience, err))
         return error_wrap(err, "reading %s", ring->path);
     bool is_read = !reading->error.cause || error_set(err, reading->error.cause, "%s", reading->error.message);
     if (is_read)
         memcpy(data, reading->bytes, size);
-    free_reading(&reading->errand);
+    free_reading(&reading->task);
     return is_read;
 }
 

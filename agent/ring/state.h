@@ -1,10 +1,10 @@
 /* state.h: an open ring, shared by its owner's thread, its writer and syncer, and the readers of its pins. */
 #pragma once
-#include "os/errand.h"
 #include "ring/history.h"
 #include "ring/kept.h"
 #include "ring/medium.h"
 #include "ring/owner.h"
+#include "ring/spill.h"
 
 /* The writer wakes early for this much: waking costs more than writing, and it is still in the processor's cache. */
 #define RING_BATCH_SIZE ((size_t)1024 * 1024)
@@ -12,8 +12,6 @@
 enum ring_activity { RING_WRITING, RING_KEEPING, RING_SYNCING, RING_ACTIVITY_COUNT };
 
 struct ring {
-    struct errand closing;
-
     /* Fixed once it is open. */
     struct ring_options options;
     char *path, *kept_path;
@@ -34,6 +32,7 @@ struct ring {
     uint64_t busy_since; /* By uv_hrtime, when it began its current file call; 0 between batches. */
     bool has_work, is_urgent, needs_sync, is_closing;
     struct ring_pin *pins[RING_MAX_PINS];
+    struct ring_pin *released; /* For the writer to free, since that touches the disk. */
     uint64_t lost_chunks, lost_events, lagged_chunks;
     struct error failures[RING_ACTIVITY_COUNT]; /* How each went the last time. */
 };
@@ -42,10 +41,8 @@ struct ring_pin {
     struct ring *ring;
     size_t slot;
     char *spill_path;
-    struct file spill; /* Holds the positions from `start` up to `spilled`. */
-    struct ring_point start;
-    bool wrapped;
-    int64_t evicted_until, complete_from;
+    struct spill spill; /* Holds the positions up to `spilled`. */
+    int64_t evicted_until;
     struct kept_set kept;
     uint64_t unwritten_from; /* 0 unless the writer was found stuck there. */
     struct buffer unwritten;
@@ -53,8 +50,8 @@ struct ring_pin {
     /* Guarded by the ring's lock. */
     struct ring_point end; /* Follows the head until the pin is sealed or overflows. */
     uint64_t limit, spilled;
-    bool is_sealed, overflowed, is_spilling;
-    bool is_released; /* While it was spilling, so the writer frees it. */
+    bool is_sealed, overflowed, has_file;
+    struct ring_pin *next_released;
     struct error failure;
 };
 
@@ -68,7 +65,9 @@ bool ring_start_threads(struct ring *ring, struct error *err);
 void ring_ask_threads_to_stop(struct ring *ring);
 void ring_join_threads(struct ring *ring);
 
-/* For the writer: saves all that is pinned before this position, which is about to be overwritten. */
-void pins_spill_until(struct ring *ring, uint64_t position);
+/* For the writer: saves all that is pinned and would be overwritten once the stream has reached `head`. */
+void pins_spill_before(struct ring *ring, uint64_t head);
+void pins_free_released(struct ring *ring);
+void pins_sync(struct ring *ring);
 bool pin_read(struct ring_pin *pin, uint64_t position, void *data, size_t size, struct error *err);
 bool pin_read_stalled(struct ring_pin *pin, uint64_t position, void *data, size_t size, struct error *err);

@@ -19,6 +19,8 @@ void ring_view_close(struct ring_view *view)
         id_map_free(&view->recovered_set.values, NULL);
         kept_free(view->kept);
         medium_close(&view->medium);
+        for (size_t i = 0; i < view->spill_count; i++)
+            file_close(&view->spills[i].file);
     }
     free(view);
 }
@@ -52,8 +54,21 @@ static bool read_bytes(struct ring_view *view, uint64_t position, void *data, si
 {
     if (view->failure.cause)
         return false;
-    return view->pin ? pin_read(view->pin, position, data, size, &view->failure)
-                     : medium_read(&view->medium, position, data, size, &view->failure);
+    if (view->pin)
+        return pin_read(view->pin, position, data, size, &view->failure);
+    bool is_read = medium_read(&view->medium, position, data, size, &view->failure);
+    for (struct spill *spill = view->spills; is_read && spill < view->spills + view->spill_count; spill++)
+        is_read = spill_overlay(spill, spill->end, position, data, size, &view->failure);
+    return is_read;
+}
+
+uint64_t view_skip_gap(const struct ring_view *view, uint64_t position)
+{
+    uint64_t next = GREATER(position, view->medium_start);
+    for (const struct spill *spill = view->spills; spill < view->spills + view->spill_count; spill++)
+        if (position < spill->end)
+            next = LESSER(next, GREATER(position, spill->origin.start.position));
+    return next;
 }
 
 static const uint8_t *in_window(const struct ring_view *view, uint64_t position, size_t size)
@@ -97,7 +112,7 @@ uint64_t view_step(struct ring_view *view, uint64_t position)
     do
         position += FRAME_ALIGNMENT;
     while ((header = in_window(view, position, FRAME_HEADER_SIZE)) && load_u64(header + FRAME_POSITION_AT) == 0);
-    return position;
+    return view_skip_gap(view, position);
 }
 
 static bool fits(const struct ring_view *view, uint64_t position, const struct frame *frame)

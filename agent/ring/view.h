@@ -4,6 +4,7 @@
 #include "ring/kept.h"
 #include "ring/medium.h"
 #include "ring/owner.h"
+#include "ring/spill.h"
 
 #define VIEW_WINDOW_SIZE (2 * RING_MAX_CHUNK)
 
@@ -14,9 +15,12 @@ struct ring_view {
     struct kept *kept;
     const struct kept_set *kept_set;
 
-    struct ring_pin *pin; /* NULL for a dead agent's ring, when the view owns `kept` and the next two. */
+    struct ring_pin *pin; /* NULL for a dead agent's ring, when the view owns `kept` and this group. */
     struct medium medium;
     struct kept_set recovered_set;
+    struct spill spills[RING_MAX_PINS];
+    size_t spill_count;
+    uint64_t medium_start; /* With spills: the oldest position that was not overwritten. */
 
     bool is_verified; /* Intact chunks fill it, so a walk need read only their headers. */
     struct frame current;
@@ -35,6 +39,8 @@ struct view_survey {
 struct ring_view *view_create(void); /* NULL when out of memory. */
 /* The header at a position, whatever it holds. False when it cannot be read. */
 bool view_peek(struct ring_view *view, uint64_t position, struct frame *out);
+/* The first position from this one on whose bytes are still somewhere. */
+uint64_t view_skip_gap(const struct ring_view *view, uint64_t position);
 /* After a peek that found no chunk: the next position that might hold one. It passes quickly over unwritten space. */
 uint64_t view_step(struct ring_view *view, uint64_t position);
 /* Whether a frame that was peeked there is whole, within the view, and has the right checksum. */

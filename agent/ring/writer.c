@@ -53,7 +53,7 @@ static size_t write_slice(struct ring *ring, uint8_t *frames, size_t size)
         events += chunk.events;
         length += frame_length(chunk.size);
     }
-    pins_spill_until(ring, ring->written + length - ring->medium.header.capacity);
+    pins_spill_before(ring, ring->written + length);
     struct error err;
     bool written = medium_write(&ring->medium, ring->written, frames, length, &err);
 
@@ -74,6 +74,7 @@ static size_t write_slice(struct ring *ring, uint8_t *frames, size_t size)
 static void write_batch(struct ring *ring, struct buffer *batch)
 {
     struct error err;
+    pins_free_released(ring);
     note_outcome(ring, RING_KEEPING, kept_save(ring->kept, &err) ? NULL : &err);
     for (size_t done = 0; done < batch->size;)
         done += write_slice(ring, batch->data + done, batch->size - done);
@@ -142,6 +143,7 @@ static void run_syncer(void *context)
     while (wait_for_sync_time(ring)) {
         uv_mutex_unlock(&ring->lock);
         struct error err;
+        pins_sync(ring);
         bool synced = kept_sync(ring->kept, &err) && file_sync(&ring->medium.file, &err);
         note_outcome(ring, RING_SYNCING, synced ? NULL : &err);
         uv_mutex_lock(&ring->lock);

@@ -66,12 +66,67 @@ static bool write_logs(const struct ring_session_type *type, struct ring_view *v
         if (!write_feed_logs(type->feeds[i], view, capture, is_recovered, &total, err))
             return error_wrap(err, "saving the %s session", type->type.name);
     coverage_merge(&capture->coverage[type->kind], &total);
+    const char *cause = extent->has_gap ? "were overwritten after the pinned history was full, or torn"
+                                        : "were torn or never reached the disk";
     if (extent->lost_chunks &&
-        !string_list_addf(&capture->warnings,
-                          "The %s ring lacks %s chunk(s) that were torn or never reached the disk, with %s event(s).",
-                          type->type.name, count_text(extent->lost_chunks).text, count_text(extent->lost_events).text))
+        !string_list_addf(&capture->warnings, "The %s ring lacks %s chunk(s) that %s, with %s event(s).",
+                          type->type.name, count_text(extent->lost_chunks).text, cause,
+                          count_text(extent->lost_events).text))
         return error_no_memory(err);
     return true;
+}
+
+/* Spill files lie in the agent's folder, with the snapshots: the ring's own disk may have room for the ring alone. */
+static char *spill_prefix(const struct session_type *type, const struct session_plan *plan)
+{
+    return text_format("%s/%s%s.pinned-", plan->settings->agent.dir, type->name, session_plan_aside_name(plan));
+}
+
+static bool list_spills(const struct session_type *type, const struct session_plan *plan, struct string_list *paths,
+                        struct error *err)
+{
+    const char *folder = plan->settings->agent.dir;
+    struct string_list names = {0};
+    char *prefix = spill_prefix(type, plan);
+    bool listed = prefix ? !path_exists(folder) || folder_list(folder, &names, err) : error_no_memory(err);
+    for (size_t i = 0; listed && i < names.count; i++)
+        if (text_starts_with(names.items[i], path_name(prefix)))
+            listed = string_list_addf(paths, "%s/%s", folder, names.items[i]) || error_no_memory(err);
+    string_list_free(&names);
+    free(prefix);
+    return listed;
+}
+
+/* With a NULL `new_plan` they are removed. */
+static bool move_spills(const struct session_type *type, const struct session_plan *plan,
+                        const struct session_plan *new_plan, struct error *err)
+{
+    struct string_list paths = {0};
+    char *prefix = new_plan ? spill_prefix(type, new_plan) : NULL;
+    bool moved = list_spills(type, plan, &paths, err);
+    for (size_t i = 0; moved && i < paths.count; i++) {
+        char *new_path = prefix ? text_format("%s%zu", prefix, i + 1) : NULL;
+        if (new_plan)
+            moved = new_path ? path_rename(paths.items[i], new_path, err) : error_no_memory(err);
+        else
+            moved = path_remove(paths.items[i], err);
+        free(new_path);
+    }
+    string_list_free(&paths);
+    free(prefix);
+    return moved;
+}
+
+static bool view_leftovers(const struct session_type *type, const struct session_plan *plan, struct ring_view **out,
+                           struct error *err)
+{
+    struct string_list spills = {0};
+    char *stem = ring_session_stem(type, plan);
+    bool ok =
+        stem ? list_spills(type, plan, &spills, err) && ring_recover(stem, &spills, out, err) : error_no_memory(err);
+    string_list_free(&spills);
+    free(stem);
+    return ok;
 }
 
 bool ring_session_has_leftovers(const struct session_type *type, const struct session_plan *plan, bool *out,
@@ -86,20 +141,17 @@ bool ring_session_has_leftovers(const struct session_type *type, const struct se
 bool ring_session_recover(const struct session_type *type, const struct session_plan *plan, struct capture *capture,
                           struct error *err)
 {
-    char *stem = ring_session_stem(type, plan);
-    if (!stem)
-        return error_no_memory(err);
     struct ring_view *view = NULL;
-    bool recovered = ring_recover(stem, &view, err) && write_logs(ring_session_type_of(type), view, capture, true, err);
+    bool recovered =
+        view_leftovers(type, plan, &view, err) && write_logs(ring_session_type_of(type), view, capture, true, err);
     ring_view_close(view);
-    free(stem);
     return recovered;
 }
 
 bool ring_session_discard(const struct session_type *type, const struct session_plan *plan, struct error *err)
 {
     char *stem = ring_session_stem(type, plan);
-    bool discarded = stem ? ring_discard(stem, err) : error_no_memory(err);
+    bool discarded = stem ? ring_discard(stem, err) && move_spills(type, plan, NULL, err) : error_no_memory(err);
     free(stem);
     return discarded;
 }
@@ -124,7 +176,8 @@ bool ring_session_set_aside(const struct session_type *type, const struct sessio
     uint64_t free_bytes = 0;
     bool moved = folder && new_stem
                      ? folder_free_space(folder, &free_bytes, err) &&
-                           ring_set_aside(stem, new_stem, room_aside(type, plan->settings, free_bytes), err)
+                           ring_set_aside(stem, new_stem, room_aside(type, plan->settings, free_bytes), err) &&
+                           move_spills(type, plan, &new_plan, err)
                      : error_no_memory(err);
     free(folder);
     free(new_stem);
@@ -134,14 +187,12 @@ bool ring_session_set_aside(const struct session_type *type, const struct sessio
 
 uint64_t ring_session_leftovers_size(const struct session_type *type, const struct session_plan *plan)
 {
-    char *stem = ring_session_stem(type, plan);
     struct ring_view *view = NULL;
     uint64_t bytes = LOG_OVERHEAD;
     /* One that cannot be read gives no logs. */
-    if (stem && ring_recover(stem, &view, NULL))
+    if (view_leftovers(type, plan, &view, NULL))
         bytes += ring_view_extent(view)->bytes + ring_view_kept_size(view);
     ring_view_close(view);
-    free(stem);
     return bytes;
 }
 
@@ -156,7 +207,9 @@ void ring_session_pin(struct tracer *tracer, struct capture *capture)
 {
     struct ring_session *session = ring_session_of(tracer);
     struct ring_pin *pin = NULL;
-    char *spill_path = text_format("%s/.%s.pinned", capture->folder, session->type->type.name);
+    char *prefix = spill_prefix(capture->type, &session->host->plan);
+    char *spill_path = prefix ? text_format("%s%u", prefix, ++session->pin_count) : NULL;
+    free(prefix);
     if (spill_path)
         ring_pin(session->ring, spill_path, &pin, &capture->error);
     else
@@ -167,7 +220,7 @@ void ring_session_pin(struct tracer *tracer, struct capture *capture)
 
 bool ring_session_is_full(const struct capture *capture)
 {
-    return capture->state && ring_pin_overflowed(capture->state);
+    return ring_pin_overflowed(capture->state);
 }
 
 /* A ring whose disk does not answer costs its own logs, and not the snapshot. */
@@ -186,6 +239,7 @@ static bool view_and_write(const struct ring_session_type *type, struct capture 
     }
     if (err->cause != CAUSE_TIMEOUT)
         return false;
+    capture->shortfall = *err;
     int64_t now = clock_now();
     struct coverage nothing = {.present = true, .first = now, .last = now, .lost[LOSS_DISK] = ring_pin_events(pin)};
     coverage_merge(&capture->coverage[type->kind], &nothing);
@@ -194,21 +248,16 @@ static bool view_and_write(const struct ring_session_type *type, struct capture 
            error_no_memory(err);
 }
 
-static void write_pinned(uv_work_t *work)
+void ring_session_write(struct capture *capture)
 {
-    const struct ring_session *session = CONTAINER_OF(work, struct ring_session, work);
-    struct capture *capture = session->saving;
     struct error err = {0};
-    if (capture->state && !view_and_write(session->type, capture, &err))
+    if (!view_and_write(ring_session_type_of(capture->type), capture, &err))
         error_set(&capture->error, err.cause ? err.cause : CAUSE_FAILED, "%s", err.message);
-    ring_pin_release(capture->state);
 }
 
-static void finish_save(uv_work_t *work, int status)
+void ring_session_release(struct capture *capture)
 {
-    (void)status;
-    struct capture *capture = CONTAINER_OF(work, struct ring_session, work)->saving;
-    capture->state = NULL;
+    ring_pin_release(capture->state);
     capture->done(capture);
 }
 
@@ -219,7 +268,7 @@ static void seal(struct ring_session *session, struct ring_pin *pin)
         return;
     const char *kind = session_kind_name(session->type->kind);
     uint64_t size = ring_session_size(session->type, session->host->plan.settings);
-    string_list_addf(&session->saving->warnings,
+    string_list_addf(&session->flushing->warnings,
                      "The %s log ends early: more than the ring's %s was recorded after the firing. "
                      "Raise %s.size or shorten `after`.",
                      kind, size_text(size).text, kind);
@@ -228,24 +277,22 @@ static void seal(struct ring_session *session, struct ring_pin *pin)
 static void flush_next_feed(void *context)
 {
     struct ring_session *session = context;
-    struct ring_pin *pin = session->saving->state;
-    while (pin && session->feeds_left > 0) {
+    while (session->feeds_left > 0) {
         size_t index = --session->feeds_left;
         if (session->feeds[index] && session->type->feeds[index]->flush) {
-            session->type->feeds[index]->flush(session->feeds[index], &session->saving->warnings, flush_next_feed,
+            session->type->feeds[index]->flush(session->feeds[index], &session->flushing->warnings, flush_next_feed,
                                                session);
             return;
         }
     }
-    if (pin)
-        seal(session, pin);
-    uv_queue_work(session->host->loop, &session->work, write_pinned, finish_save);
+    seal(session, session->flushing->state);
+    session->flushing->done(session->flushing);
 }
 
-void ring_session_save(struct tracer *tracer, struct capture *capture)
+void ring_session_flush(struct tracer *tracer, struct capture *capture)
 {
     struct ring_session *session = ring_session_of(tracer);
-    session->saving = capture;
+    session->flushing = capture;
     session->feeds_left = RING_SESSION_MAX_FEEDS;
     flush_next_feed(session);
 }

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "os/clock.h"
 #include "os/file.h"
+#include "os/task.h"
 #include "session/ring_session_state.h"
 #include <stdlib.h>
 
@@ -122,6 +123,11 @@ static void add_status(struct tracer *tracer, struct session_status *status)
     TELL_FEEDS(tracer, status, status)
 }
 
+static bool add_paths(struct tracer *tracer, struct string_list *paths)
+{
+    return ring_add_paths(ring_session_of(tracer)->ring, paths);
+}
+
 static void log_disk_state(const struct ring_session *session, const struct ring_health *health)
 {
     const char *name = session->type->type.name;
@@ -185,15 +191,53 @@ static void close_timer(uv_handle_t *handle)
     uv_close((uv_handle_t *)&((struct ring_session *)handle->data)->report_pause, finish_stop);
 }
 
-static void close_ring(uv_work_t *work)
+struct closing {
+    struct task task;
+    struct ring *ring;
+    struct ring_session *session;
+};
+
+static void close_ring(struct task *task)
 {
-    ring_close(work->data);
+    ring_close(((struct closing *)task)->ring);
 }
 
-static void close_handles(uv_work_t *work, int status)
+static void free_closing(struct task *task)
 {
-    (void)status;
-    uv_close((uv_handle_t *)&CONTAINER_OF(work, struct ring_session, work)->troubled, close_timer);
+    free(task);
+}
+
+static void close_handles(struct task *task)
+{
+    uv_close((uv_handle_t *)&((struct closing *)task)->session->troubled, close_timer);
+}
+
+static void on_ring_closed(struct task *task)
+{
+    close_handles(task);
+    free(task);
+}
+
+static void start_closing(struct ring_session *session)
+{
+    struct ring *ring = session->ring;
+    session->ring = NULL;
+    if (ring)
+        ring_stop(ring, session->host->leaves_history);
+    struct closing *closing = malloc(sizeof *closing);
+    if (!closing) {
+        uv_close((uv_handle_t *)&session->troubled, close_timer);
+        return;
+    }
+    int64_t patience = GREATER(session->host->plan.settings->snapshots.timeout, RING_LEAST_PATIENCE);
+    *closing = (struct closing){{.work = close_ring,
+                                 .done = on_ring_closed,
+                                 .patience = patience,
+                                 .timed_out = close_handles,
+                                 .free = free_closing},
+                                ring,
+                                session};
+    task_start(session->troubled.loop, &closing->task);
 }
 
 static void stop_next_feed(void *context)
@@ -208,9 +252,7 @@ static void stop_next_feed(void *context)
         }
     }
     uv_timer_stop(&session->report_pause);
-    session->work.data = session->ring;
-    session->ring = NULL;
-    uv_queue_work(session->troubled.loop, &session->work, close_ring, close_handles);
+    start_closing(session);
 }
 
 static void stop(struct tracer *tracer, tracer_done *done, void *context)
@@ -231,6 +273,7 @@ static const struct tracer_ops operations = {
     .barrier = barrier,
     .is_settled = is_settled,
     .status = add_status,
+    .add_paths = add_paths,
     .stop = stop,
 };
 
@@ -250,7 +293,8 @@ static bool open_ring(struct ring_session *session, struct error *err)
         .troubled = signal_trouble,
         .context = session,
     };
-    if (ring_open(&options, &session->ring, err))
+    if (ring_session_discard(&session->type->type, &session->host->plan, err) &&
+        ring_open(&options, &session->ring, err))
         return true;
     if (err && err->cause == CAUSE_NO_SPACE)
         error_advise(err, "free %s there, lower %s.size, or set agent.ring_dir", size_text(options.size).text,

@@ -28,7 +28,9 @@ struct ring_session_type {
              .snapshot_size = ring_session_snapshot_size,                                                              \
              .pin = ring_session_pin,                                                                                  \
              .is_full = ring_session_is_full,                                                                          \
-             .save = ring_session_save},                                                                               \
+             .flush = ring_session_flush,                                                                              \
+             .write = ring_session_write,                                                                              \
+             .release = ring_session_release},                                                                         \
     .kind = (kind_)
 
 /* Covers every ring session in platform_sessions. */
@@ -53,4 +55,6 @@ bool ring_session_open(const struct session_type *type, struct session_host *hos
 uint64_t ring_session_snapshot_size(struct tracer *tracer);
 void ring_session_pin(struct tracer *tracer, struct capture *capture);
 bool ring_session_is_full(const struct capture *capture);
-void ring_session_save(struct tracer *tracer, struct capture *capture);
+void ring_session_flush(struct tracer *tracer, struct capture *capture);
+void ring_session_write(struct capture *capture);
+void ring_session_release(struct capture *capture);

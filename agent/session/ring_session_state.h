@@ -17,10 +17,11 @@ struct ring_session {
     struct ring_health reported;
     int64_t reported_at, lagged_at;
 
-    /* A save or the stop: they never overlap. */
+    unsigned pin_count; /* Numbers the spill files. */
+
+    /* A flush or the stop: they never overlap. */
     size_t feeds_left;
-    uv_work_t work;
-    struct capture *saving;
+    struct capture *flushing;
     tracer_done *stopped;
     void *stopped_context;
 };

@@ -6,15 +6,18 @@
 #define SESSION_MAX_CAPTURES 4
 #define SESSION_MAX_ASIDE 2
 
-/* One session's part in one snapshot. The recorder owns it, and reads its results only after `done`. */
+/* One session's part in one snapshot. The incident owns it, and reads its results only between the steps. */
 struct capture {
-    const char *folder; /* The unfinished snapshot. Leave only finished logs there; the store syncs them. */
-    bool is_immediate;  /* `save` follows `pin` at once. */
-    void *state;        /* The session's own. */
+    const struct session_type *type;
+    /* The unfinished snapshot, from `flush` on. Leave only finished logs there; the store syncs them. */
+    const char *folder;
+    bool is_immediate; /* From `flush` on: that followed `pin` at once, so nothing of note lies between them. */
+    void *state;       /* The session's own. It stays NULL when `pin` fails, and no other step follows. */
 
     struct coverage coverage[SESSION_KIND_COUNT]; /* Of the saved logs. */
     struct string_list warnings;                  /* Sentences: steps that timed out, what is missing and why. */
     struct error error;                           /* Set when the logs could not be written: no snapshot. */
+    struct error shortfall;                       /* Set when a log is missing, and the snapshot is still saved. */
     void (*done)(struct capture *capture);
 };
 
@@ -45,14 +48,18 @@ struct session_type {
 
     /* An upper bound on the bytes that a snapshot taken now would need. */
     uint64_t (*snapshot_size)(struct tracer *session);
-    /* Makes the history so far safe from being overwritten; recording goes on. A failure shows at `save`.
-     * Up to SESSION_MAX_CAPTURES may be pinned at once, and each is saved, one at a time, before `stop`. */
+    /* Makes the history so far safe from being overwritten, without waiting; recording goes on.
+     * Up to SESSION_MAX_CAPTURES may be pinned at once. They are flushed and written one at a time. */
     void (*pin)(struct tracer *session, struct capture *capture);
-    /* Between `pin` and `save`: whether what is recorded now no longer fits in the capture. May be NULL. */
+    /* Between `pin` and `flush`: whether what is recorded now no longer fits in the capture. May be NULL. */
     bool (*is_full)(const struct capture *capture);
-    /* Flushes, re-emits metadata, writes the logs from the pinned past until now, and calls capture->done,
-     * never from within this call. Each wait on a traced process ends after snapshots.timeout. */
-    void (*save)(struct tracer *session, struct capture *capture);
+    /* Brings in all that has happened until now, with metadata, ends the capture there, and calls capture->done,
+     * possibly at once. Each wait on a traced process ends after snapshots.timeout. */
+    void (*flush)(struct tracer *session, struct capture *capture);
+    /* Writes the logs of a flushed capture. It blocks, on another thread. */
+    void (*write)(struct capture *capture);
+    /* Lets go of the pinned past, written or not, and calls capture->done, possibly at once. */
+    void (*release)(struct capture *capture);
 };
 
 /* This platform's sessions, in the order of opening; NULL-ended. With kernel.enabled = no, one that records only

@@ -32,6 +32,7 @@ struct session_host {
     struct tap *tap;
     struct targets *targets;
     struct command *command; /* NULL without a COMMAND. It is held until every session is open. */
+    bool leaves_history;     /* At `stop`: what was recorded stays, for the next start to recover. */
     /* Reports a loss as soon as it is known. The recorder logs it and records it as an event. */
     void (*lost)(struct session_host *host, const struct loss *loss);
     /* Records at once the losses that are being held back to be joined. */
@@ -70,6 +71,8 @@ struct tracer_ops {
     /* False while the first attachments are still under way, for a bounded time. */
     bool (*is_settled)(struct tracer *tracer);
     void (*status)(struct tracer *tracer, struct session_status *status);
+    /* Adds the files and folders that it cannot record without. False when out of memory. */
+    bool (*add_paths)(struct tracer *tracer, struct string_list *paths);
     /* Removes all that it made in the system, within snapshots.timeout; frees itself; then calls done. */
     void (*stop)(struct tracer *tracer, tracer_done *done, void *context);
 };

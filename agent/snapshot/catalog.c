@@ -60,6 +60,7 @@ bool catalog_add(struct catalog *catalog, const char *id, const json_t *manifest
         entry_free(&entry);
         return false;
     }
+    text_put(entry.incident.text, sizeof entry.incident.text, json_text_of(manifest, "incident"));
     size_t index;
     json_array_foreach (firings, index, firing)
         add_claim(&entry, firing);
@@ -115,7 +116,6 @@ static bool carry_over(struct catalog *catalog, struct catalog_entry *old)
     struct catalog_entry entry = *old;
     if (!ARRAY_RESERVE(catalog->entries, catalog->capacity, catalog->count + 1) || !(entry.id = text_copy(old->id)))
         return false;
-    entry.gives_way = false;
     old->claims = NULL;
     catalog->entries[catalog->count++] = entry;
     return true;

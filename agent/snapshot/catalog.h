@@ -11,6 +11,7 @@ struct claim {
 
 struct catalog_entry {
     char *id;
+    struct incident_id incident;
     uint64_t sequence, bytes;
     uint64_t stamp; /* Changes when its folder or manifest does. */
     enum snapshot_kind kind;

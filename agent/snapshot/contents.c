@@ -2,6 +2,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "os/platform.h"
+#include "os/task.h"
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -64,6 +65,7 @@ uint64_t contents_size(const char *folder)
 }
 
 struct sync_job {
+    struct task task;
     const char *folder;
     const struct contents *contents;
     bool synced;
@@ -81,9 +83,9 @@ static bool sync_each(struct sync_job *job, const struct string_list *names, boo
     return synced;
 }
 
-static void run_sync_job(void *context)
+static void run_sync_job(struct task *task)
 {
-    struct sync_job *job = context;
+    struct sync_job *job = (struct sync_job *)task;
     job->synced =
         sync_each(job, &job->contents->files, path_sync) && sync_each(job, &job->contents->folders, folder_sync);
 }
@@ -124,16 +126,12 @@ static bool describe_file(const char *folder, const char *name, json_t *files, s
 /* The checksums are worked out while the disk does the syncing. */
 static bool describe_and_sync(const char *folder, const struct contents *contents, json_t *files, struct error *err)
 {
-    struct sync_job job = {.folder = folder, .contents = contents};
-    uv_thread_t thread;
-    bool has_thread = uv_thread_create(&thread, run_sync_job, &job) == 0;
+    struct sync_job job = {.task.work = run_sync_job, .folder = folder, .contents = contents};
+    task_start(NULL, &job.task);
     bool described = true;
     for (size_t i = 0; described && i < contents->files.count; i++)
         described = describe_file(folder, contents->files.items[i], files, err);
-    if (has_thread)
-        uv_thread_join(&thread);
-    else
-        run_sync_job(&job);
+    task_wait(&job.task, INT64_MAX);
     return described && (job.synced || error_set(err, job.error.cause, "%s", job.error.message));
 }
 

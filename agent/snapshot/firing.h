@@ -2,6 +2,7 @@
 #pragma once
 #include "base/string_list.h"
 #include "base/units.h"
+#include "os/process.h"
 #include <jansson.h>
 
 /* With the settings' defaults already applied. */
@@ -14,10 +15,22 @@ struct rule_options {
     struct string_list hooks;
 };
 
+/* On failure too, the caller frees *out. */
+bool rule_options_copy(const struct rule_options *options, struct rule_options *out);
+void rule_options_free(struct rule_options *options);
+
+/* The process that a firing is about, on this host. Zeroed, there is none. */
+struct subject {
+    uint32_t pid;
+    uint64_t start_stamp; /* As in struct process_info; 0 when the process is no longer known. */
+    char name[PROCESS_NAME_CAPACITY];
+};
+
 struct firing {
     int64_t time;
     int64_t earliest; /* Its oldest evidence: the snapshot should reach back this far. */
     char *rule, *reason;
+    struct subject subject;
     bool uncertain;
     double score;     /* With options.worst. */
     json_t *evidence; /* An array of events in their JSON form, or NULL. */

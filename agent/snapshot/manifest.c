@@ -1,6 +1,7 @@
 #include "snapshot/manifest.h"
 #include "base/array.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "base/timestamp.h"
 #include "os/file.h"
 #include <math.h>
@@ -15,6 +16,11 @@ static const char *const kind_names[] = {
     [SNAPSHOT_TEST] = "test",
     [SNAPSHOT_RECOVERED] = "recovered",
 };
+
+const char *snapshot_kind_name(enum snapshot_kind kind)
+{
+    return kind_names[kind];
+}
 
 enum snapshot_kind manifest_kind(const json_t *manifest)
 {
@@ -69,11 +75,15 @@ static json_t *sessions_to_json(const struct coverage *coverage)
     return sessions;
 }
 
-static json_t *firing_to_json(const struct firing *firing)
+json_t *manifest_firing(const struct firing *firing)
 {
     json_t *object = json_pack(
         "{ss so so sb}", "time", timestamp_text(firing->time).text, "rule", json_repaired_string(firing->rule),
         "reason", json_repaired_string(firing->reason ? firing->reason : ""), "uncertain", firing->uncertain);
+    if (firing->subject.pid)
+        object = with_member(object, "pid", json_integer(firing->subject.pid));
+    if (firing->subject.name[0])
+        object = with_member(object, "process", json_repaired_string(firing->subject.name));
     if (firing->options.worst) {
         object = with_member(object, "worst", json_integer(firing->options.worst));
         object = with_member(object, "score", json_real(isfinite(firing->score) ? firing->score : 0));
@@ -85,12 +95,45 @@ static json_t *firings_to_json(const struct snapshot_summary *summary)
 {
     json_t *firings = json_array();
     for (size_t i = 0; i < summary->firing_count; i++) {
-        if (json_array_append_new(firings, firing_to_json(&summary->firings[i])) != 0) {
+        if (json_array_append_new(firings, manifest_firing(&summary->firings[i])) != 0) {
             json_decref(firings);
             return NULL;
         }
     }
     return firings;
+}
+
+static const struct snapshot_part *part_of_file(const struct snapshot_summary *summary, const char *name)
+{
+    for (const struct snapshot_part *part = summary->parts; part < summary->parts + summary->part_count; part++)
+        for (const char *const *glob = part->file_globs; *glob; glob++)
+            if (glob_match(*glob, name))
+                return part;
+    return NULL;
+}
+
+/* A part that had nothing to save is left out. */
+static json_t *parts_to_json(const struct snapshot_summary *summary, const json_t *files)
+{
+    static const char *const sensitivities[] = {[SENSITIVITY_SETTINGS] = "settings",
+                                                [SENSITIVITY_EVENTS] = "events",
+                                                [SENSITIVITY_TEXT] = "text",
+                                                [SENSITIVITY_MEMORY] = "memory"};
+    json_t *parts = json_array();
+    for (const struct snapshot_part *part = summary->parts; part < summary->parts + summary->part_count; part++) {
+        json_t *names = json_array(), *file;
+        size_t index;
+        json_array_foreach (files, index, file)
+            if (part_of_file(summary, json_text_of(file, "name")) == part)
+                json_array_append(names, json_object_get(file, "name"));
+        const char *outcome = !part->failure ? "saved" : json_array_size(names) ? "partial" : "failed";
+        if (part->failure || json_array_size(names))
+            json_array_append_new(parts, json_pack("{ss ss ss sO so*}", "name", part->name, "outcome", outcome,
+                                                   "sensitivity", sensitivities[part->sensitivity], "files", names,
+                                                   "why", part->failure ? json_repaired_string(part->failure) : NULL));
+        json_decref(names);
+    }
+    return parts;
 }
 
 static json_t *host_to_json(void)
@@ -105,10 +148,12 @@ json_t *manifest_create(const struct snapshot_summary *summary, const char *id, 
     json_t *manifest = json_pack("{si ss so ss ss so ss}", "format", SNAPSHOT_FORMAT, "id", id, "host", host_to_json(),
                                  "kind", kind_names[summary->kind], "end", timestamp_text(summary->end).text,
                                  "sequence", count_to_json(sequence), "version", FLIGHTREC_VERSION);
+    manifest = with_member(manifest, "incident", json_string(summary->incident.text));
     manifest = with_member(manifest, "firings", firings_to_json(summary));
     manifest = with_member(manifest, "sessions", sessions_to_json(summary->coverage));
     manifest = with_member(manifest, "overlap", coverage_overlap_to_json(summary->coverage, summary->end));
     manifest = with_member(manifest, "warnings", summary->warnings ? json_from_list(summary->warnings) : json_array());
+    manifest = with_member(manifest, "parts", parts_to_json(summary, files));
     return with_member(manifest, "files", files);
 }
 

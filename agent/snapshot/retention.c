@@ -130,9 +130,11 @@ static struct catalog_entry *next_to_go(const struct plan *plan)
 static enum retention_outcome decide(struct plan *plan, uint64_t max_total)
 {
     struct catalog *catalog = plan->catalog;
-    for (size_t i = 0; i < catalog->count; i++)
+    for (size_t i = 0; i < catalog->count; i++) {
+        catalog->entries[i].gives_way = false;
         if (!count_entry(plan, &catalog->entries[i]))
             return RETENTION_NO_MEMORY;
+    }
     if (catalog->count && is_outranked(plan, &catalog->entries[catalog->count - 1]))
         return RETENTION_OUTRANKED;
     for (size_t i = 0; i + 1 < catalog->count; i++)

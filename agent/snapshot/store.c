@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "os/platform.h"
+#include "snapshot/admission.h"
 #include "snapshot/contents.h"
 #include "snapshot/manifest.h"
 #include "snapshot/retention.h"
@@ -105,26 +106,10 @@ void store_close(struct store *store)
     free(store);
 }
 
-/* `freed` is what would give way afterwards. */
-static bool check_free_space(const struct store *store, uint64_t needed, uint64_t freed, struct error *err)
-{
-    uint64_t available, min_free = store->settings->snapshots.min_free;
-    if (!folder_free_space(store->folder, &available, err))
-        return false;
-    if (available + freed >= needed && available + freed - needed >= min_free)
-        return true;
-    if (available + freed < needed)
-        return error_set(err, CAUSE_NO_SPACE, "the disk of %s has %s free, and a snapshot needs %s; free some space",
-                         store->folder, size_text(available).text, size_text(needed).text);
-    error_set(err, CAUSE_NO_SPACE, "the disk of %s has %s free, and a snapshot would leave less than %s", store->folder,
-              size_text(available).text, size_text(min_free).text);
-    return error_advise(err, "free some space or lower snapshots.min_free");
-}
-
 char *store_begin(struct store *store, uint64_t bytes, struct error *err)
 {
     /* People clear out old snapshots by removing the whole folder. */
-    if (!folder_create(store->folder, err) || !check_free_space(store, bytes, 0, err))
+    if (!folder_create(store->folder, err) || !admission_may_write(store->settings, store->folder, bytes, err))
         return NULL;
     char *path = NULL;
     do {
@@ -207,43 +192,19 @@ static struct snapshot_id choose_id(struct store *store, const struct firing *fi
     return id;
 }
 
-static bool make_room(struct store *store, struct error *err)
-{
-    const struct catalog *catalog = &store->catalog;
-    uint64_t max_total = store->settings->snapshots.max_total, freed = 0;
-    switch (retention_plan(&store->catalog, max_total)) {
-    case RETENTION_NO_MEMORY:
-        return error_no_memory(err);
-    case RETENTION_OUTRANKED:
-        return error_set(err, CAUSE_EXISTS, "its rule already has as many worse snapshots as it keeps");
-    case RETENTION_NO_ROOM:
-        error_set(err, CAUSE_NO_SPACE,
-                  "a snapshot of %s does not fit in snapshots.max_total (%s) beside those that are never removed, "
-                  "such as a rule's only one",
-                  size_text(catalog->entries[catalog->count - 1].bytes).text, size_text(max_total).text);
-        return error_advise(err, "raise it, or move snapshots out of %s", store->folder);
-    case RETENTION_FITS:
-        break;
-    }
-    for (size_t i = 0; i < catalog->count; i++)
-        freed += catalog->entries[i].gives_way ? catalog->entries[i].bytes : 0;
-    /* A recovery has the only copy. It began above min_free, so the disk ends at most one snapshot below. */
-    const struct catalog_entry *newest = &catalog->entries[catalog->count - 1];
-    freed += newest->kind == SNAPSHOT_RECOVERED ? newest->bytes : 0;
-    return check_free_space(store, 0, freed, err);
-}
-
 bool store_has_room_for_recovery(struct store *store, uint64_t bytes, struct error *err)
 {
-    struct catalog *catalog = &store->catalog;
-    if (!folder_create(store->folder, err) || !catalog_refresh(catalog, store->folder, err))
-        return false;
-    if (!catalog_add(catalog, "", NULL, bytes))
-        return error_no_memory(err);
-    catalog->entries[catalog->count - 1].kind = SNAPSHOT_RECOVERED;
-    bool fits = make_room(store, err);
-    catalog_remove_last(catalog);
-    return fits;
+    struct candidate_snapshot candidate = {SNAPSHOT_RECOVERED, SNAPSHOT_RECOVERED_RULE, bytes};
+    return catalog_refresh(&store->catalog, store->folder, err) &&
+           admission_forecast(store->settings, store->folder, &store->catalog, candidate, err);
+}
+
+bool store_has_incident(const struct store *store, const char *incident)
+{
+    for (size_t i = 0; i < store->catalog.count; i++)
+        if (strcmp(store->catalog.entries[i].incident.text, incident) == 0)
+            return true;
+    return false;
 }
 
 /* Makes the folder whole and durable, and enters it in the catalog. */
@@ -270,7 +231,8 @@ char *store_commit(struct store *store, const char *unfinished, const struct sna
     struct snapshot_id id = choose_id(store, &summary->firings[0]);
     char *path = path_join(store->folder, id.text);
     bool is_entered = path ? finish_folder(store, unfinished, summary, id.text, err) : error_no_memory(err);
-    if (!is_entered || !make_room(store, err) || !path_rename_within(unfinished, path, COMMIT_PATIENCE, err)) {
+    if (!is_entered || !admission_may_keep(store->settings, store->folder, &store->catalog, err) ||
+        !path_rename_within(unfinished, path, COMMIT_PATIENCE, err)) {
         if (is_entered)
             catalog_remove_last(&store->catalog);
         store_abandon(store, unfinished);

@@ -12,10 +12,37 @@
 #define SNAPSHOT_SETTINGS "settings.ini"
 #define SNAPSHOT_SCRIPTS "scripts"
 #define SNAPSHOT_ATTACHMENTS "attachments"
+#define SNAPSHOT_RECOVERED_RULE "recovered"
 
 enum snapshot_kind { SNAPSHOT_TRIGGER, SNAPSHOT_MANUAL, SNAPSHOT_TEST, SNAPSHOT_RECOVERED };
 
+const char *snapshot_kind_name(enum snapshot_kind kind);
+
+/* 32 random hexadecimal digits. */
+struct incident_id {
+    char text[33];
+};
+
+/* What a part's files can tell about the traced application. */
+enum sensitivity {
+    SENSITIVITY_SETTINGS, /* The agent's own settings and scripts, which may hold a hook's secret. */
+    SENSITIVITY_EVENTS,   /* Events and stacks: names, paths, messages and command lines. */
+    SENSITIVITY_TEXT,     /* Files and output of any content. */
+    SENSITIVITY_MEMORY,   /* A process's memory. It cannot be cleaned. */
+};
+
+/* One kind of content in a snapshot. */
+struct snapshot_part {
+    const char *name;
+    enum sensitivity sensitivity;
+    const char *const *file_globs; /* NULL-ended. A file belongs to the first part that matches it. */
+    const char *failure;           /* Why some or all of it is missing, or NULL. */
+};
+
 struct snapshot_summary {
+    struct incident_id incident;
+    const struct snapshot_part *parts;
+    size_t part_count;
     enum snapshot_kind kind;
     int64_t end;
     const struct firing *firings; /* The first names the snapshot. There is at least one. */
@@ -41,7 +68,8 @@ char *store_begin(struct store *store, uint64_t bytes, struct error *err);
  */
 char *store_commit(struct store *store, const char *unfinished, const struct snapshot_summary *summary,
                    struct error *err);
-/* Whether max_total would take a recovered snapshot of this size. It writes nothing; call it where a commit may run. */
+/* Call these two where a commit may run. */
+bool store_has_incident(const struct store *store, const char *incident);
 bool store_has_room_for_recovery(struct store *store, uint64_t bytes, struct error *err);
 void store_abandon(struct store *store, const char *unfinished);
 

@@ -1,5 +1,5 @@
-/* poller.h: looks at something at a fixed period, on a thread of its own. A log on a dead network share or a slow
- * counter then stalls neither the loop nor the thread pool that saves snapshots. */
+/* poller.h: looks at something at a fixed period, as a task, so that a log on a dead network share or a slow counter
+ * stalls nothing else. */
 #pragma once
 #include "base/string_list.h"
 #include <stdint.h>
@@ -9,10 +9,10 @@
 struct probe {
     int64_t period;
     void (*prepare)(struct probe *probe); /* On the loop; may be NULL. */
-    void (*collect)(struct probe *probe); /* On the poller's thread; may block. */
+    void (*collect)(struct probe *probe); /* On a task's thread; may block. */
     /* On the loop: publishes what was collected, and adds a sentence for whatever is wrong now. */
     void (*deliver)(struct probe *probe, struct string_list *problems, struct string_list *notes);
-    void (*free)(struct probe *probe);
+    void (*free)(struct probe *probe); /* On any thread. */
 };
 
 struct poller;
@@ -23,7 +23,7 @@ bool poller_start(uv_loop_t *loop, const char *name, struct probe *probe, struct
 bool poller_is_settled(const struct poller *poller);
 void poller_await_settling(struct poller *poller); /* Blocks until that round is over or has had its time. */
 /* Nothing more is delivered, but `collect` may still be running, and so uses only what the probe owns. The loop must
- * run on to free it; after a few seconds, a probe that stays stuck is left to its thread. */
+ * run on to free it. */
 void poller_stop(struct poller *poller);
 
 const char *poller_name(const struct poller *poller);

@@ -4,6 +4,7 @@
 #include "event/event.h"
 #include "event/needs.h"
 #include "os/targets.h"
+#include "source/read_policy.h"
 
 struct sources;
 
@@ -14,8 +15,8 @@ struct sources_host {
     void *context;
     /* Records the event and offers it to the rules. Its time is now. */
     void (*publish)(void *context, const struct event *event);
-    /* Whether a log file may be read. The path has its links resolved. */
-    bool (*may_read)(void *context, const char *path);
+    /* Adds what the scripts in force may read. */
+    void (*add_read_policy)(void *context, struct read_policy *policy);
 };
 
 bool sources_open(const struct sources_host *host, struct sources **out, struct error *err);

@@ -29,6 +29,7 @@ struct tail {
     size_t count, capacity, open_count;
     size_t rounds_to_skip;
     uint64_t listing;
+    struct read_policy policy;
     struct string_list problems;
 };
 
@@ -156,6 +157,14 @@ static bool follow_log(struct tail *tail, struct log_file *log, size_t *budget)
     return false;
 }
 
+static void copy_policy(struct probe *probe)
+{
+    struct tail *tail = (struct tail *)probe;
+    const struct sources_host *host = &tail->publisher->host;
+    read_policy_free(&tail->policy);
+    host->add_read_policy(host->context, &tail->policy);
+}
+
 static void collect(struct probe *probe)
 {
     struct tail *tail = (struct tail *)probe;
@@ -172,6 +181,10 @@ static void collect(struct probe *probe)
         else
             memmove(tail->logs + i, tail->logs + i + 1, (--tail->count - i) * sizeof(struct log_file *));
     }
+    /* Allowed once, so that a link that moves on does not cost the last lines. */
+    for (size_t i = 0; i < tail->count; i++)
+        if (tail->logs[i]->real_path && !tail->logs[i]->is_allowed)
+            tail->logs[i]->is_allowed = read_policy_allows(&tail->policy, tail->logs[i]->real_path);
 }
 
 static void publish_line(struct publisher *publisher, const char *path, const struct log_line *line)
@@ -187,12 +200,8 @@ static void publish_line(struct publisher *publisher, const char *path, const st
 static void deliver(struct probe *probe, struct string_list *problems, struct string_list *notes)
 {
     struct tail *tail = (struct tail *)probe;
-    const struct sources_host *host = &tail->publisher->host;
     for (size_t i = 0; i < tail->count; i++) {
         struct log_file *log = tail->logs[i];
-        /* Asked once: it resolves links on the loop's thread, and a link that moves on must not cost the last lines. */
-        if (log->real_path && !log->is_allowed)
-            log->is_allowed = host->may_read(host->context, log->real_path);
         if (log->real_path && !log->is_allowed && problems->count < MOST_PROBLEMS)
             string_list_addf(problems, "tail(\"%s\") may not read %s; add that path to triggers.allow_read.",
                              tail->glob, log->real_path);
@@ -213,6 +222,7 @@ static void free_tail(struct probe *probe)
     for (size_t i = 0; i < tail->count; i++)
         log_file_free(tail->logs[i]);
     string_list_free(&tail->problems);
+    read_policy_free(&tail->policy);
     free(tail->logs);
     free(tail->glob);
     free(tail);
@@ -225,7 +235,7 @@ struct probe *tail_probe(struct publisher *publisher, const char *glob)
         free(tail);
         return NULL;
     }
-    tail->probe = (struct probe){PERIOD, NULL, collect, deliver, free_tail};
+    tail->probe = (struct probe){PERIOD, copy_policy, collect, deliver, free_tail};
     tail->publisher = publisher;
     return &tail->probe;
 }

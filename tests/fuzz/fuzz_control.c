@@ -1,6 +1,6 @@
 /* What arrives on the control channel, cut into reads at a point that the input chooses. */
+#include "control/wire.h"
 #include "format/jsonl/line.h"
-#include "recorder/control_wire.h"
 #include <stdlib.h>
 
 static size_t take_lines(struct message_lines *lines, struct jsonl_parser *parser)

@@ -90,7 +90,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
         make_folder();
     write_ring(input[0], input + 1, size - 1);
     struct ring_view *view = NULL;
-    if (ring_recover(stem, &view, NULL))
+    if (ring_recover(stem, NULL, &view, NULL))
         read_everything(view);
     ring_view_close(view);
     return 0;

@@ -13,9 +13,10 @@ from harness.program import BUILD, dump, flightrec, manifest, wait_until
 
 NUMBERED_CALLS = BUILD / "tests" / "faults" / "numbered_calls"
 NUMBERED_EVENT = "syscalls:sys_enter_lseek"
-WRITE, SYNC, RENAME, READ = 1, 2, 4, 8
+WRITE, SYNC, RENAME, READ, MKDIR, LOOKUP = 1, 2, 4, 8, 16, 32
+EVERY_CALL = 63
 ANY_CALL = WRITE | SYNC | RENAME
-FAIL_ONCE, FAIL_FOR_GOOD, KILL, STALL = range(4)
+FAIL_ONCE, FAIL_FOR_GOOD, KILL, STALL, SLOW = range(5)
 
 
 class FaultyDisk:
@@ -33,9 +34,9 @@ class FaultyDisk:
         }
         self.nth = 0
 
-    def fail(self, calls, path_part, effect=FAIL_FOR_GOOD, nth=1):
+    def fail(self, calls, path_part, effect=FAIL_FOR_GOOD, nth=1, seconds=0):
         self.nth = nth
-        self.plan[4:] = struct.pack("<3I240s", effect, nth, 0, str(path_part).encode())
+        self.plan[4:] = struct.pack("<4I236s", effect, nth, 0, int(seconds * 1000), str(path_part).encode())
         self.plan[0] = calls
 
     def has_struck(self):

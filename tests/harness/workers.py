@@ -4,8 +4,8 @@ from pathlib import Path
 
 
 def workers_of(agent):
-    pid = agent.process.pid
-    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    lists = Path(f"/proc/{agent.process.pid}/task").glob("*/children")
+    return [int(child) for children in lists for child in children.read_text().split()]
 
 
 def status_of(pid):

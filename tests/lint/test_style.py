@@ -1,5 +1,7 @@
 """The linters and type checkers, and the rules of the project's layout."""
 
+import collections
+import graphlib
 import os
 import re
 import subprocess
@@ -15,7 +17,8 @@ from harness.sources import source_files
 pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
 
 # A folder may include only itself and those before it.
-LAYERS = "base event os config format builtin lua triggers ring session source snapshot report recorder cli".split()
+LAYERS = """base event os config format builtin lua triggers ring session source snapshot analysis report script incident
+    control recorder cli""".split()
 
 
 def passes(*command, **options):
@@ -63,6 +66,17 @@ def test_includes_point_down_the_layers():
             used = re.findall(r'^#include "(\w+)/', (ROOT / path).read_text(), re.MULTILINE)
             faults += [f"{path} includes {other}/" for other in used if LAYERS.index(other) > LAYERS.index(own)]
     assert not faults
+
+
+def test_modules_do_not_include_each_other_in_a_circle():
+    """A module is a header with the source file of the same name."""
+    uses = collections.defaultdict(set)
+    for path in source_files(".c", ".h"):
+        module = path.removeprefix("agent/")[:-2]
+        if module.startswith(("script/", "incident/", "control/", "recorder/")):
+            uses[module] |= set(re.findall(r'^#include "(.+)\.h"', (ROOT / path).read_text(), re.MULTILINE)) - {module}
+    assert len(uses) > 20
+    graphlib.TopologicalSorter(uses).prepare()
 
 
 def test_platform_conditionals_stay_in_the_os_folder():

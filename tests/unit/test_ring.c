@@ -155,7 +155,7 @@ static void abandon(struct fixture *fixture)
 static struct ring_view *recover(struct fixture *fixture)
 {
     struct ring_view *view = NULL;
-    assert_ok(ring_recover(fixture->stem, &view, &err), err);
+    assert_ok(ring_recover(fixture->stem, NULL, &view, &err), err);
     return view;
 }
 
@@ -229,10 +229,10 @@ static void pins_keep_the_past_while_the_ring_wraps(void **state)
     uint64_t oldest[3], newest[3];
     append_about(fixture, 3 * MEGABYTE);
     for (size_t i = 0; i < COUNT_OF(pins); i++) {
-        oldest[i] = ring_oldest_sequence(fixture->ring);
+        oldest[i] = history_tail(&fixture->ring->history).sequence;
         pins[i] = pin(fixture);
         append_about(fixture, 500 * KILOBYTE);
-        assert_int_equal(ring_oldest_sequence(fixture->ring), oldest[i]);
+        assert_int_equal(ring_oldest_sequence(fixture->ring), oldest[0]);
         ring_pin_seal(pins[i]);
         newest[i] = fixture->appended;
     }
@@ -246,8 +246,11 @@ static void pins_keep_the_past_while_the_ring_wraps(void **state)
         ring_pin_release(pins[i]);
     }
     struct string_list names = {0};
-    assert_ok(folder_list(fixture->folder, &names, &err), err);
-    assert_int_equal(names.count, 2);
+    for (uint64_t give_up = uv_hrtime() + MINUTE; names.count != 2; uv_sleep(1)) {
+        assert_true(uv_hrtime() < give_up);
+        string_list_free(&names);
+        assert_ok(folder_list(fixture->folder, &names, &err), err);
+    }
     string_list_free(&names);
 }
 

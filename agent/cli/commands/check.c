@@ -3,14 +3,15 @@
 #include "cli/subcommand.h"
 #include "config/cautions.h"
 #include "os/clock.h"
-#include "recorder/offline_scripts.h"
+#include "script/description.h"
+#include "script/offline_scripts.h"
 #include "session/inspector.h"
 #include <inttypes.h>
 
 static bool gather_needs(const struct offline_scripts *scripts, struct needs *needs, struct error *err)
 {
     for (size_t i = 0; i < scripts->count; i++)
-        if (!script_add_needs(scripts->items[i], needs, err))
+        if (!declaration_add_needs(script_declaration(scripts->items[i]), needs, err))
             return false;
     return settings_add_needs(scripts->host.settings, needs, err);
 }
@@ -74,7 +75,7 @@ static json_t *describe(const struct offline_scripts *scripts, const struct need
 {
     json_t *described = json_array(), *rules = json_array();
     for (size_t i = 0; i < scripts->count; i++) {
-        json_t *script = json_deep_copy(script_description(scripts->items[i]));
+        json_t *script = description_of_script(script_declaration(scripts->items[i]));
         json_array_extend(rules, json_object_get(script, "rules"));
         json_array_append_new(described, script);
     }

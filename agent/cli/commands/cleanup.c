@@ -1,6 +1,7 @@
 #include "cli/output.h"
 #include "cli/planning.h"
-#include "recorder/folder_lock.h"
+#include "incident/crash.h"
+#include "recorder/agent_folder.h"
 #include "session/session.h"
 #include "snapshot/store.h"
 
@@ -41,11 +42,14 @@ static void remove_leftovers(const struct session_plan *plan, bool discards_ring
             outcome->status = output_failure(&err);
     if (!remove_unfinished(plan->settings, outcome, &err))
         outcome->status = output_failure(&err);
-    for (struct session_plan place = *plan; place.aside <= SESSION_MAX_ASIDE; place.aside++)
+    for (struct session_plan place = *plan; place.aside <= SESSION_MAX_ASIDE; place.aside++) {
+        if (discards_rings && !crash_discard_journal(&place, &err))
+            outcome->status = output_failure(&err);
         for (const struct session_type *const *type = platform_sessions; *type; type++)
             if ((!place.aside || (*type)->set_aside) &&
                 !deal_with_history(*type, &place, discards_rings, outcome, &err))
                 outcome->status = output_failure(&err);
+    }
 }
 
 static void print_outcome(const struct outcome *outcome, bool as_json)
@@ -70,7 +74,7 @@ static int clean_up(struct invocation *invocation, const struct session_plan *pl
     struct file lock = {0};
     struct error err;
     /* Sessions can outlive their folder, and cleaning up must not make it again. */
-    if (path_exists(plan->settings->agent.dir) && !folder_lock(plan->settings, &lock, &err))
+    if (path_exists(plan->settings->agent.dir) && !agent_folder_lock(plan->settings, &lock, &err))
         return output_failure(&err);
     struct outcome outcome = {0};
     remove_leftovers(plan, invocation_option(invocation, "rings") != NULL, &outcome);

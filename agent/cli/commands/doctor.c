@@ -2,8 +2,8 @@
 #include "cli/output.h"
 #include "cli/planning.h"
 #include "config/cautions.h"
+#include "control/client.h"
 #include "os/platform.h"
-#include "recorder/control_client.h"
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>

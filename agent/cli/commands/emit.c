@@ -3,8 +3,8 @@
 #include "cli/input_lines.h"
 #include "cli/output.h"
 #include "cli/subcommand.h"
+#include "control/client.h"
 #include "format/jsonl/line.h"
-#include "recorder/control_client.h"
 #include <inttypes.h>
 
 static void append_string(struct buffer *line, const char *text, size_t size)

@@ -1,6 +1,6 @@
 #include "base/log.h"
 #include "cli/asking.h"
-#include "recorder/router.h"
+#include "script/router.h"
 #include "snapshot/input.h"
 
 static json_t *select_events(const struct invocation *invocation, const json_t *catalog)

@@ -95,11 +95,12 @@ static bool check_rules(const struct invocation *invocation, struct error *err)
     if (invocation->pid_count)
         return error_set(err, CAUSE_USAGE, "a pid does not outlast a restart; name the process with --target");
     struct string_list arguments = {0};
-    int64_t status = 0;
-    bool ran = make_command(invocation, "check", &arguments, err) && run_program(arguments.items, &status, err);
+    struct program_end end;
+    bool ran = make_command(invocation, "check", &arguments, err) &&
+               run_program(&(struct program){.arguments = arguments.items}, &end, err);
     string_list_free(&arguments);
-    return ran && (status == EXIT_DONE || error_set(err, status == EXIT_USAGE ? CAUSE_USAGE : CAUSE_FAILED,
-                                                    "nothing was installed, since `flightrec check` fails"));
+    return ran && (end.status == EXIT_DONE || error_set(err, end.status == EXIT_USAGE ? CAUSE_USAGE : CAUSE_FAILED,
+                                                        "nothing was installed, since `flightrec check` fails"));
 }
 
 static bool print_service(const struct service_definition *definition, struct error *err)

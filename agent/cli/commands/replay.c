@@ -1,4 +1,4 @@
-#include "recorder/replay.h"
+#include "script/replay.h"
 #include "base/log.h"
 #include "base/timestamp.h"
 #include "cli/explanation.h"

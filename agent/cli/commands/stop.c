@@ -1,9 +1,9 @@
 #include "base/timestamp.h"
 #include "cli/output.h"
 #include "cli/subcommand.h"
+#include "control/client.h"
 #include "os/clock.h"
 #include "os/process.h"
-#include "recorder/control_client.h"
 #include <uv.h>
 
 /* The agent closes its connections just before it exits. The wait is bounded, since from another pid namespace

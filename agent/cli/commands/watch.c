@@ -3,11 +3,11 @@
 #include "base/timestamp.h"
 #include "cli/output.h"
 #include "cli/subcommand.h"
+#include "control/client.h"
 #include "event/match.h"
 #include "event/own.h"
 #include "format/jsonl/line.h"
 #include "os/clock.h"
-#include "recorder/control_client.h"
 #include "report/event_text.h"
 #include <stdio.h>
 #include <stdlib.h>

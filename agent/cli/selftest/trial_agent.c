@@ -3,9 +3,9 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "control/client.h"
 #include "os/clock.h"
 #include "os/file.h"
-#include "recorder/control_client.h"
 #include "snapshot/store.h"
 #include <inttypes.h>
 #include <signal.h>

@@ -11,6 +11,8 @@
 
 #define SOCKET_NAME "control.sock"
 
+const char channel_file_name[] = SOCKET_NAME;
+
 /* A new socket that is bound or connected, or -1 with errno set.
  * It goes through the folder's descriptor, since a socket's path may have only 107 bytes. */
 static int open_socket(const char *folder, bool is_server)
@@ -21,6 +23,8 @@ static int open_socket(const char *folder, bool is_server)
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" SOCKET_NAME, parent);
     const struct sockaddr *where = (const struct sockaddr *)&address;
+    if (is_server)
+        unlinkat(parent, SOCKET_NAME, 0);
     int endpoint = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     bool ok = endpoint >= 0 &&
               (is_server ? fchmod(endpoint, S_IRUSR | S_IWUSR) == 0 && bind(endpoint, where, sizeof address) == 0
@@ -44,19 +48,10 @@ static bool adopt(uv_pipe_t *pipe, int endpoint, struct error *err)
 
 bool channel_bind(uv_pipe_t *server, const char *folder, struct error *err)
 {
-    channel_remove(folder);
     int endpoint = open_socket(folder, true);
     if (endpoint < 0)
         return error_from_errno(err, errno, "creating the control socket in %s", folder);
     return adopt(server, endpoint, err);
-}
-
-void channel_remove(const char *folder)
-{
-    char *path = path_join(folder, SOCKET_NAME);
-    if (path)
-        unlink(path);
-    free(path);
 }
 
 bool channel_connect(uv_pipe_t *client, const char *folder, struct error *err)

@@ -72,10 +72,10 @@ bool service_describe(const struct service_definition *definition, struct buffer
 static bool systemctl(const char *verb, const char *unit, struct error *err)
 {
     char *const arguments[] = {"systemctl", (char *)verb, (char *)unit, NULL};
-    int64_t status;
-    if (!run_program(arguments, &status, err))
+    struct program_end end;
+    if (!run_program(&(struct program){.arguments = arguments}, &end, err))
         return error_advise(err, "without systemd, have your service manager start `flightrec run`");
-    if (status != 0)
+    if (end.status != 0)
         return error_set(err, CAUSE_FAILED, "`systemctl %s` failed; see `journalctl -u %s`", verb,
                          unit ? unit : "init.scope");
     return true;

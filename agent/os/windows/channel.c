@@ -9,7 +9,6 @@
 #include <aclapi.h>
 #include <stdlib.h>
 
-#define NAME_FILE "control.pipe"
 #define BUSY_WAIT_MILLISECONDS 10000
 
 /* All instances of a pipe share the first one's access list. */
@@ -27,6 +26,8 @@ static bool restrict_to_administrators(uv_pipe_t *server, struct error *err)
     return code == ERROR_SUCCESS || error_from_win32(err, code, "making the control pipe private");
 }
 
+const char channel_file_name[] = "control.pipe";
+
 bool channel_bind(uv_pipe_t *server, const char *folder, struct error *err)
 {
     struct pipe_name name;
@@ -37,18 +38,10 @@ bool channel_bind(uv_pipe_t *server, const char *folder, struct error *err)
         return error_from_uv(err, status, "making the control pipe");
     if (!restrict_to_administrators(server, err))
         return false;
-    char *path = path_join(folder, NAME_FILE);
+    char *path = path_join(folder, channel_file_name);
     bool written = path ? file_write_whole(path, name.text, strlen(name.text), err) : error_no_memory(err);
     free(path);
     return written;
-}
-
-void channel_remove(const char *folder)
-{
-    char *path = path_join(folder, NAME_FILE);
-    if (path)
-        path_remove(path, NULL);
-    free(path);
 }
 
 static bool no_agent(const char *folder, struct error *err)
@@ -58,7 +51,7 @@ static bool no_agent(const char *folder, struct error *err)
 
 static bool read_name(const char *folder, struct pipe_name *name, struct error *err)
 {
-    char *path = path_join(folder, NAME_FILE);
+    char *path = path_join(folder, channel_file_name);
     if (!path)
         return error_no_memory(err);
     struct buffer content = {0};

@@ -4,20 +4,21 @@
 #include "base/timestamp.h"
 #include "base/units.h"
 #include "os/clock.h"
+#include "os/task.h"
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <xxhash.h>
 
 #define USUAL_LIMIT (10 * SECOND)
 #define SHORTEST_LIMIT (2 * SECOND)
 
-/* The caller frees it, or the thread that runs it once the caller has given up. */
 struct pending {
+    struct task task;
     struct bounded_call call;
     char label[384];
     int64_t began;
-    CONDITION_VARIABLE returned;
-    bool has_returned, is_abandoned;
+    bool has_run;
     ULONG result;
     struct pending *next;
     max_align_t arguments[];
@@ -33,8 +34,18 @@ void bounded_calls_limit(int64_t timeout)
     limit = GREATER(time_add(timeout, timeout), SHORTEST_LIMIT);
 }
 
-static void forget(struct pending *pending)
+static void run_pending(struct task *task)
 {
+    struct pending *pending = (struct pending *)task;
+    pending->result = pending->call.run(pending->arguments);
+    pending->has_run = true;
+}
+
+static void undo_and_forget(struct task *task)
+{
+    struct pending *pending = (struct pending *)task;
+    if (pending->has_run && pending->call.undo)
+        pending->call.undo(pending->arguments, pending->result);
     AcquireSRWLockExclusive(&lock);
     struct pending **link = &abandoned;
     while (*link != pending)
@@ -42,50 +53,6 @@ static void forget(struct pending *pending)
     *link = pending->next;
     ReleaseSRWLockExclusive(&lock);
     free(pending);
-}
-
-static DWORD WINAPI run_pending(void *context)
-{
-    struct pending *pending = context;
-    ULONG result = pending->call.run(pending->arguments);
-    AcquireSRWLockExclusive(&lock);
-    bool is_abandoned = pending->is_abandoned;
-    pending->result = result;
-    pending->has_returned = true;
-    WakeConditionVariable(&pending->returned);
-    ReleaseSRWLockExclusive(&lock);
-    if (!is_abandoned)
-        return 0;
-    if (pending->call.undo)
-        pending->call.undo(pending->arguments, result);
-    forget(pending);
-    return 0;
-}
-
-static bool is_still_unanswered(const char *label)
-{
-    AcquireSRWLockShared(&lock);
-    const struct pending *each = abandoned;
-    while (each && strcmp(each->label, label) != 0)
-        each = each->next;
-    ReleaseSRWLockShared(&lock);
-    return each != NULL;
-}
-
-/* After false, `pending` is no longer the caller's. */
-static bool wait_for_answer(struct pending *pending, int64_t deadline)
-{
-    AcquireSRWLockExclusive(&lock);
-    while (!pending->has_returned && clock_now() < deadline)
-        SleepConditionVariableSRW(&pending->returned, &lock, (DWORD)clock_milliseconds_until(deadline), 0);
-    bool has_returned = pending->has_returned;
-    if (!has_returned) {
-        pending->is_abandoned = true;
-        pending->next = abandoned;
-        abandoned = pending;
-    }
-    ReleaseSRWLockExclusive(&lock);
-    return has_returned;
 }
 
 ULONG bounded_call_make(struct bounded_call call, void *arguments, size_t size)
@@ -97,19 +64,20 @@ ULONG bounded_call_make(struct bounded_call call, void *arguments, size_t size)
     pending->began = clock_now();
     snprintf(pending->label, sizeof pending->label, "%s %s", call.doing, call.subject);
     memcpy(pending->arguments, arguments, size);
+    pending->task = (struct task){
+        .work = run_pending, .free = undo_and_forget, .subject = XXH3_64bits(pending->label, strlen(pending->label))};
 
-    ULONG result;
-    /* Windows' pool keeps its threads, whose coming and going would otherwise fill the kernel's ring. */
-    if (is_still_unanswered(pending->label)) {
-        result = CALL_UNANSWERED;
-    } else if (!QueueUserWorkItem(run_pending, pending, WT_EXECUTELONGFUNCTION)) {
-        result = GetLastError();
-    } else if (!wait_for_answer(pending, pending->began + limit + call.own_milliseconds * MILLISECOND)) {
+    task_start(NULL, &pending->task);
+    if (!task_wait(&pending->task, limit + call.own_milliseconds * MILLISECOND)) {
+        AcquireSRWLockExclusive(&lock);
+        pending->next = abandoned;
+        abandoned = pending;
+        ReleaseSRWLockExclusive(&lock);
+        task_abandon(&pending->task);
         return CALL_UNANSWERED;
-    } else {
-        result = pending->result;
-        memcpy(arguments, pending->arguments, size);
     }
+    ULONG result = pending->result;
+    memcpy(arguments, pending->arguments, size);
     free(pending);
     return result;
 }

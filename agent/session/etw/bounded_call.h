@@ -1,5 +1,5 @@
 /* bounded_call.h: a time limit on calls into Windows that have none. ETW's wait for the session's writer, and so for
- * its disk, and cannot be cancelled. Each therefore runs on another thread, which is left behind when time is up.
+ * its disk, and cannot be cancelled. Each therefore runs as a task, which is abandoned when time is up.
  * Use from any thread. */
 #pragma once
 #include "base/string_list.h"

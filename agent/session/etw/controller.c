@@ -295,13 +295,19 @@ bool controller_cut(struct controller *controller, enum session_kind kind, struc
     return true;
 }
 
-bool controller_stop(struct controller *controller, struct error *err)
+bool controller_stop_recording(struct controller *controller, struct error *err)
 {
     bool stopped = controller->is_aside || stop_tap(controller, err);
+    for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++)
+        stopped &= recording_stop(&controller->recordings[kind], err);
+    return stopped;
+}
+
+bool controller_stop(struct controller *controller, struct error *err)
+{
+    bool stopped = controller_stop_recording(controller, err);
     for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++) {
-        struct recording *recording = &controller->recordings[kind];
-        const struct etw_history *history = &recording->history;
-        stopped &= recording_stop(recording, err);
+        const struct etw_history *history = &controller->recordings[kind].history;
         /* One by one, since a dead agent's last file may lie in an earlier agent.ring_dir. */
         int64_t deadline = time_add(clock_now(), controller->profile->timeout);
         for (size_t i = 0; i < history->count; i++)

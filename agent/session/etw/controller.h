@@ -57,6 +57,8 @@ bool controller_cut(struct controller *controller, enum session_kind kind, struc
 bool controller_is_saving(struct controller *controller);
 /* Stops the sessions and removes their files. */
 bool controller_stop(struct controller *controller, struct error *err);
+/* The same, but the files stay for the next start to recover. */
+bool controller_stop_recording(struct controller *controller, struct error *err);
 
 /* These two are in health.c. The first fills in a zeroed status, whose `details` is an empty object. */
 void controller_status(const struct controller *controller, struct session_status *status);

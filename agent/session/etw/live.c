@@ -6,9 +6,9 @@
 #include "format/etl/type_names.h"
 #include "format/time_queue.h"
 #include "os/clock.h"
+#include "os/task.h"
 #include "session/command.h"
 #include "session/etw/line_cache.h"
-#include "session/etw/task_thread.h"
 #include <stdlib.h>
 
 #define TICK_MILLISECONDS 100
@@ -38,7 +38,7 @@ struct live {
     struct etl_type_names known_types; /* Only so that a type that is described again is not cached again. */
     struct buffer new_types;
 
-    struct task_thread *barrier_thread;
+    struct task_queue queue;
     struct task barrier, closing;
     bool barrier_is_out;
     int64_t barrier_sent_at, barrier_wanted;
@@ -189,7 +189,7 @@ static void on_tick(uv_timer_t *timer)
     if (!live->barrier_is_out && (is_asked_for || now - live->barrier_sent_at >= USUAL_BARRIER_PERIOD)) {
         live->barrier_is_out = true;
         live->barrier_sent_at = now;
-        task_thread_post(live->barrier_thread, &live->barrier);
+        task_enqueue(timer->loop, &live->queue, &live->barrier);
     }
     uv_timer_start(timer, on_tick, is_asked_for ? TICK_MILLISECONDS : USUAL_BARRIER_PERIOD / MILLISECOND + 1, 0);
     collect(live);
@@ -238,14 +238,13 @@ bool live_open(struct session_host *host, struct live_listener listener, struct 
     *live = (struct live){.host = host,
                           .listener = listener,
                           .progress = {now, now},
-                          .barrier = {run_barrier, finish_barrier, NULL},
+                          .barrier = {.work = run_barrier, .done = finish_barrier},
                           .open_handles = 2};
     /* Neither can fail on Windows. */
     uv_async_init(host->loop, &live->wake, on_wake);
     uv_timer_init(host->loop, &live->timer);
     struct etl_decoder_options options = {.context = live, .on_manifest = on_manifest, .describe = describe};
     return (live->decoder = etl_decoder_create(&options, err)) &&
-           task_thread_open(host->loop, &live->barrier_thread, err) &&
            inbox_create(profile_logger_name(&host->plan, ROLE_TAP).text, &live->wake, &live->inbox, err);
 }
 
@@ -323,7 +322,6 @@ static void run_closing(struct task *task)
 static void finish_closing(struct task *task)
 {
     struct live *live = CONTAINER_OF(task, struct live, closing);
-    task_thread_close(live->barrier_thread);
     live->wake.data = live->timer.data = live;
     uv_close((uv_handle_t *)&live->wake, on_handle_closed);
     uv_close((uv_handle_t *)&live->timer, on_handle_closed);
@@ -334,9 +332,9 @@ void live_close(struct live *live, tracer_done *done, void *context)
     live_mute(live);
     live->closed = done;
     live->closed_context = context;
-    live->closing = (struct task){run_closing, finish_closing, NULL};
-    if (live->barrier_thread)
-        task_thread_post(live->barrier_thread, &live->closing);
+    live->closing = (struct task){.work = run_closing, .done = finish_closing};
+    if (live->inbox)
+        task_enqueue(live->timer.loop, &live->queue, &live->closing);
     else
         finish_closing(&live->closing);
 }

@@ -17,15 +17,14 @@ struct slot {
     struct saving saving;
     struct quick_pin quick_pins[SESSION_KIND_COUNT];
     unsigned quick_pins_out;
-    bool is_due; /* saver_save has been called. */
+    struct task *after_pinning; /* What has been asked for meanwhile. */
     struct task pinning, collecting, releasing;
-    uv_work_t writing;
 };
 
 struct saver {
     uv_loop_t *loop;
     struct controller *controller;
-    struct task_thread *thread, *pinners[SESSION_KIND_COUNT];
+    struct task_queue *queue, pinners[SESSION_KIND_COUNT];
     struct saver_listener listener;
     struct slot slots[SESSION_MAX_CAPTURES];
 };
@@ -36,18 +35,19 @@ static void run_quick_pin(struct task *task)
     saving_pin_quickly(&pin->slot->saving, pin->slot->saver->controller, pin->kind);
 }
 
-static void collect_when_ready(struct slot *slot)
+static void follow_pinning(struct slot *slot, struct task *task)
 {
-    if (slot->is_due && !slot->quick_pins_out)
-        task_thread_post(slot->saver->thread, &slot->collecting);
+    slot->after_pinning = task;
+    if (task && !slot->quick_pins_out)
+        task_enqueue(slot->saver->loop, slot->saver->queue, task);
 }
 
 static void finish_quick_pin(struct task *task)
 {
     struct slot *slot = CONTAINER_OF(task, struct quick_pin, task)->slot;
     if (--slot->quick_pins_out == 0)
-        task_thread_post(slot->saver->thread, &slot->pinning);
-    collect_when_ready(slot);
+        task_enqueue(slot->saver->loop, slot->saver->queue, &slot->pinning);
+    follow_pinning(slot, slot->after_pinning);
 }
 
 static void run_pin(struct task *task)
@@ -62,23 +62,10 @@ static void run_collect(struct task *task)
     saving_collect(&slot->saving, slot->saver->controller);
 }
 
-static void run_write(uv_work_t *work)
-{
-    saving_write(&CONTAINER_OF(work, struct slot, writing)->saving);
-}
-
-static void finish_write(uv_work_t *work, int status)
-{
-    (void)status;
-    struct slot *slot = CONTAINER_OF(work, struct slot, writing);
-    task_thread_post(slot->saver->thread, &slot->releasing);
-}
-
-/* Reading the logs back takes seconds, in which the controller's thread must go on watching the sessions. */
 static void finish_collect(struct task *task)
 {
-    struct slot *slot = CONTAINER_OF(task, struct slot, collecting);
-    uv_queue_work(slot->saver->loop, &slot->writing, run_write, finish_write);
+    struct capture *capture = CONTAINER_OF(task, struct slot, collecting)->saving.capture;
+    capture->done(capture);
 }
 
 static void run_release(struct task *task)
@@ -99,33 +86,47 @@ static void finish_release(struct task *task)
 void saver_pin(struct saver *saver, struct capture *capture)
 {
     struct slot *slot = saver->slots;
-    while (slot->saver)
+    while (slot < saver->slots + SESSION_MAX_CAPTURES && slot->saver)
         slot++;
+    if (slot == saver->slots + SESSION_MAX_CAPTURES) {
+        error_set(&capture->error, CAUSE_FAILED, "%d snapshots are under way already", SESSION_MAX_CAPTURES);
+        return;
+    }
     *slot = (struct slot){
         .saver = saver,
         .saving.capture = capture,
         .quick_pins_out = SESSION_KIND_COUNT,
-        .pinning = {run_pin, NULL, NULL},
-        .collecting = {run_collect, finish_collect, NULL},
-        .releasing = {run_release, finish_release, NULL},
+        .pinning = {.work = run_pin, .done = NULL},
+        .collecting = {.work = run_collect, .done = finish_collect},
+        .releasing = {.work = run_release, .done = finish_release},
     };
     capture->state = slot;
     saving_begin(&slot->saving, saver->controller);
     for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++) {
-        slot->quick_pins[kind] = (struct quick_pin){{run_quick_pin, finish_quick_pin, NULL}, slot, kind};
-        task_thread_post(saver->pinners[kind], &slot->quick_pins[kind].task);
+        slot->quick_pins[kind] = (struct quick_pin){{.work = run_quick_pin, .done = finish_quick_pin}, slot, kind};
+        task_enqueue(saver->loop, &saver->pinners[kind], &slot->quick_pins[kind].task);
     }
 }
 
-void saver_save(struct capture *capture, const struct rundown_choice *methods_of)
+void saver_flush(struct capture *capture, const struct rundown_choice *methods_of)
 {
     struct slot *slot = capture->state;
     slot->saving.methods_of = *methods_of;
-    slot->is_due = true;
-    collect_when_ready(slot);
+    follow_pinning(slot, &slot->collecting);
 }
 
-bool saver_open(uv_loop_t *loop, struct controller *controller, struct task_thread *thread,
+void saver_write(struct capture *capture)
+{
+    saving_write(&((struct slot *)capture->state)->saving);
+}
+
+void saver_release(struct capture *capture)
+{
+    struct slot *slot = capture->state;
+    follow_pinning(slot, &slot->releasing);
+}
+
+bool saver_open(uv_loop_t *loop, struct controller *controller, struct task_queue *queue,
                 struct saver_listener listener, struct saver **out, struct error *err)
 {
     struct saver *saver = *out = calloc(1, sizeof *saver);
@@ -133,15 +134,12 @@ bool saver_open(uv_loop_t *loop, struct controller *controller, struct task_thre
         return error_no_memory(err);
     saver->loop = loop;
     saver->controller = controller;
-    saver->thread = thread;
+    saver->queue = queue;
     saver->listener = listener;
-    return task_thread_open(loop, &saver->pinners[SESSION_KERNEL], err) &&
-           task_thread_open(loop, &saver->pinners[SESSION_USER], err);
+    return true;
 }
 
 void saver_close(struct saver *saver)
 {
-    for (enum session_kind kind = 0; saver && kind < SESSION_KIND_COUNT; kind++)
-        task_thread_close(saver->pinners[kind]);
     free(saver);
 }

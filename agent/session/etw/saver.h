@@ -1,21 +1,23 @@
-/* saver.h: takes each snapshot through the steps of saving.h. Each session has a thread that does nothing but pin it,
+/* saver.h: takes each snapshot through the steps of saving.h. Each session has a queue that does nothing but pin it,
  * so a firing waits neither for an earlier snapshot nor for the other session. Use from the loop's thread. */
 #pragma once
+#include "os/task.h"
 #include "session/etw/saving.h"
-#include "session/etw/task_thread.h"
 
 struct saver;
 
 struct saver_listener {
     void *context;
-    void (*saved)(void *context); /* Just before each capture's own `done`. */
+    void (*saved)(void *context); /* When a capture has been released. */
 };
 
-/* `thread` is the controller's. On failure too, *out is to be closed. */
-bool saver_open(uv_loop_t *loop, struct controller *controller, struct task_thread *thread,
+/* `queue` is the controller's. */
+bool saver_open(uv_loop_t *loop, struct controller *controller, struct task_queue *queue,
                 struct saver_listener listener, struct saver **out, struct error *err);
-/* These two are a session type's `pin` and `save`. */
+/* A session type's `pin`, `flush`, `write` and `release`. */
 void saver_pin(struct saver *saver, struct capture *capture);
-void saver_save(struct capture *capture, const struct rundown_choice *methods_of);
+void saver_flush(struct capture *capture, const struct rundown_choice *methods_of);
+void saver_write(struct capture *capture);
+void saver_release(struct capture *capture);
 /* Once every capture is done. Accepts NULL. */
 void saver_close(struct saver *saver);

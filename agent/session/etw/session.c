@@ -4,6 +4,7 @@
 #include "base/timestamp.h"
 #include "os/clock.h"
 #include "os/file.h"
+#include "os/task.h"
 #include "session/etw/bounded_call.h"
 #include "session/etw/etw.h"
 #include "session/etw/line_cache.h"
@@ -12,7 +13,6 @@
 #include "session/etw/process_lines.h"
 #include "session/etw/ring_folder.h"
 #include "session/etw/saver.h"
-#include "session/etw/task_thread.h"
 #include <stdlib.h>
 
 #define POLL_MILLISECONDS 1000
@@ -31,8 +31,8 @@ struct etw_tracer {
     struct session_host *host;
     struct provider_directory directory;
     struct live *live;
-    struct task_thread *thread;
-    struct controller controller; /* The thread's alone, once the session is open. */
+    struct task_queue queue;
+    struct controller controller; /* The queue's alone, once the session is open. */
 
     uv_timer_t timer;
     struct task polling, early_rundown, stopping;
@@ -104,7 +104,7 @@ static void poll_soon(struct etw_tracer *etw)
     if (etw->is_polling || etw->is_stopping)
         return;
     etw->is_polling = true;
-    task_thread_post(etw->thread, &etw->polling);
+    task_enqueue(etw->host->loop, &etw->queue, &etw->polling);
 }
 
 static void on_saved(void *context)
@@ -145,7 +145,7 @@ static void on_timer(uv_timer_t *timer)
     if (etw->wants_early_rundown) {
         etw->wants_early_rundown = false;
         choose_for_rundown(etw->host->targets, &etw->early_choice);
-        task_thread_post(etw->thread, &etw->early_rundown);
+        task_enqueue(etw->host->loop, &etw->queue, &etw->early_rundown);
     }
 }
 
@@ -185,11 +185,11 @@ static void cache_soon(struct etw_tracer *etw, const struct line_cache *lines, c
     struct caching *caching = has_room ? malloc(sizeof *caching + size) : NULL;
     if (!caching)
         return;
-    *caching = (struct caching){{run_caching, finish_caching, NULL}, etw, lines, .size = size};
+    *caching = (struct caching){{.work = run_caching, .done = finish_caching}, etw, lines, .size = size};
     text_put(caching->manifest_name, sizeof caching->manifest_name, manifest_name);
     memcpy(caching->text, text, size);
     etw->queued_cache_bytes += size;
-    task_thread_post(etw->thread, &caching->task);
+    task_enqueue(etw->host->loop, &etw->queue, &caching->task);
 }
 
 static void on_new_manifest(void *context, const struct etl_manifest_text *text)
@@ -242,10 +242,10 @@ static bool reconfigure(struct tracer *tracer, struct error *err)
         free(profile);
         return false;
     }
-    *change = (struct reconfiguration){{run_reconfiguration, finish_reconfiguration, NULL}, etw, profile};
+    *change = (struct reconfiguration){{.work = run_reconfiguration, .done = finish_reconfiguration}, etw, profile};
     use_profile(etw, profile);
     etw->reconfigurations++;
-    task_thread_post(etw->thread, &change->task);
+    task_enqueue(etw->host->loop, &etw->queue, &change->task);
     return true;
 }
 
@@ -317,6 +317,11 @@ static void on_all_closed(uv_handle_t *timer)
     struct etw_tracer *etw = CONTAINER_OF(timer, struct etw_tracer, timer);
     tracer_done *done = etw->stopped;
     void *context = etw->stopped_context;
+    /* A snapshot that was abandoned may still be reading it. */
+    if (controller_is_saving(&etw->controller)) {
+        done(context);
+        return;
+    }
     controller_free(&etw->controller);
     provider_directory_free(&etw->directory);
     news_free(&etw->known);
@@ -334,15 +339,17 @@ static void close_timer(void *context)
 static void run_stop(struct task *task)
 {
     struct error err;
-    if (!controller_stop(&CONTAINER_OF(task, struct etw_tracer, stopping)->controller, &err))
+    struct etw_tracer *etw = CONTAINER_OF(task, struct etw_tracer, stopping);
+    if (!(etw->host->leaves_history ? controller_stop_recording : controller_stop)(&etw->controller, &err))
         log_warning("%s; `flightrec cleanup` tries again", err.message);
 }
 
 static void finish_stop(struct task *task)
 {
     struct etw_tracer *etw = CONTAINER_OF(task, struct etw_tracer, stopping);
-    saver_close(etw->saver);
-    task_thread_close(etw->thread);
+    if (!controller_is_saving(&etw->controller))
+        if (!etw->host->leaves_history) /* A stuck thread may still be writing a capture. */
+            saver_close(etw->saver);
     if (etw->live)
         live_close(etw->live, close_timer, etw);
     else
@@ -357,7 +364,7 @@ static void stop(struct tracer *tracer, tracer_done *done, void *context)
     etw->stopped_context = context;
     uv_timer_stop(&etw->timer);
     live_mute(etw->live);
-    task_thread_post(etw->thread, &etw->stopping);
+    task_enqueue(etw->host->loop, &etw->queue, &etw->stopping);
 }
 
 static const struct tracer_ops etw_ops = {
@@ -377,8 +384,8 @@ static bool start(struct etw_tracer *etw, struct error *err)
     struct session_host *host = etw->host;
     struct controller *controller = &etw->controller;
     if (!etw_check_working(err) || !etw_prepare_controller(&host->plan, &etw->directory, controller, err) ||
-        !ring_folder_check_format(controller->folder, err) || !task_thread_open(host->loop, &etw->thread, err) ||
-        !saver_open(host->loop, controller, etw->thread, (struct saver_listener){etw, on_saved}, &etw->saver, err) ||
+        !ring_folder_check_format(controller->folder, err) ||
+        !saver_open(host->loop, controller, &etw->queue, (struct saver_listener){etw, on_saved}, &etw->saver, err) ||
         !live_open(host, (struct live_listener){etw, on_new_manifest, on_new_types}, &etw->live, err))
         return false;
     if (!controller_start(controller, live_inbox(etw->live), err)) {
@@ -402,9 +409,9 @@ static bool open_session(const struct session_type *type, struct session_host *h
         return error_no_memory(err);
     etw->tracer.ops = &etw_ops;
     etw->host = host;
-    etw->polling = (struct task){run_poll, finish_poll, NULL};
-    etw->early_rundown = (struct task){run_early_rundown, NULL, NULL};
-    etw->stopping = (struct task){run_stop, finish_stop, NULL};
+    etw->polling = (struct task){.work = run_poll, .done = finish_poll};
+    etw->early_rundown = (struct task){.work = run_early_rundown, .done = NULL};
+    etw->stopping = (struct task){.work = run_stop, .done = finish_stop};
     uv_timer_init(host->loop, &etw->timer);
     if (!start(etw, err)) {
         finish_stop(&etw->stopping);
@@ -424,11 +431,11 @@ static void pin(struct tracer *tracer, struct capture *capture)
     saver_pin(etw_of(tracer)->saver, capture);
 }
 
-static void save(struct tracer *tracer, struct capture *capture)
+static void flush(struct tracer *tracer, struct capture *capture)
 {
     struct rundown_choice methods_of;
     choose_for_rundown(etw_of(tracer)->host->targets, &methods_of);
-    saver_save(capture, &methods_of);
+    saver_flush(capture, &methods_of);
 }
 
 const struct session_type etw_session = {
@@ -442,5 +449,7 @@ const struct session_type etw_session = {
     .open = open_session,
     .snapshot_size = snapshot_size,
     .pin = pin,
-    .save = save,
+    .flush = flush,
+    .write = saver_write,
+    .release = saver_release,
 };

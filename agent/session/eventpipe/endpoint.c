@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "os/clock.h"
-#include "os/linux/brief_errand.h"
+#include "os/task.h"
 #include "session/eventpipe/peek.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -16,6 +16,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#define SEARCH_PATIENCE SECOND
 #define SOCKET_PATH_SIZE sizeof(((struct sockaddr_un *)0)->sun_path)
 
 static const char *find_variable(struct buffer *environment, const char *name)
@@ -110,38 +111,88 @@ static bool find(const struct process_info *process, struct endpoint *out, struc
     return error_set(err, failure.cause, "%s", failure.message);
 }
 
-struct search {
-    struct brief_errand brief;
+/* Its environment is behind the lock of its memory map, and its TMPDIR may be on a dead share. */
+struct endpoint_search {
+    struct task task;
     struct process_info process;
     struct endpoint endpoint;
     struct error error;
+    endpoint_found *found;
+    void *context;
 };
 
-static void run_search(struct brief_errand *brief)
+static void run_search(struct task *task)
 {
-    struct search *search = (struct search *)brief;
+    struct endpoint_search *search = (struct endpoint_search *)task;
     find(&search->process, &search->endpoint, &search->error);
 }
 
-static void free_search(struct errand *errand)
+static void free_search(struct task *task)
 {
-    endpoint_close(&((struct search *)errand)->endpoint);
-    free(errand);
+    endpoint_close(&((struct endpoint_search *)task)->endpoint);
+    free(task);
 }
 
-/* Its environment is behind the lock of its memory map, and its TMPDIR may be on a dead share. */
+static bool search_hung(struct error *err)
+{
+    return error_set(err, CAUSE_TIMEOUT,
+                     "looking for its socket: there was no answer within %s; see whether it, or the disk of its "
+                     "TMPDIR, is stuck",
+                     duration_text(SEARCH_PATIENCE).text);
+}
+
+static void on_searched(struct task *task)
+{
+    struct endpoint_search *search = (struct endpoint_search *)task;
+    search->found(search->context, search->error.cause ? NULL : &search->endpoint, &search->error);
+    free(search);
+}
+
+static void on_timed_out(struct task *task)
+{
+    struct endpoint_search *search = (struct endpoint_search *)task;
+    struct error err;
+    search_hung(&err);
+    search->found(search->context, NULL, &err);
+}
+
+static struct endpoint_search *create_search(const struct process_info *process, endpoint_found *found, void *context)
+{
+    struct endpoint_search *search = malloc(sizeof *search);
+    if (search)
+        *search = (struct endpoint_search){
+            {run_search, on_searched, SEARCH_PATIENCE, on_timed_out, free_search, .subject = process->pid},
+            *process,
+            {.place = -1},
+            .found = found,
+            .context = context,
+        };
+    return search;
+}
+
+struct endpoint_search *endpoint_search_start(uv_loop_t *loop, const struct process_info *process,
+                                              endpoint_found *found, void *context)
+{
+    struct endpoint_search *search = create_search(process, found, context);
+    if (search)
+        task_start(loop, &search->task);
+    return search;
+}
+
+void endpoint_search_cancel(struct endpoint_search *search)
+{
+    if (search)
+        task_abandon(&search->task);
+}
+
 bool endpoint_find(const struct process_info *process, struct endpoint *out, struct error *err)
 {
     *out = (struct endpoint){.place = -1, .pid = process->pid};
-    struct search *search = malloc(sizeof *search);
+    struct endpoint_search *search = create_search(process, NULL, NULL);
     if (!search)
         return error_no_memory(err);
-    *search = (struct search){
-        .brief = {.errand.free = free_search, .work = run_search}, .process = *process, .endpoint = *out};
-    if (!brief_errand_run(&search->brief, process->pid, err)) {
-        error_wrap(err, "looking for its socket");
-        return error_advise(err, "see whether it, or the disk of its TMPDIR, is stuck");
-    }
+    if (!task_run(&search->task, SEARCH_PATIENCE, NULL))
+        return search_hung(err);
     *out = search->endpoint;
     bool found = !search->error.cause || error_set(err, search->error.cause, "%s", search->error.message);
     free(search);

@@ -1,6 +1,7 @@
 /* endpoint.h: a .NET process's diagnostics socket, wherever its namespaces and TMPDIR put it. */
 #pragma once
 #include "os/process.h"
+#include <uv.h>
 
 struct endpoint {
     int place; /* Refers to the socket's file, even after a cleaner has removed its name. */
@@ -11,9 +12,16 @@ struct endpoint {
 };
 
 /* Only looks, and connects to nothing. CAUSE_MISSING when there is no socket, as for any other program;
- * the message then says why a .NET one might lack it. CAUSE_TIMEOUT, within a moment, when looking hangs. */
+ * the message then says why a .NET one might lack it. CAUSE_TIMEOUT, after a second, when looking hangs. It blocks. */
 bool endpoint_find(const struct process_info *process, struct endpoint *out, struct error *err);
 void endpoint_close(struct endpoint *endpoint);
+
+/* The same for the loop. `found` takes the endpoint, or gets NULL and the failure. NULL when out of memory. */
+struct endpoint_search;
+typedef void endpoint_found(void *context, const struct endpoint *endpoint, const struct error *failure);
+struct endpoint_search *endpoint_search_start(uv_loop_t *loop, const struct process_info *process,
+                                              endpoint_found *found, void *context);
+void endpoint_search_cancel(struct endpoint_search *search); /* Before `found`. Accepts NULL. */
 
 /* Connects and sends a request, without waiting. Returns a non-blocking socket, or -1. */
 int endpoint_send(const struct endpoint *endpoint, const void *request, size_t size, struct error *err);

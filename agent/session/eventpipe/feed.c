@@ -116,7 +116,7 @@ static void on_attachment_changed(void *context)
 {
     struct candidate *candidate = context;
     struct pipe_feed *feed = CONTAINER_OF(candidate->roster, struct pipe_feed, roster);
-    wake_by(feed, roster_advance(candidate));
+    wake_by(feed, candidate->attachment ? roster_advance(candidate) : feed->roster.next_look);
     review(feed);
 }
 
@@ -201,7 +201,7 @@ static bool is_settled(struct tracer *tracer)
         if (attachment_state(each->attachment).is_changing)
             return false;
     }
-    return !feed_of(tracer)->roster.has_newcomers;
+    return !feed_of(tracer)->roster.has_newcomers && !feed_of(tracer)->roster.search_count;
 }
 
 static void add_status(struct tracer *tracer, struct session_status *status)
@@ -214,6 +214,7 @@ static void stop(struct tracer *tracer, tracer_done *done, void *context)
     struct pipe_feed *feed = feed_of(tracer);
     if (feed->roster.host->command)
         command_watch_runtimes(feed->roster.host->command, NULL, NULL);
+    roster_stop_looking(&feed->roster);
     for (struct candidate *each = feed->roster.attached; each; each = each->next_attached) {
         attachment_ask_stop(each->attachment);
     }

@@ -1,81 +1,78 @@
 #include "session/eventpipe/ledger.h"
 #include "base/array.h"
 #include "base/log.h"
-#include "os/errand.h"
 #include "os/file.h"
+#include "os/task.h"
 #include <stdlib.h>
-
-struct draft {
-    struct errand errand;
-    char *path;
-    struct buffer text;
-    struct error error;
-};
 
 struct ledger {
     uv_loop_t *loop;
     const struct session_plan *plan;
     struct leftovers list;
     bool has_changed, is_writing, is_closed;
+};
 
-    uv_work_t work;
-    struct draft *draft;
+struct draft {
+    struct task task;
+    struct ledger *ledger;
+    char *path;
+    struct buffer text;
     struct error error;
 };
 
-static void write_draft(struct errand *errand)
+static void write_draft(struct task *task)
 {
-    struct draft *draft = (struct draft *)errand;
+    struct draft *draft = (struct draft *)task;
     leftovers_write(draft->path, &draft->text, &draft->error);
 }
 
-static void free_draft(struct errand *errand)
+static void free_draft(struct task *task)
 {
-    struct draft *draft = (struct draft *)errand;
+    struct draft *draft = (struct draft *)task;
     buffer_free(&draft->text);
     free(draft->path);
     free(draft);
 }
 
-/* As an errand, since the process cannot exit while a thread of the pool is stuck. */
-static void write_off_loop(uv_work_t *work)
-{
-    struct ledger *ledger = CONTAINER_OF(work, struct ledger, work);
-    struct draft *draft = ledger->draft;
-    if (!draft) {
-        error_no_memory(&ledger->error);
-    } else if (errand_run(&draft->errand, ledger->plan->settings->snapshots.timeout, &ledger->error)) {
-        ledger->error = draft->error;
-        free_draft(&draft->errand);
-    }
-}
-
 static void advance(struct ledger *ledger);
 
-static void on_written(uv_work_t *work, int status)
+static void conclude(struct ledger *ledger, const char *failure)
 {
-    (void)status;
-    struct ledger *ledger = CONTAINER_OF(work, struct ledger, work);
-    if (ledger->error.cause)
+    if (failure)
         log_warning("listing the attached processes: %s; if the agent is killed, its sessions may stay in them",
-                    ledger->error.message);
+                    failure);
     ledger->is_writing = false;
     advance(ledger);
+}
+
+static void on_written(struct task *task)
+{
+    struct draft *draft = (struct draft *)task;
+    conclude(draft->ledger, draft->error.cause ? draft->error.message : NULL);
+    free_draft(task);
+}
+
+static void on_timed_out(struct task *task)
+{
+    conclude(((struct draft *)task)->ledger, "the disk does not answer");
 }
 
 static void advance(struct ledger *ledger)
 {
     if (ledger->is_writing)
         return;
-    if (ledger->has_changed) {
+    struct draft *draft = ledger->has_changed ? malloc(sizeof *draft) : NULL;
+    if (draft) {
         ledger->has_changed = false;
         ledger->is_writing = true;
-        if ((ledger->draft = malloc(sizeof *ledger->draft))) {
-            *ledger->draft = (struct draft){.errand = {.work = write_draft, .free = free_draft},
-                                            .path = leftovers_path(ledger->plan)};
-            leftovers_encode(&ledger->list, &ledger->draft->text);
-        }
-        uv_queue_work(ledger->loop, &ledger->work, write_off_loop, on_written);
+        *draft = (struct draft){
+            {write_draft, on_written, ledger->plan->settings->snapshots.timeout, on_timed_out, free_draft,
+             .subject = 1},
+            ledger,
+            .path = leftovers_path(ledger->plan),
+        };
+        leftovers_encode(&ledger->list, &draft->text);
+        task_start(ledger->loop, &draft->task);
     } else if (ledger->is_closed) {
         leftovers_free(&ledger->list);
         free(ledger);

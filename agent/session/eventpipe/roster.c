@@ -18,6 +18,7 @@
 /* By then a runtime has made its socket. */
 #define STARTUP_TIME (2 * SECOND)
 #define MAX_NAMED 32
+#define MOST_SEARCHES 4 /* At once, since each takes a thread. */
 
 static void look_again_at(struct candidate *candidate, int64_t time)
 {
@@ -39,9 +40,24 @@ static void let_start(struct candidate *candidate)
     candidate->waits_to_start = false;
 }
 
+static void cancel_search(struct candidate *candidate)
+{
+    candidate->roster->search_count -= candidate->search != NULL;
+    endpoint_search_cancel(candidate->search);
+    candidate->search = NULL;
+}
+
+void roster_stop_looking(struct roster *roster)
+{
+    size_t position = 0;
+    for (struct candidate *candidate; (candidate = id_map_next(&roster->candidates, &position, NULL));)
+        cancel_search(candidate);
+}
+
 static void free_candidate(void *value)
 {
     struct candidate *candidate = value;
+    cancel_search(candidate);
     candidate->roster->lost_by_the_gone += candidate->process.lost;
     process_log_close(candidate->process.log);
     thread_ids_free(&candidate->process.threads);
@@ -138,27 +154,49 @@ static bool attach(struct candidate *candidate, struct error *err)
     return true;
 }
 
+static void on_searched(void *context, const struct endpoint *endpoint, const struct error *failure)
+{
+    struct candidate *candidate = context;
+    struct roster *roster = candidate->roster;
+    struct error err;
+    candidate->search = NULL;
+    roster->search_count--;
+    if (!endpoint) {
+        /* A runtime that came to wait during the search gets another. */
+        if (candidate->next_look)
+            explain_no_socket(candidate, failure, clock_now());
+    } else {
+        candidate->process.endpoint = *endpoint;
+        if (!attach(candidate, &err)) {
+            set_obstacle(candidate, err.message);
+            endpoint_close(&candidate->process.endpoint);
+        }
+    }
+    /* A timeout may pass, and the keeper has a limit of its own. */
+    if (!candidate->attachment && candidate->next_look && failure->cause != CAUSE_TIMEOUT)
+        let_start(candidate);
+    if (candidate->attachment && !candidate->next_look)
+        candidate->next_look = clock_now();
+    if (!candidate->attachment)
+        look_again_at(candidate, candidate->next_look);
+    roster->changed(candidate);
+}
+
 static void look(struct candidate *candidate, int64_t now)
 {
-    struct traced_process *process = &candidate->process;
+    struct roster *roster = candidate->roster;
     int64_t pause = GREATER(SHORTEST_PAUSE, LESSER((now - candidate->added_at) / 2, LONGEST_PAUSE));
     /* Rounded, so that many candidates share one wake-up. */
     int64_t grain = pause > SECOND ? SECOND : SHORTEST_PAUSE;
     candidate->next_look = (now + pause) / grain * grain;
-    struct error err;
-    if (!peek_has_threads(process->info.pid)) {
-        set_obstacle(candidate, NULL);
-    } else if (!endpoint_find(&process->info, &process->endpoint, &err)) {
-        explain_no_socket(candidate, &err, now);
-        if (err.cause == CAUSE_TIMEOUT) /* It may pass, and the keeper has a limit of its own. */
-            return;
-    } else if (!attach(candidate, &err)) {
-        set_obstacle(candidate, err.message);
-        endpoint_close(&process->endpoint);
+    if (peek_has_threads(candidate->process.info.pid)) {
+        candidate->search = endpoint_search_start(roster->host->loop, &candidate->process.info, on_searched, candidate);
+        roster->search_count += candidate->search != NULL;
     } else {
-        return;
+        set_obstacle(candidate, NULL);
     }
-    let_start(candidate);
+    if (!candidate->search)
+        let_start(candidate);
 }
 
 int64_t roster_look(struct roster *roster)
@@ -171,10 +209,14 @@ int64_t roster_look(struct roster *roster)
     roster->has_newcomers = false;
     size_t position = 0;
     for (struct candidate *candidate; (candidate = id_map_next(&roster->candidates, &position, NULL));) {
-        if (!candidate->attachment && candidate->next_look <= now)
+        if (candidate->attachment || candidate->search)
+            continue;
+        if (candidate->next_look <= now && roster->search_count == MOST_SEARCHES)
+            roster->has_newcomers = true;
+        else if (candidate->next_look <= now)
             look(candidate, now);
-        if (!candidate->attachment)
-            roster->next_look = LESSER(roster->next_look, candidate->next_look);
+        if (!candidate->search)
+            roster->next_look = LESSER(roster->next_look, GREATER(candidate->next_look, now + MILLISECOND));
     }
     return roster->next_look;
 }

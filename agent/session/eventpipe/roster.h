@@ -9,7 +9,8 @@ struct roster;
 struct candidate {
     struct roster *roster;
     struct traced_process process;
-    struct attachment *attachment; /* Or NULL. */
+    struct attachment *attachment;  /* Or NULL. */
+    struct endpoint_search *search; /* Or NULL. */
     struct candidate *next_attached;
     int64_t added_at, next_look;
     char *obstacle; /* Why a process that is .NET, or may be, is not attached; or NULL. */
@@ -26,7 +27,7 @@ struct roster {
     struct shelf shelf;
     struct id_map candidates; /* By pid. */
     struct candidate *attached;
-    size_t attached_count;
+    size_t attached_count, search_count;
     struct ledger *ledger;
     int64_t next_look;
     bool has_newcomers;
@@ -41,6 +42,7 @@ void roster_remove(struct roster *roster, uint32_t pid);
 void roster_claim(struct roster *roster, uint32_t pid);
 /* Attaches to those whose time has come. Returns when to call it again. */
 int64_t roster_look(struct roster *roster);
+void roster_stop_looking(struct roster *roster); /* Gives up the searches that are under way. */
 /* Advances its attachment, and detaches if that is over, which may free the candidate. Returns when to call it again.
  */
 int64_t roster_advance(struct candidate *candidate);

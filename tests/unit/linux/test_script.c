@@ -2,13 +2,13 @@
 #include "support/check.h"
 
 #include "base/array.h"
+#include "base/timestamp.h"
 #include "event/builder.h"
 #include "lua/worker.h"
 #include "os/clock.h"
 #include "os/worker_process.h"
-#include "recorder/offline_scripts.h"
-#include "recorder/router.h"
-#include "recorder/script_state.h"
+#include "script/offline_scripts.h"
+#include "script/router.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -47,16 +47,15 @@ static void turn(struct stage *stage)
     uv_sleep(1);
 }
 
-static const char *on_fired(void *context, struct script *script, const struct firing *firing)
+static const char *on_fired(void *context, const struct firing *firing)
 {
-    (void)script;
     struct stage *stage = context;
     buffer_printf(&stage->heard, "%s at %d%s;", firing->reason, (int)((firing->time - stage->origin) / MILLISECOND),
                   firing->uncertain ? "?" : "");
     return NULL;
 }
 
-static void on_noted(void *context, struct script *script, const char *text)
+static void on_noted(void *context, const struct script_source *script, const char *text)
 {
     (void)script;
     buffer_printf(&((struct stage *)context)->heard, "%s;", text);
@@ -226,12 +225,13 @@ static void without_proof_a_deadline_passes_as_uncertain(void **state)
 static void an_abandoned_wait_does_not_count_against_the_next(void **state)
 {
     struct stage *stage = open_stage(state, SLOWER);
+    stage->settings.triggers.max_wait = 3 * SECOND;
     offer(stage, 10, "Start", 1);
     advance(stage, 10, 1000);
     offer(stage, 20, "Stop", 1);
     advance(stage, 20, 1000);
-    stage->script->barrier.since -= 2 * HOUR;
-    stage->script->barrier.asked_at -= 2 * HOUR;
+    int64_t first_wait_over = clock_now() + stage->settings.triggers.max_wait;
+    RUN_UNTIL(stage, clock_now() > first_wait_over);
     offer(stage, 2000, "Start", 2);
     advance(stage, 20, 3000);
     assert_heard(stage, "");
@@ -269,10 +269,13 @@ static void a_worker_that_does_not_answer_is_killed_and_replaced(void **state)
     offer(stage, 10, "Echo", 10);
     stage->progress.likely = at(stage, 1000);
     script_poll(stage->script);
-    stage->script->run.silence = HOUR;
+    stage->settings.triggers.timeout = MILLISECOND;
     RUN_UNTIL(stage, script_worker_pid(stage->script) && script_worker_pid(stage->script) != first);
-    assert_contains(stage->script->last_failure, "did not answer");
-    assert_int_equal(stage->script->events_dropped, 1);
+    struct string_list problems = {0};
+    script_status(stage->script, NULL, &problems);
+    assert_contains(problems.items[0], "did not answer");
+    string_list_free(&problems);
+    assert_int_equal(event_queue_dropped(script_queue(stage->script)), 1);
     offer(stage, 20, "Echo", 20);
     advance(stage, 1000, 1000);
     assert_heard(stage, "20;");

@@ -17,7 +17,7 @@ static struct {
     struct probe *probe;
     struct buffer lines, scratch;
     struct string_list problems;
-    size_t questions;
+    bool allows_nothing;
 } bench;
 
 static void take_line(void *context, const struct event *event)
@@ -29,11 +29,11 @@ static void take_line(void *context, const struct event *event)
     buffer_append_text(&bench.lines, event_field(event, "cut", &bench.scratch, &value) ? "+" : "|");
 }
 
-static bool is_not_secret(void *context, const char *path)
+static void allow_logs(void *context, struct read_policy *policy)
 {
     (void)context;
-    bench.questions++;
-    return !text_ends_with(path, "/secret");
+    if (!bench.allows_nothing)
+        string_list_add(&policy->allowed, "*.*");
 }
 
 /* The lines of one round, each followed by | or, when cut, by +. */
@@ -42,6 +42,7 @@ static const char *round_of_lines(void)
     struct string_list notes = {0};
     buffer_clear(&bench.lines);
     string_list_free(&bench.problems);
+    bench.probe->prepare(bench.probe);
     bench.probe->collect(bench.probe);
     bench.probe->deliver(bench.probe, &bench.problems, &notes);
     string_list_free(&notes);
@@ -50,7 +51,7 @@ static const char *round_of_lines(void)
 
 static void follow(const char *glob)
 {
-    bench.publisher.host = (struct sources_host){.publish = take_line, .may_read = is_not_secret};
+    bench.publisher.host = (struct sources_host){.publish = take_line, .add_read_policy = allow_logs};
     bench.probe = tail_probe(&bench.publisher, glob);
     assert_string_equal(round_of_lines(), "");
 }
@@ -217,10 +218,10 @@ static void a_file_is_allowed_once(void **state)
     (void)state;
     append("a.log", "old\n");
     follow("*.log");
-    bench.questions = 0;
+    bench.allows_nothing = true;
     append("a.log", "new\n");
     assert_string_equal(round_of_lines(), "new|");
-    assert_int_equal(bench.questions, 0);
+    bench.allows_nothing = false;
 }
 
 int main(void)

@@ -68,15 +68,16 @@ static void count_line(void *context, const struct event *event)
     ++*(int *)context;
 }
 
-static bool allow(void *context, const char *path)
+static void allow(void *context, struct read_policy *policy)
 {
-    (void)context, (void)path;
-    return true;
+    (void)context;
+    string_list_add(&policy->allowed, "*");
 }
 
 static void poll_once(struct probe *probe)
 {
     struct string_list problems = {0}, notes = {0};
+    probe->prepare(probe);
     probe->collect(probe);
     probe->deliver(probe, &problems, &notes);
     assert_int_equal(problems.count + notes.count, 0);
@@ -86,7 +87,7 @@ static void a_tailed_log_is_free_for_a_writer_that_shares_nothing(void **state)
 {
     int lines = 0;
     char *path = new_file(*state, "app.log");
-    struct publisher publisher = {.host = {.context = &lines, .publish = count_line, .may_read = allow}};
+    struct publisher publisher = {.host = {.context = &lines, .publish = count_line, .add_read_policy = allow}};
     struct probe *probe = tail_probe(&publisher, path);
     for (int round = 0; round < 3; round++) {
         poll_once(probe);

@@ -1,7 +1,7 @@
 /* On Linux the user session is filled as `emit` would, and the kernel's by a thread that keeps changing its name. */
 #include "base/buffer.h"
 #include "cli/selftest/selftest.h"
-#include "recorder/control_client.h"
+#include "control/client.h"
 #include <errno.h>
 #include <pthread.h>
 #include <sys/prctl.h>

@@ -1,0 +1,7 @@
+/* status.h: the reply is the document of `status --json`, gathered from the agent's parts. */
+#pragma once
+#include "control/host.h"
+#include "control/server.h"
+
+/* It replies, now or later, unless it returns false. */
+bool request_status(struct control_host *host, struct connection *connection, const json_t *request, struct error *err);

@@ -1,0 +1,27 @@
+/* host.h: what a script needs of the command that runs it: run, check or replay. */
+#pragma once
+#include "config/settings.h"
+#include "event/coverage.h"
+#include "script/source.h"
+#include "snapshot/firing.h"
+#include <uv.h>
+
+struct script_host {
+    uv_loop_t *loop;
+    const struct settings *settings;
+    const struct string_list *params; /* NAME=VALUE, from --set. */
+    bool is_replay;                   /* Nothing is dropped and the wall clock plays no part. */
+    void *context;
+
+    /* Returns NULL when a snapshot will be saved, else a word for `why`, such as "cooldown". */
+    const char *(*fired)(void *context, const struct firing *firing);
+    void (*noted)(void *context, const struct script_source *script, const char *text);
+    /* The script fell behind or was restarting. The loss has LOSS_TAP. Its event needs the field `script`, which
+     * keeps it from making other scripts' firings uncertain. */
+    void (*dropped)(void *context, const struct script_source *script, const struct loss *loss);
+    /* As in tracer.h, over all sessions. With sessions = 0 both times are now. */
+    struct progress (*progress)(void *context, unsigned sessions);
+    void (*barrier)(void *context, unsigned sessions, int64_t time);
+    /* For a replay, whose router knows no processes: whether an event is a target's. May be NULL. */
+    bool (*is_target)(void *context, const struct event *event);
+};

@@ -50,6 +50,29 @@ static bool store_word(const struct key *key, const char *text, void *out, struc
     return key->words[index] != NULL;
 }
 
+static bool add_words(const struct key *key, const char *text, struct string_list *list, struct error *err)
+{
+    struct string_list given = {0};
+    bool ok = quoting_split(text, ", \t", &given, err);
+    for (size_t i = 0; ok && i < given.count; i++) {
+        int index = 0;
+        ok = store_word(key, given.items[i], &index, err) &&
+             (string_list_add_once(list, key->words[index]) || error_no_memory(err));
+    }
+    string_list_free(&given);
+    return ok && (list->count == 1 || !string_list_has(list, "none") ||
+                  error_set(err, CAUSE_USAGE, "\"none\" cannot stand beside other words; keep one or the other"));
+}
+
+static bool store_percent(const char *text, double *out, struct error *err)
+{
+    char *end;
+    *out = strtod(text, &end);
+    if (!isdigit((unsigned char)*text) || strcmp(end + strspn(end, " "), "%") != 0 || *out <= 0 || *out > 100)
+        return error_set(err, CAUSE_USAGE, "\"%s\" is not a share above 0%% and up to 100%%, such as 2.5%%", text);
+    return true;
+}
+
 static struct unit_text amount_text(const struct key *key, int64_t amount)
 {
     if (key->type == KEY_DURATION)
@@ -209,6 +232,10 @@ static bool store_unquoted(const struct key *key, void *value, const char *text,
         return parse_choice(text, true, value, err);
     case KEY_WORD:
         return store_word(key, text, value, err);
+    case KEY_WORDS:
+        return add_words(key, text, value, err);
+    case KEY_PERCENT:
+        return store_percent(text, value, err);
     case KEY_COUNT:
     case KEY_SIZE:
     case KEY_DURATION:

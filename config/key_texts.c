@@ -61,6 +61,9 @@ static void append_single(struct buffer *out, const struct key *key, const void 
     case KEY_COUNT:
         buffer_printf(out, "%" PRIu32, *(const uint32_t *)value);
         break;
+    case KEY_PERCENT:
+        buffer_printf(out, "%.15g%%", *(const double *)value);
+        break;
     case KEY_SIZE:
     case KEY_DURATION:
         if (key->zero_word && !*(const int64_t *)value)

@@ -9,6 +9,7 @@
 
 static const char *const modes[] = {"circular", "memory", NULL};
 static const char *const scopes[] = {"auto", "machine", "target", NULL};
+const char *const collect_words[] = {"stacks", "heap", "dump:mini", "dump:heap", "dump:full", "none", NULL};
 
 const struct key keys[] = {
     {"agent", "dir", KEY_FOLDER, AT(agent.dir), "", .help = "The folder for rings, limits, the log and snapshots"},
@@ -46,6 +47,12 @@ const struct key keys[] = {
      .help = "Keep ETW manifests for processes that die"},
     {"user", "stacks", KEY_CHOICE, AT(user.stacks), "auto", .help = "Record call stacks with application events"},
 
+    {"causes", "record", KEY_WORDS, AT(causes.record), "auto", "What is recorded to explain a symptom",
+     .words = record_words},
+    {"causes", "sample_rate", KEY_COUNT, AT(causes.sample_rate), "49", "CPU samples a second", RANGE(1, 1000)},
+    {"causes", "budget", KEY_PERCENT, AT(causes.budget), "3%",
+     .help = "What the causes may cost, of the CPU that a target may use"},
+
     {"snapshots", "before", KEY_DURATION, AT(snapshots.before), "all", "Less history than this is a warning",
      RANGE(0, 3650 * DAY), .zero_word = "all"},
     {"snapshots", "after", KEY_DURATION, AT(snapshots.after), "5s", "How long to go on after a firing", RANGE(0, DAY)},
@@ -58,6 +65,8 @@ const struct key keys[] = {
      RANGE(0, INT64_MAX)},
     {"snapshots", "timeout", KEY_DURATION, AT(snapshots.timeout), "5s", "How long a step waits for a traced process",
      RANGE(10 * MILLISECOND, HOUR)},
+    {"snapshots", "collect", KEY_WORDS, AT(snapshots.collect), "stacks", "What is taken of the process at a firing",
+     .words = collect_words},
     {"snapshots", "hook", KEY_NAMES, AT(snapshots.hooks), "", .help = "Hooks to run after every snapshot"},
 
     {"triggers", "script", KEY_SCRIPTS, AT(triggers.scripts), "", .help = "A Lua file or a recipe's name"},
@@ -98,7 +107,7 @@ bool section_check(const char *section, struct error *err)
     error_set(err, CAUSE_USAGE, "unknown section [%s]", section);
     if (suggestion.best)
         return error_advise(err, "did you mean [%s]?", suggestion.best);
-    return error_advise(err, "the sections are agent, kernel, user, snapshots, triggers and hook NAME");
+    return error_advise(err, "the sections are agent, kernel, user, causes, snapshots, triggers and hook NAME");
 }
 
 static void advise_on_unknown_key(const char *section, const char *name, struct error *err)

@@ -8,6 +8,7 @@ enum key_type {
     KEY_CHOICE,   /* enum choice */
     KEY_WORD,     /* An enum, spelt by `words`. */
     KEY_COUNT,    /* uint32_t */
+    KEY_PERCENT,  /* double */
     KEY_SIZE,     /* uint64_t */
     KEY_DURATION, /* int64_t */
     KEY_DATE,     /* int64_t */
@@ -15,6 +16,7 @@ enum key_type {
     /* The rest are a struct string_list. All but a command may repeat. */
     KEY_COMMAND,
     KEY_NAMES,
+    KEY_WORDS, /* Of `words`, of which "none" must stand alone. */
     KEY_KERNEL_EVENTS,
     KEY_PROVIDERS,
     KEY_PROBES,

@@ -84,6 +84,15 @@ static bool enter_section(void *context, const char *header, unsigned line, stru
     return section_check(header, err);
 }
 
+/* An empty list means every process, which nobody who writes the key intends. */
+static bool check_target(const struct loading *loading, const struct key *key, struct error *err)
+{
+    const struct string_list *targets = &loading->settings->agent.targets;
+    if (key != key_find("agent", "target", NULL) || (targets->count && !string_list_has(targets, "")))
+        return true;
+    return error_set(err, CAUSE_USAGE, "the value is missing; name a process, or leave the key out to record them all");
+}
+
 static bool assign(struct loading *loading, const char *name, const char *value, struct origin from, struct error *err)
 {
     const struct key *key = key_find(loading->section, name, err);
@@ -99,7 +108,8 @@ static bool assign(struct loading *loading, const char *name, const char *value,
     if (!adds)
         key_clear(key, record);
     *before = from;
-    return key_store(key, record, value, from.is_override ? NULL : loading->folder, err) ||
+    return (key_store(key, record, value, from.is_override ? NULL : loading->folder, err) &&
+            check_target(loading, key, err)) ||
            error_wrap(err, "%s.%s", key->section, key->name);
 }
 
@@ -245,6 +255,28 @@ bool settings_check_hook(const struct settings *settings, const char *name, stru
     return error_advise(err, "add a section [hook %s] with its command to the settings", name);
 }
 
+static unsigned set_of(const struct string_list *list, const char *const *words, size_t count)
+{
+    unsigned set = 0;
+    for (size_t i = 0; i < count; i++)
+        set |= (unsigned)string_list_has(list, words[i]) << i;
+    return set;
+}
+
+unsigned settings_collect(const struct settings *settings)
+{
+    return set_of(&settings->snapshots.collect, collect_words, COLLECT_KIND_COUNT);
+}
+
+bool collect_parse(const char *text, unsigned *set, struct error *err)
+{
+    struct settings trial = {0};
+    bool ok = key_store(key_find("snapshots", "collect", NULL), &trial, text, NULL, err);
+    *set |= settings_collect(&trial);
+    settings_free(&trial);
+    return ok;
+}
+
 bool settings_add_needs(const struct settings *settings, struct needs *needs, struct error *err)
 {
     bool ok = needs_add_provider(needs, DEFAULT_PROVIDER, false, err);
@@ -252,6 +284,9 @@ bool settings_add_needs(const struct settings *settings, struct needs *needs, st
         ok = needs_add_provider(needs, settings->user.providers.items[i], false, err);
     for (size_t i = 0; ok && i < settings->kernel.events.count; i++)
         ok = needs_add_kernel(needs, settings->kernel.events.items[i], false, err);
+    needs->causes = set_of(&settings->causes.record, record_words, RECORD_KIND_COUNT) |
+                    (string_list_has(&settings->causes.record, "auto") ? needs->explaining : 0);
+    needs->sample_rate = settings->causes.sample_rate;
     if (settings->user.stacks != CHOICE_AUTO)
         needs->user_stacks = settings->user.stacks == CHOICE_YES;
     return ok;

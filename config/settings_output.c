@@ -20,7 +20,7 @@ static void append_key(struct buffer *out, const struct key *key, const void *re
         out->failed = true;
     buffer_printf(out, "; %s\n", key->help);
     if (!texts.count)
-        buffer_printf(out, "%s =\n", key->name);
+        buffer_printf(out, "%s%s =\n", *key->initial ? "" : ";", key->name);
     for (size_t i = 0; i < texts.count; i++)
         buffer_printf(out, "%s = %s\n", key->name, texts.items[i]);
     string_list_free(&texts);

@@ -30,8 +30,8 @@ void output_line(const char *format, ...)
 
 void output_json(const json_t *document)
 {
-    /* On a terminal, escaping all but ASCII keeps 8-bit control characters from steering it. */
-    size_t layout = output_is_terminal() ? JSON_INDENT(2) | JSON_ENSURE_ASCII : JSON_COMPACT;
+    /* Escaping all but ASCII keeps 8-bit control characters from steering a terminal, also one behind a pipe. */
+    size_t layout = (output_is_terminal() ? JSON_INDENT(2) : JSON_COMPACT) | JSON_ENSURE_ASCII;
     json_dumpf(document, stdout, layout | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
     putchar('\n');
 }

@@ -1,6 +1,7 @@
 /* host.h: the running agent's parts, as the requests see them. The recorder owns all of it. */
 #pragma once
 #include "incident/incidents.h"
+#include "script/leases.h"
 #include "source/sources.h"
 
 struct control_host {
@@ -13,6 +14,7 @@ struct control_host {
     struct router *router;
     struct sources *sources;
     struct script_set *scripts;
+    struct leases *leases;
     struct incidents *incidents;
     struct loss_reports *losses;
 

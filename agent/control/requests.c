@@ -65,7 +65,10 @@ static bool request_snapshot(struct control_host *host, struct connection *conne
         .reason = *reason ? (char *)reason : "asked for with `flightrec snapshot`",
         .options.before = host->settings->snapshots.before,
     };
-    return ask_for_snapshot(host, connection, SNAPSHOT_MANUAL, &firing, err);
+    const char *collect = json_text_of(request, "collect");
+    firing.options.collect = *collect ? 0 : settings_collect(host->settings);
+    return (!*collect || collect_parse(collect, &firing.options.collect, err)) &&
+           ask_for_snapshot(host, connection, SNAPSHOT_MANUAL, &firing, err);
 }
 
 static bool request_fire(struct control_host *host, struct connection *connection, const json_t *request,
@@ -116,10 +119,13 @@ static void explain_next(void *context, json_t *rules)
         return;
     }
     struct string_list misses = {0};
-    if (!host->is_closing)
+    json_t *status = host->is_closing ? NULL : status_describe(host);
+    if (status)
         targets_explain_misses(host->session_host.targets, &misses);
     connection_reply(inquiry->connection,
-                     json_pack("{so so}", "rules", inquiry->rules, "targets", json_from_list(&misses)));
+                     json_pack("{so so sO*}", "rules", inquiry->rules, "targets", json_from_list(&misses), "problems",
+                               json_object_get(status, "problems")));
+    json_decref(status);
     connection_release(inquiry->connection);
     string_list_free(&misses);
     json_decref(inquiry->catalog);

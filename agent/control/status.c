@@ -99,7 +99,7 @@ static json_t *describe_agent(const struct control_host *host)
                      (json_int_t)total.memory, "descriptors", (json_int_t)total.handles);
 }
 
-static json_t *describe(struct control_host *host)
+json_t *status_describe(struct control_host *host)
 {
     struct session_status status;
     session_set_status(&host->sessions, &status);
@@ -108,6 +108,7 @@ static json_t *describe(struct control_host *host)
     json_t *sessions = describe_sessions(host, rules, &status);
     json_t *snapshots = incidents_status(host->incidents, &status.problems, &status.notes);
     loss_reports_status(host->losses, &status.problems, &status.notes);
+    leases_status(host->leases, &status.notes);
     sources_report(host->sources, &status.problems, &status.notes);
     targets_explain_misses(host->session_host.targets, &status.notes);
     json_t *document =
@@ -130,7 +131,7 @@ static void reply(void *context)
     if (request->host->is_closing)
         connection_refuse(request->connection, &(struct error){CAUSE_NO_AGENT, "the agent is ending"});
     else
-        connection_reply(request->connection, describe(request->host));
+        connection_reply(request->connection, status_describe(request->host));
     connection_release(request->connection);
     free(request);
 }

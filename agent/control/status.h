@@ -5,3 +5,5 @@
 
 /* It replies, now or later, unless it returns false. */
 bool request_status(struct control_host *host, struct connection *connection, const json_t *request, struct error *err);
+/* The document, with the disk as it was last seen. NULL when out of memory. */
+json_t *status_describe(struct control_host *host);

@@ -14,6 +14,9 @@
 #define MAX_PROVIDER_NAME 256
 #define TASKS_PROVIDER "System.Threading.Tasks.TplEventSource"
 
+const char *const record_words[] = {"samples", "waits",   "calls", "logs", "allocations",
+                                    "output",  "metrics", "auto",  "none", NULL};
+
 /* Providers for which "all keywords" would hurt: the runtime's include forced collections and heap walks. */
 static const struct guarded_provider {
     const char *name, *guid;
@@ -192,6 +195,22 @@ bool needs_add_metric(struct needs *needs, const char *name, int64_t every, stru
     }
     needs->metrics[needs->metric_count++] = (struct metric_need){copy, every};
     return true;
+}
+
+bool needs_add_recording(struct needs *needs, const struct needs *other, struct error *err)
+{
+    for (const struct provider_need *each = other->providers; each < other->providers + other->provider_count; each++) {
+        struct provider_need *provider = provider_named(needs, each->name);
+        if (!provider)
+            return error_no_memory(err);
+        provider->keywords |= each->keywords;
+        provider->level = GREATER(provider->level, each->level);
+        provider->wants_stacks |= each->wants_stacks;
+        if (each->arguments && !provider_arguments_merge(&provider->arguments, each->arguments, err))
+            return false;
+    }
+    needs->sample_rate = GREATER(needs->sample_rate, other->sample_rate);
+    return string_list_merge(&needs->kernel_events, &other->kernel_events) || error_no_memory(err);
 }
 
 bool needs_add_activity_ids(struct needs *needs, struct error *err)

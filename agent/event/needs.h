@@ -3,12 +3,27 @@
 #include "base/string_list.h"
 #include <stdint.h>
 
+/* The "causes": what is recorded so that a symptom can be explained. */
+enum record_kind {
+    RECORD_SAMPLES,
+    RECORD_WAITS,
+    RECORD_CALLS,
+    RECORD_LOGS,
+    RECORD_ALLOCATIONS,
+    RECORD_OUTPUT,
+    RECORD_METRICS,
+    RECORD_KIND_COUNT,
+};
+#define RECORD_BIT(kind) (1U << (kind))
+extern const char *const record_words[]; /* By kind; then "auto", "none" and NULL. */
+
 struct provider_need {
     char *name; /* A name or a GUID's text. */
     uint64_t keywords;
     uint8_t level;
-    char *arguments; /* "key=value;key=value", or NULL. */
-    bool tapped;     /* A rule reads it. */
+    char *arguments;   /* "key=value;key=value", or NULL. */
+    bool tapped;       /* A rule reads it. */
+    bool wants_stacks; /* Its events explain little without them. */
 };
 
 struct metric_need {
@@ -26,6 +41,9 @@ struct needs {
     struct string_list tails;         /* File globs. */
     struct string_list event_logs;
     struct string_list cautions; /* Sentences for `check`: side effects of the above. */
+    unsigned explaining;         /* RECORD_BIT of what explains the symptoms that the rules name. */
+    unsigned causes;             /* RECORD_BIT of what is recorded now. */
+    uint32_t sample_rate;        /* A second, with RECORD_SAMPLES. */
     bool user_stacks;            /* With user.stacks = auto already decided. */
     bool process_events;         /* A rule wants process.start, process.exit or process.crash. */
     bool exit_codes;             /* It wants the codes of ordinary exits too, which on Linux slows every system call. */
@@ -36,6 +54,8 @@ struct needs {
 bool needs_add_provider(struct needs *needs, const char *spec, bool tapped, struct error *err);
 bool needs_add_kernel(struct needs *needs, const char *group_or_name, bool tapped, struct error *err);
 bool needs_add_metric(struct needs *needs, const char *name, int64_t every, struct error *err);
+/* Adds the providers, kernel events and sample rate of another. */
+bool needs_add_recording(struct needs *needs, const struct needs *other, struct error *err);
 /* Turns on what gives EventSource events an activity id. */
 bool needs_add_activity_ids(struct needs *needs, struct error *err);
 void needs_free(struct needs *needs);

@@ -97,7 +97,7 @@ static void start_check(struct forecast *forecast)
             add_rule(forecast, declaration->rules[i].name, &declaration->rules[i].options);
     }
     if (!forecast->check->rules.count)
-        add_rule(forecast, "manual", &(struct rule_options){0});
+        add_rule(forecast, "manual", &(struct rule_options){.collect = settings_collect(forecast->host->settings)});
     forecast->is_checking = true;
     task_start(forecast->host->loop, &forecast->check->task);
 }

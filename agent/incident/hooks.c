@@ -2,6 +2,7 @@
 #include "base/array.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/unicode.h"
 #include "os/run_program.h"
 #include "os/task.h"
 #include <inttypes.h>
@@ -108,6 +109,16 @@ static bool is_passed_on(const char *variable)
     return true;
 }
 
+/* A reason holds event text, and a hook may well print it. */
+static bool add_printable(struct string_list *environment, const char *name, const char *text)
+{
+    struct buffer value = {0};
+    utf8_append_printable(&value, text, strlen(text));
+    bool ok = !value.failed && string_list_addf(environment, "%s=%s", name, buffer_text(&value));
+    buffer_free(&value);
+    return ok;
+}
+
 static bool make_environment(const struct hook_occasion *occasion, struct string_list *out)
 {
     uv_env_item_t *variables;
@@ -119,8 +130,8 @@ static bool make_environment(const struct hook_occasion *occasion, struct string
         ok = !is_passed_on(variables[i].name) || string_list_addf(out, "%s=%s", variables[i].name, variables[i].value);
     uv_os_free_environ(variables, count);
     return ok && string_list_addf(out, "FLIGHTREC_SNAPSHOT=%s", occasion->snapshot) &&
-           string_list_addf(out, "FLIGHTREC_RULE=%s", occasion->rule) &&
-           string_list_addf(out, "FLIGHTREC_REASON=%s", occasion->reason);
+           add_printable(out, "FLIGHTREC_RULE", occasion->rule) &&
+           add_printable(out, "FLIGHTREC_REASON", occasion->reason);
 }
 
 void hooks_run(struct hooks *hooks, const char *name, const struct hook_occasion *occasion,

@@ -4,6 +4,7 @@
 #include "base/array.h"
 #include "base/log.h"
 #include "base/timestamp.h"
+#include "builtin/causes.h"
 #include "control/host.h"
 #include "control/requests.h"
 #include "event/builder.h"
@@ -300,9 +301,11 @@ static void ask_barrier(void *context, unsigned sessions, int64_t time)
 
 static bool complete_needs(void *context, struct needs *needs, struct error *err)
 {
-    struct session_plan plan = ((struct control_host *)context)->session_host.plan;
+    struct control_host *parts = context;
+    struct session_plan plan = parts->session_host.plan;
     plan.needs = needs;
-    return settings_add_needs(plan.settings, needs, err) && session_plan_check(&plan, err);
+    return settings_add_needs(plan.settings, needs, err) && leases_add_needs(parts->leases, needs, err) &&
+           causes_add_needs(needs, err) && session_plan_check(&plan, err);
 }
 
 static void swap_needs(void *context, struct needs *needs, struct string_list *failures)
@@ -316,6 +319,27 @@ static void swap_needs(void *context, struct needs *needs, struct string_list *f
         string_list_add(failures, err.message);
     if (!sources_configure(recorder->parts.sources, &recorder->needs, &err))
         string_list_add(failures, err.message);
+}
+
+static void refresh_needs(void *context)
+{
+    struct control_host *parts = context;
+    struct string_list failures = {0};
+    if (!parts->is_closing)
+        script_set_refresh_needs(parts->scripts, &failures);
+    for (size_t i = 0; i < failures.count; i++)
+        log_error("%s", failures.items[i]);
+    string_list_free(&failures);
+}
+
+static void on_record(void *context, const char *rule, const struct needs *extra, int64_t duration)
+{
+    struct error note;
+    error_set(&note, CAUSE_NONE, "recording more for %s", duration_text(duration).text);
+    if (!leases_take(((struct control_host *)context)->leases, rule, extra, duration))
+        return;
+    log_info("%s: %s", rule, note.message);
+    publish_text(context, OWN_NOTE, note.message, rule);
 }
 
 static bool is_settled(void *context)
@@ -407,6 +431,7 @@ static bool load_scripts(struct recorder *recorder, struct error *err)
                     .fired = on_fired,
                     .noted = on_noted,
                     .dropped = on_dropped,
+                    .record = on_record,
                     .progress = ask_progress,
                     .barrier = ask_barrier},
         .names = options->script_names,
@@ -434,6 +459,8 @@ static bool prepare(struct recorder *recorder, struct error *err)
         .record_losses = record_losses,
         .progressed = on_progressed,
     };
+    if (!(parts->leases = leases_create(&recorder->loop, refresh_needs, recorder)))
+        return error_no_memory(err);
     if (!load_scripts(recorder, err) ||
         !targets_open(&recorder->loop, &choice, listener, &parts->session_host.targets, err))
         return false;
@@ -576,6 +603,7 @@ static void take_down(struct recorder *recorder)
     router_free(parts->router);
     parts->router = NULL;
     script_set_close(parts->scripts);
+    leases_close(parts->leases);
     sources_close(parts->sources);
     command_close(parts->session_host.command);
     targets_close(parts->session_host.targets);

@@ -235,7 +235,7 @@ static bool read_rule(struct declaration *declaration, const json_t *object, siz
         .is_named = name != NULL,
         .line = (uint32_t)json_count_of(object, "line"),
         .options = {settings->snapshots.before, settings->snapshots.after, settings->snapshots.cooldown,
-                    settings->snapshots.max, .worst = (uint32_t)worst},
+                    settings->snapshots.max, .worst = (uint32_t)worst, .collect = settings_collect(settings)},
     };
     if (!rule->name)
         return error_no_memory(err);

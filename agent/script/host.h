@@ -19,6 +19,8 @@ struct script_host {
     /* The script fell behind or was restarting. The loss has LOSS_TAP. Its event needs the field `script`, which
      * keeps it from making other scripts' firings uncertain. */
     void (*dropped)(void *context, const struct script_source *script, const struct loss *loss);
+    /* A rule's :record(): its providers, kernel events and sample rate are wanted for that long. May be NULL. */
+    void (*record)(void *context, const char *rule, const struct needs *extra, int64_t duration);
     /* As in tracer.h, over all sessions. With sessions = 0 both times are now. */
     struct progress (*progress)(void *context, unsigned sessions);
     void (*barrier)(void *context, unsigned sessions, int64_t time);

@@ -42,10 +42,10 @@ static struct script *newest_of(const struct slot *slot)
     return slot->incoming ? slot->incoming : slot->current;
 }
 
-static bool gather_needs(const struct script_set *set, struct needs *out, struct error *err)
+static bool gather_needs(const struct script_set *set, bool is_for_reload, struct needs *out, struct error *err)
 {
     EACH_SLOT (set, slot)
-        if (!declaration_add_needs(script_declaration(newest_of(slot)), out, err))
+        if (!declaration_add_needs(script_declaration(is_for_reload ? newest_of(slot) : slot->current), out, err))
             return false;
     return set->host.complete_needs(set->host.scripts.context, out, err);
 }
@@ -86,7 +86,7 @@ bool script_set_open(const struct script_set_host *host, struct needs *needs, st
     set->host = *host;
     struct script_sources sources = {0};
     bool ok = script_sources_read(host->names, host->inline_texts, &sources, err) && load(set, &sources, err) &&
-              gather_needs(set, needs, err);
+              gather_needs(set, false, needs, err);
     script_sources_free(&sources);
     if (ok)
         *out = set;
@@ -170,6 +170,17 @@ static void reroute(struct script_set *set)
         string_list_add(&set->failures, err.message);
 }
 
+void script_set_refresh_needs(struct script_set *set, struct string_list *failures)
+{
+    struct needs needs = {0};
+    struct error err;
+    if (gather_needs(set, false, &needs, &err))
+        set->host.swap_needs(set->host.scripts.context, &needs, failures);
+    else
+        string_list_add(failures, err.message);
+    needs_free(&needs);
+}
+
 static void await_settling(uv_timer_t *timer)
 {
     struct script_set *set = CONTAINER_OF(timer, struct script_set, timer);
@@ -230,7 +241,7 @@ static void apply(uv_timer_t *timer)
     struct needs needs = {0};
     struct error err;
     drop_incoming(set, false);
-    if (check_together(set, &err) && gather_needs(set, &needs, &err)) {
+    if (check_together(set, &err) && gather_needs(set, true, &needs, &err)) {
         swap_scripts(set);
         reroute(set);
         set->host.swap_needs(set->host.scripts.context, &needs, &set->failures);

@@ -23,6 +23,8 @@ void script_set_close(struct script_set *set); /* When idle, and after the route
 /* Connects the scripts to the router; their event time starts at `time`. */
 bool script_set_begin(struct script_set *set, struct router *router, int64_t time, struct error *err);
 void script_set_poll(struct script_set *set);
+/* What complete_needs adds has changed: gathers the needs again, and swaps them in. */
+void script_set_refresh_needs(struct script_set *set, struct string_list *failures);
 void script_set_refuse_reloads(struct script_set *set);
 /* Runs the rules up to now and no further. Call it when idle; it is done when the set is idle again. */
 void script_set_finish(struct script_set *set);

@@ -10,7 +10,8 @@ struct rule_options {
     int64_t before; /* 0 for all. */
     int64_t after, cooldown;
     struct rate max;
-    uint32_t worst; /* n for :worst(n): no cooldown or max, and only the n highest scores are kept. Else 0. */
+    uint32_t worst;   /* n for :worst(n): no cooldown or max, and only the n highest scores are kept. Else 0. */
+    unsigned collect; /* COLLECT_BIT of each kind. */
     struct string_list attach; /* File globs. */
     struct string_list hooks;
 };

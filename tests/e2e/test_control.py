@@ -157,3 +157,17 @@ def test_a_hook_that_hangs_is_killed_with_its_children_and_holds_up_no_snapshot(
             return True
 
     wait_until(lambda: all(map(has_ended, (scratch / "children").read_text().split())), "the children's end")
+
+
+def test_control_codes_in_an_event_reach_neither_a_hook_nor_json(processes, scratch):
+    settings = hook_settings(scratch, f'printf %s "$FLIGHTREC_REASON" >{scratch}/a; mv {scratch}/a {scratch}/told')
+    rule = 'on("Test/Fault"):snapshot("{text}")'
+    agent = processes.agent("-c", settings, "-s", "snapshots.hook=tell", "-e", rule)
+    agent.ask("emit", "Test/Fault", "text=a\x1b[2J\x9b2Jb")
+    wait_until((scratch / "told").exists, "the hook")
+    (snapshot,) = agent.snapshots()
+    texts = [(scratch / "told").read_text()]
+    for command in (["show"], ["show", "--json"], ["dump"], ["dump", "--json"]):
+        texts.append(flightrec(*command, snapshot).stdout)
+    texts.append(flightrec("replay", "-e", rule, "--from", snapshot, "--json").stdout)
+    assert all("2Jb" in text and "\x1b" not in text and "\x9b" not in text for text in texts)

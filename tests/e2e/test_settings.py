@@ -178,7 +178,7 @@ def test_the_example_file_and_the_manual_agree_with_the_table(tmp_path):
     defaults = load(tmp_path, "[hook upload]\ncommand = true")
     uncommented = re.sub(r"^;(?=\S)", "", example, flags=re.M)
     assert load(tmp_path, example) == load(tmp_path, "")
-    complete = re.sub(r"^\w*dir =$", "", uncommented, flags=re.M).replace("command =", "command = true")
+    complete = re.sub(r"^(\w*dir|target) =$", "", uncommented, flags=re.M).replace("command =", "command = true")
     assert load(tmp_path, complete) == defaults
 
     parsed = configparser.ConfigParser()
@@ -231,3 +231,19 @@ def test_check_cautions_against_settings_that_would_miss_the_incident(arguments,
 )
 def test_a_slip_on_the_command_line_is_refused_with_its_remedy(arguments, message):
     assert message in flightrec(*arguments, status=2).stderr
+
+
+@pytest.mark.parametrize("value", ["", " ; later", '""', ","])
+def test_an_empty_target_is_refused(scratch, value):
+    (scratch / "flightrec.ini").write_text(f"[agent]\ntarget = {value}\n")
+    refusal = flightrec("settings", "-c", scratch / "flightrec.ini", status=2).stderr
+    assert "flightrec.ini:2: agent.target" in refusal and "leave the key out" in refusal
+    flightrec("settings", "-s", "agent.target=", status=2)
+
+
+@pytest.mark.parametrize("setting, advice", [
+    ("causes.record=sample", "samples, waits"), ("causes.record=none,logs", "beside other words"),
+    ("snapshots.collect=dump", "dump:mini"), ("causes.budget=3", "such as 2.5%"), ("causes.budget=101%", "up to 100%"),
+])
+def test_a_wrong_cause_or_share_is_refused_with_the_choices(setting, advice):
+    assert advice in flightrec("settings", "-s", setting, status=2).stderr

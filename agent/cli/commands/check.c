@@ -1,4 +1,5 @@
 #include "base/array.h"
+#include "builtin/causes.h"
 #include "cli/output.h"
 #include "cli/subcommand.h"
 #include "config/cautions.h"
@@ -13,7 +14,7 @@ static bool gather_needs(const struct offline_scripts *scripts, struct needs *ne
     for (size_t i = 0; i < scripts->count; i++)
         if (!declaration_add_needs(script_declaration(scripts->items[i]), needs, err))
             return false;
-    return settings_add_needs(scripts->host.settings, needs, err);
+    return settings_add_needs(scripts->host.settings, needs, err) && causes_add_needs(needs, err);
 }
 
 static bool add_cautions(const struct settings *settings, struct string_list *cautions, struct error *err)

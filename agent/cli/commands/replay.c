@@ -14,7 +14,7 @@ struct tally {
 
 static void print_line(json_t *object)
 {
-    if (object && json_dumpf(object, stdout, JSON_COMPACT) == 0)
+    if (object && json_dumpf(object, stdout, JSON_COMPACT | JSON_ENSURE_ASCII) == 0)
         putchar('\n');
     json_decref(object);
 }

@@ -46,6 +46,10 @@ static int present(const struct invocation *invocation, json_t *reply)
         output_line("%s", "");
         output_line("%s", json_is_string(each) ? json_string_value(each) : "");
     }
+    json_array_foreach (json_object_get(reply, "problems"), index, each) {
+        output_line("%s", "");
+        output_line("Problem: %s", json_is_string(each) ? json_string_value(each) : "");
+    }
     return EXIT_DONE;
 }
 

@@ -1,10 +1,10 @@
 #include "cli/summary_screen.h"
+#include "analysis/walker.h"
 #include "base/array.h"
 #include "base/timestamp.h"
 #include "base/unicode.h"
 #include "base/units.h"
 #include "cli/output.h"
-#include "report/walker.h"
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>

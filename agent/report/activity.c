@@ -1,9 +1,9 @@
 #include "report/activity.h"
+#include "analysis/documents.h"
 #include "base/array.h"
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "base/units.h"
-#include "report/documents.h"
 #include <math.h>
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* activity.h: the timeline's lanes as counts in bins, which are finest at the focus and widen away from it. */
 #pragma once
-#include "report/walker.h"
+#include "analysis/walker.h"
 
 #define MAX_LANES 40
 #define MAX_KERNEL_LANES 8

@@ -1,7 +1,7 @@
 #include "report/event_table.h"
+#include "analysis/documents.h"
 #include "base/array.h"
 #include "base/units.h"
-#include "report/documents.h"
 
 #define MAX_ROWS 30000
 #define BOOKKEEPING_ROWS 200 /* Of each such type, when not all events fit. */

@@ -1,8 +1,8 @@
 /* event_table.h: the events that the page lists. Each type gets an equal share of the rows, so the rare ones are
  * whole, and the noisy ones keep what is nearest the focus. */
 #pragma once
-#include "report/field_text.h"
-#include "report/walker.h"
+#include "analysis/field_text.h"
+#include "analysis/walker.h"
 
 struct event_table {
     struct walker *walker;

@@ -1,6 +1,6 @@
 #include "report/highlights.h"
+#include "analysis/documents.h"
 #include "base/array.h"
-#include "report/documents.h"
 #include "report/event_table.h"
 #include "report/mishaps.h"
 

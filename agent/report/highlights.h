@@ -1,8 +1,8 @@
 /* highlights.h: the spans and moments that the timeline draws: of each kind those nearest the focus, and the
  * slowest spans wherever they lie. */
 #pragma once
-#include "report/ranking.h"
-#include "report/walker.h"
+#include "analysis/ranking.h"
+#include "analysis/walker.h"
 
 struct highlights {
     const struct walker *walker;

@@ -1,7 +1,7 @@
 #include "report/lead_up.h"
+#include "analysis/documents.h"
+#include "analysis/field_text.h"
 #include "base/array.h"
-#include "report/documents.h"
-#include "report/field_text.h"
 
 /* The kernel is far the busier, and would otherwise be all that is shown. */
 #define KERNEL_SHARE 3

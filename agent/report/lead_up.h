@@ -1,6 +1,6 @@
 /* lead_up.h: the last few events before the firing. Zeroed, it is empty. */
 #pragma once
-#include "report/walker.h"
+#include "analysis/walker.h"
 
 #define LEAD_UP_EVENTS 10
 

@@ -1,6 +1,6 @@
 #include "report/mishaps.h"
+#include "analysis/documents.h"
 #include "base/array.h"
-#include "report/documents.h"
 
 #define MAX_GROUPS 500
 #define LISTED_GROUPS 25

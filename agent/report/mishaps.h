@@ -1,7 +1,7 @@
 /* mishaps.h: exceptions grouped by type, and the processes that ended badly. */
 #pragma once
-#include "report/ranking.h"
-#include "report/walker.h"
+#include "analysis/ranking.h"
+#include "analysis/walker.h"
 
 struct mishaps {
     struct walker *walker;

@@ -1,6 +1,6 @@
 #include "report/page_data.h"
+#include "analysis/documents.h"
 #include "report/activity.h"
-#include "report/documents.h"
 #include "report/event_table.h"
 #include "report/highlights.h"
 #include "report/summary.h"

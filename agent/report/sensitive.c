@@ -1,9 +1,9 @@
 #include "report/sensitive.h"
+#include "analysis/field_text.h"
 #include "base/array.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "event/own.h"
-#include "report/field_text.h"
 #include "snapshot/store.h"
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 #include "report/span_statistics.h"
+#include "analysis/documents.h"
 #include "base/array.h"
 #include "base/units.h"
-#include "report/documents.h"
 #include <math.h>
 
 #define BUCKETS_PER_DOUBLING (DURATION_BUCKETS / 64.0)

@@ -1,7 +1,7 @@
 /* span_statistics.h: how long each kind of span takes, and which took longest. */
 #pragma once
-#include "report/ranking.h"
-#include "report/walker.h"
+#include "analysis/ranking.h"
+#include "analysis/walker.h"
 
 #define DURATION_BUCKETS (64 * 32)
 

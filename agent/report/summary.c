@@ -1,7 +1,7 @@
 #include "report/summary.h"
+#include "analysis/documents.h"
 #include "base/array.h"
 #include "base/units.h"
-#include "report/documents.h"
 #include "report/lead_up.h"
 #include "report/mishaps.h"
 #include "report/span_statistics.h"

@@ -1,6 +1,6 @@
 /* summary.h: what `show` prints and the report begins with, from one walk. docs/reading.md lists its members. */
 #pragma once
-#include "report/walker.h"
+#include "analysis/walker.h"
 
 /* The walker must not have walked yet. NULL on failure. */
 json_t *summary_make(struct walker *walker, struct error *err);

@@ -1,4 +1,5 @@
 #include "report/trace_events.h"
+#include "analysis/walker.h"
 #include "base/array.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -6,7 +7,6 @@
 #include "base/unicode.h"
 #include "base/units.h"
 #include "format/jsonl/line.h"
-#include "report/walker.h"
 #include <stdio.h>
 #include <stdlib.h>
 

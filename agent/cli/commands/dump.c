@@ -1,9 +1,9 @@
+#include "analysis/event_text.h"
 #include "base/array.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/reading.h"
 #include "format/jsonl/line.h"
-#include "report/event_text.h"
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>

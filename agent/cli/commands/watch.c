@@ -1,3 +1,4 @@
+#include "analysis/event_text.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/timestamp.h"
@@ -8,7 +9,6 @@
 #include "event/own.h"
 #include "format/jsonl/line.h"
 #include "os/clock.h"
-#include "report/event_text.h"
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "report/roles.h"
+#include "analysis/roles.h"
 #include "base/array.h"
 #include "base/text.h"
 #include "event/own.h"

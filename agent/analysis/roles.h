@@ -1,7 +1,7 @@
 /* roles.h: what an event type means to a reader, judged by its name. */
 #pragma once
-#include "report/field_text.h"
-#include "report/findings.h"
+#include "analysis/field_text.h"
+#include "analysis/observer.h"
 
 enum type_role role_of(const struct schema *schema);
 /* For ROLE_START and ROLE_STOP: "PROVIDER/Stem", the name that the two share. */

@@ -1,7 +1,7 @@
 /* walker.h: goes through an input, as often as asked, and tells an observer what it finds. Its memory is bounded. */
 #pragma once
-#include "report/findings.h"
-#include "report/item_set.h"
+#include "analysis/item_set.h"
+#include "analysis/observer.h"
 #include "snapshot/input.h"
 
 #define WALKER_REMEMBERED_SCHEMAS 4096

@@ -1,6 +1,6 @@
-#include "report/field_text.h"
+#include "analysis/field_text.h"
+#include "analysis/event_text.h"
 #include "base/text.h"
-#include "report/event_text.h"
 
 #define BRIDGE_PROVIDER "Microsoft-Diagnostics-DiagnosticSource"
 #define HOSTING_PREFIX "Microsoft.AspNetCore.Hosting."

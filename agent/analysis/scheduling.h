@@ -1,8 +1,8 @@
 /* scheduling.h: threads' names and their turns on each CPU, from either kernel's events. */
 #pragma once
-#include "report/field_text.h"
-#include "report/findings.h"
-#include "report/item_set.h"
+#include "analysis/field_text.h"
+#include "analysis/item_set.h"
+#include "analysis/observer.h"
 
 struct scheduling {
     const struct observer *observer;

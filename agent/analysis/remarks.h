@@ -1,7 +1,7 @@
 /* remarks.h: the findings that a single event makes: moments, readings and losses. */
 #pragma once
-#include "report/field_text.h"
-#include "report/findings.h"
+#include "analysis/field_text.h"
+#include "analysis/observer.h"
 
 /* These two take the derived events of dotnet.exception and process.exit. */
 struct moment moment_of_exception(const struct event *event, struct text_scratch *scratch);

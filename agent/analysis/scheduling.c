@@ -1,4 +1,4 @@
-#include "report/scheduling.h"
+#include "analysis/scheduling.h"
 
 #define MAX_CPUS 4096
 

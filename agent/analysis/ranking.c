@@ -1,4 +1,4 @@
-#include "report/ranking.h"
+#include "analysis/ranking.h"
 #include "base/array.h"
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "report/event_text.h"
+#include "analysis/event_text.h"
 #include "base/array.h"
 #include "base/timestamp.h"
 #include "base/unicode.h"

@@ -1,4 +1,4 @@
-#include "report/remarks.h"
+#include "analysis/remarks.h"
 #include "base/array.h"
 #include "base/text.h"
 #include "event/own.h"

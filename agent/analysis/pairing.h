@@ -1,9 +1,9 @@
 /* pairing.h: the spans that have started and not yet stopped. A zeroed set, given an observer, is ready. */
 #pragma once
+#include "analysis/field_text.h"
+#include "analysis/item_set.h"
+#include "analysis/observer.h"
 #include "builtin/builtin.h"
-#include "report/field_text.h"
-#include "report/findings.h"
-#include "report/item_set.h"
 
 struct open_span;
 

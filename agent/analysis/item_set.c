@@ -1,4 +1,4 @@
-#include "report/item_set.h"
+#include "analysis/item_set.h"
 #include "base/array.h"
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
-#include "report/documents.h"
+#include "analysis/documents.h"
+#include "analysis/field_text.h"
+#include "analysis/item_set.h"
 #include "base/timestamp.h"
 #include "format/jsonl/encode.h"
-#include "report/field_text.h"
-#include "report/item_set.h"
 #include <stdlib.h>
 
 #define FRAME_CAPACITY 300

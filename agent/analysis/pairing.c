@@ -1,4 +1,4 @@
-#include "report/pairing.h"
+#include "analysis/pairing.h"
 #include "base/array.h"
 #include "base/text.h"
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* findings.h: what a walk through an input finds in its events, on either platform. All is lent for one call. */
+/* observer.h: what a walk through an input finds in its events, on either platform. All is lent for one call. */
 #pragma once
 #include "event/coverage.h"
 #include "event/value.h"

@@ -1,12 +1,12 @@
-#include "report/walker.h"
+#include "analysis/walker.h"
+#include "analysis/pairing.h"
+#include "analysis/remarks.h"
+#include "analysis/roles.h"
+#include "analysis/scheduling.h"
 #include "base/array.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/timestamp.h"
-#include "report/pairing.h"
-#include "report/remarks.h"
-#include "report/roles.h"
-#include "report/scheduling.h"
 #include <stdlib.h>
 
 #define MAX_PROCESSES 32768

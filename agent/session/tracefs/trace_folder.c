@@ -2,14 +2,16 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/mount.h>
+#include <mntent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
-#include <tracefs.h>
 #include <unistd.h>
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+#define USUAL_PATH "/sys/kernel/tracing"
 #define READ_SIZE 16384
 
 static int close_keeping_errno(int descriptor, int result)
@@ -30,18 +32,34 @@ static int mount_detached(void)
     return close_keeping_errno(context, (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, 0));
 }
 
+/* debugfs has tracefs as its folder "tracing". */
+static bool find_mounted(char path[PATH_MAX])
+{
+    FILE *mounts = setmntent("/proc/mounts", "re");
+    if (!mounts)
+        return false;
+    char line[PATH_MAX];
+    bool is_tracefs = false;
+    path[0] = '\0';
+    for (struct mntent entry; !is_tracefs && getmntent_r(mounts, &entry, line, sizeof line);) {
+        is_tracefs = strcmp(entry.mnt_type, "tracefs") == 0;
+        if (is_tracefs || strcmp(entry.mnt_type, "debugfs") == 0)
+            snprintf(path, PATH_MAX, "%s%s", entry.mnt_dir, is_tracefs ? "" : "/tracing");
+    }
+    endmntent(mounts);
+    return path[0];
+}
+
 static int find_or_mount(void)
 {
-    /* libtracefs gives a new string at each call, whose owner it does not state. So it is asked once. */
-    static const char *path;
-    if (path || (tracefs_tracing_dir_is_mounted(false, &path) == 1 && path))
+    char path[PATH_MAX];
+    if (find_mounted(path))
         return open(path, FOLDER_FLAGS);
     int descriptor = mount_detached();
     if (descriptor >= 0 || errno != ENOSYS)
         return descriptor;
     /* Before Linux 5.2 a mount needs a path. */
-    path = tracefs_tracing_dir();
-    return path ? open(path, FOLDER_FLAGS) : -1;
+    return syscall(SYS_mount, "nodev", USUAL_PATH, "tracefs", 0, NULL) == 0 ? open(USUAL_PATH, FOLDER_FLAGS) : -1;
 }
 
 bool trace_folder_open_root(struct trace_folder *out, struct error *err)

@@ -4,7 +4,7 @@ set(foreign_folders "windows|etw")
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(system REQUIRED IMPORTED_TARGET
-  lua5.4 inih libuv jansson expat libxxhash libzip zlib libzstd libtracefs libelf)
+  lua5.4 inih libuv jansson expat libxxhash libzip zlib libzstd libutf8proc libelf)
 
 add_library(flightrec_libraries INTERFACE)
 target_link_libraries(flightrec_libraries INTERFACE PkgConfig::system Threads::Threads m)

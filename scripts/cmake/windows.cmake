@@ -26,6 +26,7 @@ flightrec_import(uv uv.h uv libuv uv_a)
 flightrec_import(jansson jansson.h jansson)
 flightrec_import(expat expat.h expat)
 flightrec_import(xxhash xxhash.h xxhash)
+flightrec_import(utf8proc utf8proc.h utf8proc utf8proc_static)
 flightrec_import(zip zip.h zip)
 flightrec_import(zlib zlib.h z zlib zs)
 flightrec_import(zstd zstd.h zstd zstd_static)
@@ -34,11 +35,11 @@ if(FLIGHTREC_TESTS)
 endif()
 
 add_library(flightrec_libraries INTERFACE)
-target_link_libraries(flightrec_libraries INTERFACE lua inih uv jansson expat xxhash zip zlib zstd
+target_link_libraries(flightrec_libraries INTERFACE lua inih uv jansson expat xxhash utf8proc zip zlib zstd
   advapi32 bcrypt dbghelp iphlpapi ntdll ole32 pdh psapi shell32 tdh user32 userenv uuid wevtapi ws2_32)
 target_compile_definitions(flightrec_libraries INTERFACE
   _WIN32_WINNT=0x0A00 WIN32_LEAN_AND_MEAN UNICODE _UNICODE _FILE_OFFSET_BITS=64 __USE_MINGW_ANSI_STDIO=1
-  XML_STATIC ZIP_STATIC)
+  UTF8PROC_STATIC XML_STATIC ZIP_STATIC)
 
 # mingw-w64's isfinite and isnan narrow their argument in a branch that is never taken.
 add_compile_options(-Wno-float-conversion)

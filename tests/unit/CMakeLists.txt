@@ -20,3 +20,8 @@ foreach(source IN LISTS tests)
   add_test(NAME ${name} COMMAND ${program} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES TIMEOUT 300 LABELS unit)
 endforeach()
+
+if(TARGET test_tracedat_oracle)
+  pkg_check_modules(traceevent REQUIRED IMPORTED_TARGET libtraceevent)
+  target_link_libraries(test_tracedat_oracle PRIVATE PkgConfig::traceevent)
+endif()

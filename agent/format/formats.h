@@ -8,6 +8,9 @@ bool nettrace_open(struct byte_source *source, struct reader **out, struct error
 bool tracedat_recognise(const uint8_t *head, size_t size);
 bool tracedat_open(struct byte_source *source, struct reader **out, struct error *err);
 
+bool samples_recognise(const uint8_t *head, size_t size);
+bool samples_open(struct byte_source *source, struct reader **out, struct error *err);
+
 bool jsonl_recognise(const uint8_t *head, size_t size);
 bool jsonl_open(struct byte_source *source, struct reader **out, struct error *err);
 

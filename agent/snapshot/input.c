@@ -6,11 +6,12 @@
 #include "format/time_queue.h"
 #include "snapshot/input_place.h"
 #include "snapshot/store.h"
+#include <stdio.h>
 #include <stdlib.h>
 
 #define EVENTS_BETWEEN_REPORTS 16384
 
-enum log_format { LOG_TRACEDAT, LOG_NETTRACE, LOG_JSONL, LOG_ETL, LOG_ETL_MANIFEST, LOG_NONE };
+enum log_format { LOG_TRACEDAT, LOG_NETTRACE, LOG_SAMPLES, LOG_JSONL, LOG_ETL, LOG_ETL_MANIFEST, LOG_NONE };
 
 struct log {
     struct reader *reader; /* NULL once it has ended. */
@@ -26,6 +27,8 @@ struct input {
     enum log_format *formats; /* For each of the bundle's files. */
     bool is_damaged;
     struct string_list warnings;
+    struct input_symbols symbols;
+    bool is_code_survey;
 
     /* One pass. */
     struct log *logs;
@@ -54,6 +57,8 @@ static enum log_format format_of(const struct bundle_file *file, const uint8_t *
         return LOG_TRACEDAT;
     if (nettrace_recognise(head, size))
         return LOG_NETTRACE;
+    if (samples_recognise(head, size))
+        return LOG_SAMPLES;
     if (etl_recognise(head, size))
         return LOG_ETL;
     /* Other JSON lies in folders too, exports among it. */
@@ -191,12 +196,15 @@ static bool open_etl_trace(struct input *input, struct error *err)
 
 static bool open_logs(struct input *input, struct error *err)
 {
-    static bool (*const openers[])(struct byte_source *, struct reader **, struct error *) = {
-        [LOG_TRACEDAT] = tracedat_open, [LOG_NETTRACE] = nettrace_open, [LOG_JSONL] = jsonl_open};
+    static bool (*const openers[])(struct byte_source *, struct reader **,
+                                   struct error *) = {[LOG_TRACEDAT] = tracedat_open,
+                                                      [LOG_NETTRACE] = nettrace_open,
+                                                      [LOG_SAMPLES] = samples_open,
+                                                      [LOG_JSONL] = jsonl_open};
     if (!(input->logs = calloc(input->bundle->count + 1, sizeof *input->logs)))
         return error_no_memory(err);
     for (size_t i = 0; i < input->bundle->count; i++) {
-        if (input->formats[i] >= COUNT_OF(openers))
+        if (input->formats[i] >= COUNT_OF(openers) || (input->is_code_survey && input->formats[i] == LOG_TRACEDAT))
             continue;
         struct byte_source *source = &input->bundle->files[i]->source;
         struct reader *reader = NULL;
@@ -271,6 +279,8 @@ void input_close(struct input *input)
     if (!input)
         return;
     close_logs(input);
+    if (input->symbols.table)
+        input->symbols.free(input->symbols.table);
     string_list_free(&input->warnings);
     json_decref(input->manifest);
     bundle_close(input->bundle);
@@ -314,6 +324,40 @@ enum read_result input_next(struct input *input, const struct event **event, str
     input->current = &input->logs[input->queue.entries[0].order];
     *event = input->current->event;
     return READ_EVENT;
+}
+
+bool input_survey_code(const struct input *input, input_visitor *visit, void *context, struct error *err)
+{
+    struct input pass = {.bundle = input->bundle, .formats = input->formats, .is_code_survey = true};
+    const struct event *event;
+    enum read_result result = open_logs(&pass, err) ? READ_EVENT : READ_FAILED;
+    while (result == READ_EVENT && (result = input_next(&pass, &event, err)) == READ_EVENT)
+        if (!visit(context, event, err))
+            result = READ_FAILED;
+    close_logs(&pass);
+    string_list_free(&pass.warnings);
+    return result == READ_END;
+}
+
+struct input_symbols *input_symbols(struct input *input)
+{
+    return &input->symbols;
+}
+
+void input_warn(struct input *input, const char *format, ...)
+{
+    char text[sizeof((struct error *)NULL)->message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    string_list_add_once(&input->warnings, text);
+}
+
+bool input_name_in_log(struct input *input, uint64_t address, struct buffer *out)
+{
+    const struct log *log = input->current;
+    return log && (log->format == LOG_TRACEDAT || log->format == LOG_JSONL) && input_name_frame(input, address, out);
 }
 
 bool input_name_frame(struct input *input, uint64_t address, struct buffer *out)

@@ -14,6 +14,19 @@ void input_close(struct input *input); /* Accepts NULL. */
 enum read_result input_next(struct input *input, const struct event **event, struct error *err);
 /* Starts again from the first event. */
 bool input_rewind(struct input *input, struct error *err);
+/* Visits the events of the logs that can tell of processes' code, which a trace.dat cannot. It is a pass of its own,
+ * and may be made in the middle of another. */
+typedef bool input_visitor(void *context, const struct event *event, struct error *err);
+bool input_survey_code(const struct input *input, input_visitor *visit, void *context, struct error *err);
+/* Where analysis/symbols.h keeps its table, which is freed with the input. */
+struct input_symbols {
+    struct symbols *table;
+    void (*free)(struct symbols *table);
+};
+struct input_symbols *input_symbols(struct input *input);
+void input_warn(struct input *input, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Appends the name that the log itself gives a frame of the event that input_next gave last. False when it has none. */
+bool input_name_in_log(struct input *input, uint64_t address, struct buffer *out);
 /* Appends the name of the code at a frame of the event that input_next gave last. False when unknown. */
 bool input_name_frame(struct input *input, uint64_t address, struct buffer *out);
 /* Whether that event lies in a snapshot's user.jsonl: the agent made it, or was given it by `emit`. */

@@ -79,5 +79,6 @@ void tracedat_head_free(struct tracedat_head *head)
     free(head->runs);
     thread_log_free(&head->threads);
     buffer_free(&head->kallsyms);
+    buffer_free(&head->printk_formats);
     expander_free(&head->expander);
 }

@@ -8,6 +8,7 @@
 struct tracedat_type {
     struct schema *schema;
     struct stack_format stack;
+    bool is_printk;
 };
 
 struct tracedat_head {
@@ -19,7 +20,7 @@ struct tracedat_head {
     struct tracedat_type *types;        /* By event id. */
     size_t type_capacity;
     struct thread_log threads;
-    struct buffer kallsyms;
+    struct buffer kallsyms, printk_formats;
     struct page_run *runs;
     size_t run_count, run_capacity;
     struct expander expander;

@@ -2,6 +2,7 @@
 #include "base/array.h"
 #include "base/timestamp.h"
 #include "format/tracedat/container.h"
+#include "format/tracedat/printk.h"
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -35,7 +36,7 @@ static bool add_type(struct head_parser *parser, const char *system, uint64_t of
         return error_no_memory(parser->in.err);
     }
     schema_release(head->types[schema->id].schema);
-    head->types[schema->id] = (struct tracedat_type){schema, stack_format_of(schema)};
+    head->types[schema->id] = (struct tracedat_type){schema, stack_format_of(schema), printk_is_its_event(schema)};
     return true;
 }
 

@@ -67,7 +67,8 @@ bool head_read_version_6(struct head_parser *parser)
         return false;
     uint64_t formats_at = in->offset;
     if (!read_formats(parser, true) || !head_read_sized(in, 4, &parser->head->kallsyms) ||
-        !head_read_sized(in, 4, NULL) || !head_read_sized(in, 8, &parser->comms) || !read_options_and_tables(parser))
+        !head_read_sized(in, 4, &parser->head->printk_formats) || !head_read_sized(in, 8, &parser->comms) ||
+        !read_options_and_tables(parser))
         return false;
     /* The formats come first, but how their events are named depends on an option. */
     in->offset = formats_at;

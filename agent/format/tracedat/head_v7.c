@@ -133,6 +133,8 @@ static bool read_part(struct head_parser *parser, enum tracedat_option id)
         return head_read_event_formats(parser, false);
     case TRACEDAT_OPTION_KALLSYMS:
         return head_read_sized(&parser->in, 4, &parser->head->kallsyms);
+    case TRACEDAT_OPTION_PRINTK_FORMATS:
+        return head_read_sized(&parser->in, 4, &parser->head->printk_formats);
     case TRACEDAT_OPTION_CMDLINES:
         return head_read_sized(&parser->in, 8, &parser->comms);
     default:

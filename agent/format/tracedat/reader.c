@@ -7,6 +7,7 @@
 #include "format/tracedat/container.h"
 #include "format/tracedat/head.h"
 #include "format/tracedat/kallsyms.h"
+#include "format/tracedat/printk.h"
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -32,6 +33,7 @@ struct tracedat_reader {
     struct time_queue queue; /* Of the streams that have a record, by index. */
     struct kallsyms symbols;
     bool has_symbols;
+    struct printk printk;
     struct event event;
     struct buffer payload;
     uint64_t frames[MAX_FRAMES];
@@ -153,6 +155,15 @@ static bool take_stacks(struct tracedat_reader *self, struct cpu_stream *stream,
     return true;
 }
 
+/* Parsing them is slow, and most files need none. */
+static const struct kallsyms *symbols_of(struct tracedat_reader *self)
+{
+    if (!self->has_symbols && !kallsyms_parse(buffer_text(&self->head.kallsyms), &self->symbols))
+        kallsyms_free(&self->symbols);
+    self->has_symbols = true;
+    return &self->symbols;
+}
+
 static enum read_result next_event(struct reader *reader, const struct event **event, struct error *err)
 {
     struct tracedat_reader *self = CONTAINER_OF(reader, struct tracedat_reader, reader);
@@ -165,18 +176,17 @@ static enum read_result next_event(struct reader *reader, const struct event **e
         time_queue_retime_first(&self->queue, (int64_t)stream->walk.time);
     else
         time_queue_pop(&self->queue);
-    *event = &self->event;
-    return READ_EVENT;
+    *event = self->head.types[self->event.schema->id].is_printk
+                 ? printk_expand(&self->printk, &self->event, symbols_of(self), err)
+                 : &self->event;
+    return *event ? READ_EVENT : READ_FAILED;
 }
 
 static bool name_frame(struct reader *reader, const struct event *event, uint64_t address, struct buffer *out)
 {
     struct tracedat_reader *self = CONTAINER_OF(reader, struct tracedat_reader, reader);
     (void)event;
-    if (!self->has_symbols && !kallsyms_parse(buffer_text(&self->head.kallsyms), &self->symbols))
-        kallsyms_free(&self->symbols);
-    self->has_symbols = true;
-    const struct kernel_symbol *symbol = kallsyms_find(&self->symbols, address);
+    const struct kernel_symbol *symbol = kallsyms_find(symbols_of(self), address);
     if (symbol)
         utf8_append_repaired(out, symbol->name, symbol->name_size);
     return symbol != NULL;
@@ -190,6 +200,7 @@ static void close_reader(struct reader *reader)
     free(self->streams);
     time_queue_free(&self->queue);
     kallsyms_free(&self->symbols);
+    printk_free(&self->printk);
     buffer_free(&self->payload);
     tracedat_head_free(&self->head);
     free(self);
@@ -199,7 +210,9 @@ static bool start_streams(struct tracedat_reader *self, struct error *err)
 {
     const struct tracedat_head *head = &self->head;
     self->streams = calloc(head->run_count + 1, sizeof *self->streams);
-    if (!self->streams)
+    struct buffer *formats = &self->head.printk_formats;
+    buffer_append_u8(formats, 0);
+    if (!self->streams || formats->failed || !printk_parse_formats(&self->printk, (char *)formats->data))
         return error_no_memory(err);
     for (uint32_t i = 0; i < head->run_count; i++) {
         struct cpu_stream *stream = &self->streams[i];

@@ -121,7 +121,7 @@ static void take_gap(struct drain *drain, struct cpu_reader *reader, uint64_t fr
 {
     uint64_t count = unaccounted_loss(reader), stated = reader->walk.gap.count;
     account_for_loss(drain, reader, stated ? LESSER(stated, count) : count, from, reader->walk.time);
-    sieve_note_loss(&drain->sieve, reader->walk.time);
+    event_filter_note_loss(&drain->event_filter, reader->walk.time);
 }
 
 static bool read_next_page(struct drain *drain, struct cpu_reader *reader)
@@ -164,7 +164,7 @@ static inline void offer(struct drain *drain, struct event *event, struct schema
     drain->tap->offer(drain->tap, event, is_target);
 }
 
-/* Returns the record's thread if it was kept with no need of the sieve, and else NULL. */
+/* Returns the record's thread if it was kept with no need of the event filter, and else NULL. */
 static const struct thread *pass_on(struct drain *drain, struct cpu_reader *reader)
 {
     const struct page_walk *walk = &reader->walk;
@@ -180,11 +180,11 @@ static const struct thread *pass_on(struct drain *drain, struct cpu_reader *read
             packer_add_record(&drain->packer, reader->cpu, walk);
         return NULL;
     }
-    struct thread_table *threads = &drain->sieve.threads;
+    struct thread_table *threads = &drain->event_filter.threads;
     uint32_t tid = record_tid(walk->record);
     struct thread *thread = reader->lane == LANE_FILTERED ? thread_table_find(threads, tid, walk->time) : NULL;
     bool is_plain = type->role == ROLE_PLAIN && thread;
-    enum verdict verdict = !is_plain        ? sieve_judge(&drain->sieve, type, walk, thread)
+    enum verdict verdict = !is_plain        ? event_filter_judge(&drain->event_filter, type, walk, thread)
                            : thread->is_own ? VERDICT_DROP
                                             : VERDICT_KEEP;
     if (!(*kept = verdict != VERDICT_DROP && type->is_recorded))
@@ -300,5 +300,5 @@ void drain_free(struct drain *drain)
     free(drain->readers);
     time_queue_free(&drain->queue);
     packer_free(&drain->packer);
-    sieve_free(&drain->sieve);
+    event_filter_free(&drain->event_filter);
 }

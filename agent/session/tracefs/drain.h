@@ -1,12 +1,12 @@
 /* drain.h: reads the CPUs' buffers of up to two instances as one stream in time order, and passes each record through
- * the sieve to the packer and the tap. It never waits. Times are the kernel's. */
+ * the event filter to the packer and the tap. It never waits. Times are the kernel's. */
 #pragma once
 #include "event/coverage.h"
 #include "event/tap.h"
 #include "format/time_queue.h"
+#include "session/tracefs/event_filter.h"
 #include "session/tracefs/instance.h"
 #include "session/tracefs/packer.h"
-#include "session/tracefs/sieve.h"
 
 /* Events that concern a target but run in other threads need an instance that has no pid filter. */
 enum lane { LANE_FILTERED, LANE_UNFILTERED, LANE_COUNT };
@@ -19,7 +19,7 @@ struct drain {
     enum session_kind session;
     bool offers_all_as_targets;
     struct packer packer;
-    struct sieve sieve;
+    struct event_filter event_filter;
     struct event_type *types; /* By event id. */
     size_t type_capacity;
 

@@ -56,13 +56,17 @@ bool instance_create(const struct trace_folder *root, const char *name, const st
     if (!instance_remove_stale(root, name, NULL, err))
         return false;
     if (mkdirat(root->descriptor, path, 0700) != 0) {
-        bool is_refused = errno == EACCES || errno == EPERM || errno == EROFS;
+        bool is_refused =
+            errno == EACCES || errno == EPERM || errno == EROFS || errno == EINVAL; /* The last is lockdown. */
         error_from_errno(err, errno, "creating %s/%s", root->name, path);
         return is_refused && error_advise(err, "kernel tracing needs root, and a kernel that is not locked down");
     }
     *out = (struct instance){.free_buffer = -1};
     text_put(out->name, sizeof out->name, name);
-    if (trace_folder_open(root, path, &out->folder, err)) {
+    /* Before Linux 6.7, sizing any buffer makes the kernel forget that the top-level one is still to be expanded, and
+     * other tools are left with 7 KB a CPU. Switching events, even off, has the kernel expand it first. */
+    if (trace_folder_open(root, path, &out->folder, err) &&
+        trace_folder_write(&out->folder, "events/enable", "0", err)) {
         out->free_buffer = openat(out->folder.descriptor, "free_buffer", O_WRONLY | O_CLOEXEC);
         if (out->free_buffer < 0)
             error_from_errno(err, errno, "opening %s/free_buffer", out->folder.name);

@@ -80,7 +80,7 @@ static bool estimate(const struct session_plan *plan, struct session_cost *cost,
         return true;
     struct trace_folder root = {0};
     struct selection selection = {0};
-    bool can_list = trace_folder_open_root(&root, NULL) && faccessat(root.descriptor, "available_events", R_OK, 0) == 0;
+    bool can_list = trace_folder_open_root(&root, NULL) && trace_folder_can_read(&root, "available_events");
     bool ok = select_events(plan, can_list ? &root : NULL, &selection, err);
     cost->sessions += !can_list || selection_has_unfiltered(&selection) ? 2 : 1;
     cost->system_memory += instance_cpu_bytes(plan->settings->kernel.memory) * instance_online_cpus();

@@ -60,7 +60,7 @@ static void add_if_helper(void *context, uint32_t pid)
         pid_list_add(&search->found, pid);
 }
 
-/* Linux has this filter from 5.7 on. Where it fails, the sieve drops the agent's events instead. */
+/* Linux has this filter from 5.7 on. Where it fails, the event filter drops the agent's events instead. */
 void pid_filter_exclude_agent(const struct pid_filter *filter, const struct thread_table *threads)
 {
     struct helper_search search = {.threads = threads};

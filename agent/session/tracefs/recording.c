@@ -97,7 +97,7 @@ static void admit(struct recording *recording, uint32_t pid)
 
 static void admit_newcomers(struct recording *recording)
 {
-    struct pid_list *newcomers = &recording->drain.sieve.newcomers;
+    struct pid_list *newcomers = &recording->drain.event_filter.newcomers;
     while (newcomers->count > 0)
         admit(recording, newcomers->pids[--newcomers->count]);
 }
@@ -107,7 +107,7 @@ static void tidy(struct recording *recording)
     struct error err;
     uint32_t online = instance_online_cpus();
     recording->tidied_at = recording->drained_at;
-    thread_table_sweep(&recording->drain.sieve.threads, recording->drain.horizon);
+    thread_table_sweep(&recording->drain.event_filter.threads, recording->drain.horizon);
     for (enum lane lane = 0; online != recording->online_cpus && lane < LANE_COUNT; lane++)
         if (instance_exists(&recording->instances[lane]) &&
             !drain_attach(&recording->drain, lane, &recording->instances[lane], &err))
@@ -196,13 +196,14 @@ static bool is_in_filter(const struct recording *recording, const struct thread 
 static void target_added(struct tracer *tracer, const struct process_info *process)
 {
     struct recording *recording = recording_of(tracer);
-    struct sieve *sieve = &recording->drain.sieve;
+    struct event_filter *event_filter = &recording->drain.event_filter;
     if (!recording->host->plan.has_targets)
         return;
-    if (recording->plan.follows_targets && !is_in_filter(recording, thread_table_peek(&sieve->threads, process->pid)))
+    if (recording->plan.follows_targets &&
+        !is_in_filter(recording, thread_table_peek(&event_filter->threads, process->pid)))
         admit(recording, process->pid);
     /* A target that no glob names is COMMAND, a --pid or a descendant of one, and so are its own descendants. */
-    thread_table_follow(&sieve->threads, process->pid, !sieve_names_target(sieve, process->name),
+    thread_table_follow(&event_filter->threads, process->pid, !event_filter_names_target(event_filter, process->name),
                         recording->drain.horizon);
 }
 
@@ -220,7 +221,7 @@ static void on_admitted(struct pid_filter *filter, const struct pid_list *batch,
         note_trouble(recording, failure);
     /* Threads may have started before the filter took effect. */
     for (size_t i = 0; i < batch->count; i++)
-        thread_table_follow(&recording->drain.sieve.threads, batch->pids[i], false, recording->drain.horizon);
+        thread_table_follow(&recording->drain.event_filter.threads, batch->pids[i], false, recording->drain.horizon);
 }
 
 static bool is_settled(struct tracer *tracer)
@@ -241,7 +242,7 @@ static void add_problems(const struct recording *recording, struct string_list *
             string_list_addf(problems, "Another program has stopped the tracefs instance %s. Restart the agent.",
                              instance->name);
     }
-    if (!recording->drain.sieve.threads.can_use_procfs)
+    if (!recording->drain.event_filter.threads.can_use_procfs)
         string_list_addf(problems,
                          "The agent runs in a pid namespace, so events from tracefs carry the host's pids, include "
                          "the agent's own work, reach the rules whatever the targets, and name only processes that "

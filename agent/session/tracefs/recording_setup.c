@@ -216,7 +216,7 @@ bool recording_reselect(struct recording *recording, struct error *err)
 
 static bool set_up_filter(struct recording *recording, struct error *err)
 {
-    const struct thread_table *threads = &recording->drain.sieve.threads;
+    const struct thread_table *threads = &recording->drain.event_filter.threads;
     recording->filter.loop = recording->host->loop;
     recording->filter.instance = &recording->instances[LANE_FILTERED];
     if (recording->plan.follows_targets)
@@ -237,10 +237,10 @@ static void describe_drain(struct recording *recording, struct ring *ring)
         .packer = {.ring = ring,
                    .kind = (uint16_t)recording->plan.feed->type->kind,
                    .clock_offset = clock_offset() + procfs_clock_shift(PROCFS_SELF, "monotonic")},
-        .sieve.target_globs = &host->plan.settings->agent.targets,
-        .sieve.threads = {.can_use_procfs = knows_pids,
-                          .sees_every_thread = !recording->plan.follows_targets,
-                          .command_pid = host->command ? command_pid(host->command) : 0},
+        .event_filter.target_globs = &host->plan.settings->agent.targets,
+        .event_filter.threads = {.can_use_procfs = knows_pids,
+                                 .sees_every_thread = !recording->plan.follows_targets,
+                                 .command_pid = host->command ? command_pid(host->command) : 0},
     };
 }
 
@@ -269,7 +269,7 @@ bool recording_build(struct recording *recording, struct ring *ring, struct erro
         !switch_events(recording, &(struct selection){0}, &recording->enabled, err) ||
         !start_tracing(recording, LANE_FILTERED, err))
         return false;
-    struct thread_table *threads = &drain->sieve.threads;
+    struct thread_table *threads = &drain->event_filter.threads;
     if (threads->sees_every_thread)
         thread_table_learn_all(threads, start);
     if (threads->command_pid)

@@ -1,7 +1,7 @@
 #include "session/tracefs/selection.h"
 #include "base/array.h"
 #include "base/text.h"
-#include "session/tracefs/sieve.h"
+#include "session/tracefs/event_filter.h"
 #include <stdlib.h>
 
 #define BOOKKEEPING "task:task_newtask", "task:task_rename", "sched:sched_process_exec", "sched:sched_process_exit"

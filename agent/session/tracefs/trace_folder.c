@@ -93,6 +93,12 @@ void trace_folder_close(struct trace_folder *folder)
     folder->name[0] = '\0';
 }
 
+bool trace_folder_can_read(const struct trace_folder *folder, const char *path)
+{
+    int descriptor = openat(folder->descriptor, path, O_RDONLY | O_CLOEXEC);
+    return descriptor >= 0 && close(descriptor) == 0;
+}
+
 bool trace_folder_read(const struct trace_folder *folder, const char *path, struct buffer *out, struct error *err)
 {
     int descriptor = openat(folder->descriptor, path, O_RDONLY | O_CLOEXEC);

@@ -15,6 +15,7 @@ bool trace_folder_open(const struct trace_folder *parent, const char *path, stru
                        struct error *err);
 void trace_folder_close(struct trace_folder *folder);
 
+bool trace_folder_can_read(const struct trace_folder *folder, const char *path); /* Lockdown shows only at an open. */
 /* Appends a file's text to `out`. */
 bool trace_folder_read(const struct trace_folder *folder, const char *path, struct buffer *out, struct error *err);
 bool trace_folder_read_number(const struct trace_folder *folder, const char *path, uint64_t *out);

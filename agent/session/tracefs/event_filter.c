@@ -1,4 +1,4 @@
-#include "session/tracefs/sieve.h"
+#include "session/tracefs/event_filter.h"
 #include "base/array.h"
 #include "base/text.h"
 #include "event/value.h"
@@ -63,7 +63,7 @@ void event_type_classify(struct event_type *type)
 }
 
 struct record {
-    struct sieve *sieve;
+    struct event_filter *filter;
     const struct event_type *type;
     struct event event;
     uint64_t time;
@@ -81,7 +81,7 @@ static const char *text_in(const struct record *record, size_t slot, char *text,
     struct value value;
     int index = record->type->fields[slot];
     text[0] = '\0';
-    if (index >= 0 && event_field_at(&record->event, (uint32_t)index, &record->sieve->scratch, &value) &&
+    if (index >= 0 && event_field_at(&record->event, (uint32_t)index, &record->filter->scratch, &value) &&
         value.kind == VALUE_TEXT) {
         size_t size = LESSER(value.text.size, capacity - 1);
         memcpy(text, value.text.data, size);
@@ -94,7 +94,7 @@ static const char *text_in(const struct record *record, size_t slot, char *text,
 static const struct thread *acquaintance(const struct record *record, uint32_t tid)
 {
     static const struct thread stranger = {.tid = EVENT_NO_ID};
-    struct thread_table *threads = &record->sieve->threads;
+    struct thread_table *threads = &record->filter->threads;
     const struct thread *thread = threads->sees_every_thread || tid == 0 ? thread_table_find(threads, tid, record->time)
                                                                          : thread_table_peek(threads, tid);
     return thread ? thread : &stranger;
@@ -102,7 +102,7 @@ static const struct thread *acquaintance(const struct record *record, uint32_t t
 
 static enum verdict follow_life(const struct record *record, struct thread *thread)
 {
-    struct thread_table *threads = &record->sieve->threads;
+    struct thread_table *threads = &record->filter->threads;
     enum verdict verdict = thread->is_own ? VERDICT_DROP : VERDICT_KEEP;
     char text[PATH_MAX];
     switch (record->type->role) {
@@ -124,10 +124,10 @@ static enum verdict follow_life(const struct record *record, struct thread *thre
     return verdict;
 }
 
-bool sieve_names_target(const struct sieve *sieve, const char *process)
+bool event_filter_names_target(const struct event_filter *filter, const char *process)
 {
-    for (size_t i = 0; i < sieve->target_globs->count; i++)
-        if (glob_match(sieve->target_globs->items[i], process))
+    for (size_t i = 0; i < filter->target_globs->count; i++)
+        if (glob_match(filter->target_globs->items[i], process))
             return true;
     return false;
 }
@@ -135,14 +135,14 @@ bool sieve_names_target(const struct sieve *sieve, const char *process)
 /* Everyone's life events come here when a target may end before the pid filter could take it in. */
 static enum verdict follow_anyones_life(const struct record *record)
 {
-    struct sieve *sieve = record->sieve;
-    struct thread *thread = thread_table_find(&sieve->threads, record->event.tid, record->time);
+    struct event_filter *filter = record->filter;
+    struct thread *thread = thread_table_find(&filter->threads, record->event.tid, record->time);
     enum verdict verdict = follow_life(record, thread);
     if (record->type->role == ROLE_EXEC && !thread->is_followed && !thread->is_own &&
-        sieve_names_target(sieve, thread->process)) {
+        event_filter_names_target(filter, thread->process)) {
         thread->is_followed = true;
         thread->check_at = UINT64_MAX;
-        pid_list_add(&sieve->newcomers, thread->pid); /* Failing that, the next scan for targets brings it. */
+        pid_list_add(&filter->newcomers, thread->pid); /* Failing that, the next scan for targets brings it. */
     }
     return thread->is_followed ? verdict : VERDICT_DROP;
 }
@@ -158,7 +158,7 @@ static enum verdict judge_pair(const struct record *record, const struct thread 
         return VERDICT_DROP;
     if (subject->is_family || (subject->is_followed && !actor->is_followed))
         return VERDICT_KEEP_FOR_TARGET;
-    bool is_wanted = role != ROLE_STRIKE || record->sieve->threads.sees_every_thread || actor->is_followed;
+    bool is_wanted = role != ROLE_STRIKE || record->filter->threads.sees_every_thread || actor->is_followed;
     return is_wanted ? VERDICT_KEEP : VERDICT_DROP;
 }
 
@@ -172,7 +172,7 @@ static enum verdict judge_switch(const struct record *record, struct thread *thr
 
 static enum verdict judge_request(const struct record *record)
 {
-    struct thread_table *threads = &record->sieve->threads;
+    struct thread_table *threads = &record->filter->threads;
     char kind[16];
     text_in(record, REQUEST_KIND, kind, sizeof kind);
     struct request_event request = {
@@ -192,17 +192,17 @@ static enum verdict judge_request(const struct record *record)
         request.is_by_kernel = thread->is_kernel || is_interrupted;
         request.is_sync = strpbrk(kind, "SF") != NULL;
     }
-    enum request_owner owner = disk_requests_attribute(&record->sieve->disks, &request);
+    enum request_owner owner = disk_requests_attribute(&record->filter->disks, &request);
     if (owner == OWNER_TARGET)
         return VERDICT_KEEP_FOR_TARGET;
     return owner == OWNER_OTHER && threads->sees_every_thread ? VERDICT_KEEP : VERDICT_DROP;
 }
 
-enum verdict sieve_judge(struct sieve *sieve, const struct event_type *type, const struct page_walk *walk,
-                         struct thread *thread)
+enum verdict event_filter_judge(struct event_filter *filter, const struct event_type *type,
+                                const struct page_walk *walk, struct thread *thread)
 {
     const struct record record = {
-        .sieve = sieve,
+        .filter = filter,
         .type = type,
         .event = {.schema = type->schema,
                   .payload = walk->record,
@@ -227,16 +227,16 @@ enum verdict sieve_judge(struct sieve *sieve, const struct event_type *type, con
     }
 }
 
-void sieve_note_loss(struct sieve *sieve, uint64_t time)
+void event_filter_note_loss(struct event_filter *filter, uint64_t time)
 {
-    thread_table_doubt(&sieve->threads, time);
-    disk_requests_clear(&sieve->disks);
+    thread_table_doubt(&filter->threads, time);
+    disk_requests_clear(&filter->disks);
 }
 
-void sieve_free(struct sieve *sieve)
+void event_filter_free(struct event_filter *filter)
 {
-    thread_table_free(&sieve->threads);
-    disk_requests_clear(&sieve->disks);
-    free(sieve->newcomers.pids);
-    buffer_free(&sieve->scratch);
+    thread_table_free(&filter->threads);
+    disk_requests_clear(&filter->disks);
+    free(filter->newcomers.pids);
+    buffer_free(&filter->scratch);
 }

@@ -1,5 +1,5 @@
-/* sieve.h: decides for each live record, in time order, whether it belongs in the recording, where the kernel's pid
- * filter cannot; and keeps the table of threads up to date on the way. */
+/* event_filter.h: decides for each live record, in time order, whether it belongs in the recording, where the kernel's
+ * pid filter cannot; and keeps the table of threads up to date on the way. */
 #pragma once
 #include "base/buffer.h"
 #include "base/string_list.h"
@@ -32,7 +32,7 @@ struct event_type {
 };
 
 /* The caller zeroes it, and sets up the first two members. */
-struct sieve {
+struct event_filter {
     const struct string_list *target_globs;
     struct thread_table threads;
     struct disk_requests disks;
@@ -51,12 +51,12 @@ void event_type_classify(struct event_type *type);
 /* Whether this event, as SYSTEM:NAME, has the role. */
 bool event_name_has_role(const char *name, enum event_role role);
 
-bool sieve_names_target(const struct sieve *sieve, const char *process);
+bool event_filter_names_target(const struct event_filter *filter, const char *process);
 /* For all but stacks, and plain events that passed the pid filter.
  * `thread` is the one that ran, and is NULL for a record from the instance that has no
  * pid filter, so that strangers are not looked up in vain. */
-enum verdict sieve_judge(struct sieve *sieve, const struct event_type *type, const struct page_walk *walk,
-                         struct thread *thread);
+enum verdict event_filter_judge(struct event_filter *filter, const struct event_type *type,
+                                const struct page_walk *walk, struct thread *thread);
 /* Events before `time` were lost. */
-void sieve_note_loss(struct sieve *sieve, uint64_t time);
-void sieve_free(struct sieve *sieve);
+void event_filter_note_loss(struct event_filter *filter, uint64_t time);
+void event_filter_free(struct event_filter *filter);

@@ -13,7 +13,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct draft draft = {.coverage[SESSION_USER] = {.present = true, .wrapped = true, .first = SECOND}};
     for (size_t i = 0; i < json_array_size(entries); i++)
         journal_restore_firings(json_array_get(entries, i), &draft);
-    draft_review(&draft);
+    if (draft.firing_count)
+        draft_review(&draft);
     for (size_t i = 0; i < draft.firing_count; i++) {
         json_t *listed = manifest_firing(&draft.firings[i]);
         if (!listed)

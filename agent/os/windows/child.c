@@ -12,7 +12,7 @@ struct child {
     HANDLE job, wait;
     bool is_confined;
     void *context;
-    void (*ended)(void *context, DWORD exit_code);
+    child_ended *ended; /* NULL until it is watched. */
 };
 
 static bool limit_job(HANDLE job, DWORD flags, uint64_t memory)
@@ -128,11 +128,19 @@ static void on_wake(uv_async_t *wake)
     child->ended(child->context, exit_code);
 }
 
-static bool supervise(struct child *child, struct error *err)
+bool child_watch(struct child *child, uv_loop_t *loop, child_ended *ended, void *context, struct error *err)
 {
-    if (AssignProcessToJobObject(child->job, child->process.hProcess) &&
-        RegisterWaitForSingleObject(&child->wait, child->process.hProcess, on_process_signalled, child, INFINITE,
-                                    WT_EXECUTEONLYONCE | WT_EXECUTEINWAITTHREAD))
+    uv_async_init(loop, &child->wake, on_wake); /* It cannot fail on Windows. */
+    child->ended = ended;
+    child->context = context;
+    return RegisterWaitForSingleObject(&child->wait, child->process.hProcess, on_process_signalled, child, INFINITE,
+                                       WT_EXECUTEONLYONCE | WT_EXECUTEINWAITTHREAD) ||
+           error_from_win32(err, GetLastError(), "watching a new process");
+}
+
+static bool join_job(struct child *child, struct error *err)
+{
+    if (AssignProcessToJobObject(child->job, child->process.hProcess))
         return true;
     error_from_win32(err, GetLastError(), "putting a new process into a job");
     child_terminate(child, 1);
@@ -144,15 +152,9 @@ bool child_create(const struct child_launch *launch, struct child **out, struct 
     struct child *child = calloc(1, sizeof *child);
     if (!child)
         return error_no_memory(err);
-    *child =
-        (struct child){.is_confined = launch->confined_memory > 0, .context = launch->context, .ended = launch->ended};
-    int status = uv_async_init(launch->loop, &child->wake, on_wake);
-    if (status < 0) {
-        free(child);
-        return error_from_uv(err, status, "starting %s", launch->argv[0]);
-    }
+    child->is_confined = launch->confined_memory > 0;
     if (!create_job(child, launch->confined_memory, err) || !create_process(child, launch, err) ||
-        !supervise(child, err)) {
+        !join_job(child, err)) {
         child_close(child);
         return false;
     }
@@ -191,5 +193,8 @@ void child_close(struct child *child)
     handle_close(child->job);
     handle_close(child->process.hThread);
     handle_close(child->process.hProcess);
-    uv_close((uv_handle_t *)&child->wake, on_closed);
+    if (child->ended)
+        uv_close((uv_handle_t *)&child->wake, on_closed);
+    else
+        free(child);
 }

@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/units.h"
 #include "os/file.h"
+#include "os/task.h"
 #include "os/windows/child.h"
 #include "os/windows/pipe.h"
 #include "os/windows/security.h"
@@ -13,9 +14,12 @@
 #define FIRST_CRASH_CODE 0xC0000000u
 
 struct worker_process {
+    struct task task;
+    struct worker_launch launch;
+    bool is_starting; /* The next three are the task's meanwhile. */
+    HANDLE stream;
     struct child *child;
-    void *context;
-    void (*ended)(void *context, const char *how);
+    struct error error;
 };
 
 static void on_ended(void *context, DWORD exit_code)
@@ -24,56 +28,67 @@ static void on_ended(void *context, DWORD exit_code)
     char how[64];
     snprintf(how, sizeof how, exit_code >= FIRST_CRASH_CODE ? "crashed with status 0x%lX" : "exited with status %lu",
              exit_code);
-    process->ended(process->context, how);
+    process->launch.ended(process->launch.context, how);
 }
 
-static bool start(struct worker_process *process, const struct worker_launch *launch, char *program, struct error *err)
+static void create(struct task *task)
 {
-    char subcommand[] = WORKER_SUBCOMMAND;
-    char *argv[] = {program, subcommand, NULL};
-    struct child_launch child = {
-        .loop = launch->loop,
-        .program = program,
-        .argv = argv,
-        .confined_memory = launch->memory,
-        .context = process,
-        .ended = on_ended,
-    };
-    if (!pipe_make_pair(launch->pipe, &child.streams[0], err))
-        return false;
-    bool started = child_create(&child, &process->child, err) && child_resume(process->child, err);
-    CloseHandle(child.streams[0]);
-    return started;
+    struct worker_process *process = (struct worker_process *)task;
+    char *program = path_of_program(&process->error), subcommand[] = WORKER_SUBCOMMAND;
+    struct child_launch launch = {
+        program, (char *[]){program, subcommand, NULL}, {process->stream}, process->launch.memory};
+    if (program)
+        child_create(&launch, &process->child, &process->error);
+    free(program);
+}
+
+static void free_process(struct task *task)
+{
+    struct worker_process *process = (struct worker_process *)task;
+    handle_close(process->stream);
+    child_close(process->child);
+    free(process);
+}
+
+static void on_created(struct task *task)
+{
+    struct worker_process *process = (struct worker_process *)task;
+    struct error err = process->error;
+    process->is_starting = false;
+    CloseHandle(process->stream);
+    process->stream = NULL;
+    if (process->child && child_watch(process->child, process->launch.loop, on_ended, process, &err) &&
+        child_resume(process->child, &err))
+        return;
+    error_wrap(&err, "could not be started");
+    process->launch.ended(process->launch.context, err.message);
 }
 
 bool worker_process_spawn(const struct worker_launch *launch, struct worker_process **out, struct error *err)
 {
-    struct worker_process *process = calloc(1, sizeof *process);
+    struct worker_process *process = malloc(sizeof *process);
     if (!process)
         return error_no_memory(err);
-    *process = (struct worker_process){.context = launch->context, .ended = launch->ended};
-    char *program = path_of_program(err);
-    bool started = program && start(process, launch, program, err);
-    free(program);
-    if (!started) {
-        worker_process_release(process);
+    *process = (struct worker_process){
+        {.work = create, .done = on_created, .free = free_process}, *launch, .is_starting = true};
+    if (!pipe_make_pair(launch->pipe, &process->stream, err)) {
+        free(process);
         return error_wrap(err, "starting a script's worker");
     }
+    task_start(launch->loop, &process->task);
     *out = process;
     return true;
 }
 
 uint32_t worker_process_id(const struct worker_process *process)
 {
-    return child_id(process->child);
+    return !process->is_starting && process->child ? child_id(process->child) : 0;
 }
 
 void worker_process_release(struct worker_process *process)
 {
-    if (!process)
-        return;
-    child_close(process->child);
-    free(process);
+    if (process)
+        (process->is_starting ? task_abandon : free_process)(&process->task);
 }
 
 static struct {

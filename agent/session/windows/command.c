@@ -35,20 +35,20 @@ bool command_prepare(uv_loop_t *loop, const struct session_plan *plan, char *con
         return error_no_memory(err);
     command->listener = listener;
     struct child_launch launch = {
-        .loop = loop,
         .argv = argv,
         .streams = {inheritable_stream(STD_INPUT_HANDLE), inheritable_stream(STD_OUTPUT_HANDLE),
                     inheritable_stream(STD_ERROR_HANDLE)},
-        .context = command,
-        .ended = on_ended,
     };
-    bool created = child_create(&launch, &command->child, err);
+    bool created =
+        child_create(&launch, &command->child, err) && child_watch(command->child, loop, on_ended, command, err);
     for (size_t i = 0; i < 3; i++)
         handle_close(launch.streams[i]);
-    if (created)
+    if (created) {
         *out = command;
-    else
+    } else {
+        child_close(command->child);
         free(command);
+    }
     return created;
 }
 

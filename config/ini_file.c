@@ -1,10 +1,10 @@
-/* inih tells sections from keys. It cuts long lines, joins indented ones, sees comments inside quotes and never
- * reports an empty section, and the switches for that differ between its builds. So it is fed one prepared line at a
- * time, and values are taken from the whole line. */
+/* inih cuts long lines, joins indented ones, sees comments inside quotes and never reports an empty section, and the
+ * switches for that differ between its builds. So its reader prepares each line and announces the sections, and values
+ * are taken from the whole line. */
 #include "config/ini_file.h"
 
+#include "base/encoding.h"
 #include "base/text.h"
-#include "base/unicode.h"
 #include "config/quoting.h"
 #include "os/file.h"
 
@@ -13,35 +13,36 @@
 #define MAX_HEADER 48 /* Beyond this inih cuts a section's name. */
 #define NO_BREAK_SPACE "\u00A0"
 
-enum awaited { AWAITS_NOTHING, AWAITS_PROBE, AWAITS_SECTION, AWAITS_ENTRY };
-
 struct reading {
     const struct ini_listener *listener;
     char *rest, *line;
     unsigned number;
-    enum awaited awaited;
-    bool failed;
+    bool awaits_entry, failed;
     struct error *err;
 };
 
-static bool check_header(const char *line, struct error *err)
+static bool enter_section(const struct reading *reading, const char *line, struct error *err)
 {
     const char *closing = strchr(line, ']');
     if (!closing)
         return error_set(err, CAUSE_USAGE, "the section's name lacks its closing ]");
     if (closing[1] && !strchr(";#", closing[1]))
         return error_set(err, CAUSE_USAGE, "text follows the section's name; put each key on a line of its own");
-    return closing - line <= MAX_HEADER || error_set(err, CAUSE_USAGE, "the section's name is too long");
+    if (closing - line > MAX_HEADER)
+        return error_set(err, CAUSE_USAGE, "the section's name is too long");
+    char name[MAX_HEADER];
+    text_put(name, (size_t)(closing - line), line + 1);
+    return reading->listener->section(reading->listener->context, quoting_trim(name), reading->number, err);
 }
 
-static bool check_line(const char *line, struct error *err)
+static bool begin_line(const struct reading *reading, const char *line, struct error *err)
 {
     if (strlen(line) > INI_FILE_MAX_LINE)
         return error_set(err, CAUSE_USAGE, "the line is longer than %s", size_text(INI_FILE_MAX_LINE).text);
     /* inih would take these for indentation, and the line for more of the key before it. */
     if (strpbrk(line, "\f\v"))
         return error_set(err, CAUSE_USAGE, "the line has a control character (a form feed or vertical tab); remove it");
-    return line[0] != '[' || check_header(line, err);
+    return line[0] != '[' || enter_section(reading, line, err);
 }
 
 /* The next line that is not blank or a comment, or NULL. */
@@ -63,41 +64,30 @@ static char *next_line(struct reading *reading)
 static char *feed_line(char *destination, int capacity, void *context)
 {
     struct reading *reading = context;
-    if (reading->awaited == AWAITS_PROBE) {
-        /* A key that is not in the file makes inih tell which section has begun. */
-        reading->awaited = AWAITS_SECTION;
-        text_put(destination, (size_t)capacity, "probe=");
-        return destination;
-    }
-    if (reading->awaited != AWAITS_NOTHING)
+    if (reading->awaits_entry)
         reading->failed = !error_set(reading->err, CAUSE_USAGE, "\"%.60s\" is not [SECTION] or KEY = VALUE; %s",
                                      reading->line, "a comment begins with ; or #");
     if (reading->failed || !(reading->line = next_line(reading)))
         return NULL;
-    reading->failed = !check_line(reading->line, reading->err);
+    reading->failed = !begin_line(reading, reading->line, reading->err);
     if (reading->failed)
         return NULL;
-    reading->awaited = reading->line[0] == '[' ? AWAITS_PROBE : AWAITS_ENTRY;
+    reading->awaits_entry = reading->line[0] != '[';
     text_put(destination, (size_t)capacity - 2, reading->line);
     return destination;
 }
 
 static int take_parsed(void *context, const char *section, const char *key, const char *cut_value)
 {
+    (void)section;
     (void)cut_value;
     struct reading *reading = context;
-    const struct ini_listener *listener = reading->listener;
-    if (reading->awaited == AWAITS_SECTION) {
-        char name[MAX_HEADER + 1];
-        text_put(name, sizeof name, section);
-        reading->failed = !listener->section(listener->context, quoting_trim(name), reading->number, reading->err);
-    } else if (!strpbrk(reading->line, "=:")) {
+    char *separator = strpbrk(reading->line, "=:");
+    if (!separator)
         return 1; /* It stays awaited, so feed_line names it. */
-    } else {
-        const char *value = quoting_trim(reading->line + strcspn(reading->line, "=:") + 1);
-        reading->failed = !listener->entry(listener->context, key, value, reading->number, reading->err);
-    }
-    reading->awaited = AWAITS_NOTHING;
+    reading->awaits_entry = false;
+    reading->failed = !reading->listener->entry(reading->listener->context, key, quoting_trim(separator + 1),
+                                                reading->number, reading->err);
     return !reading->failed;
 }
 

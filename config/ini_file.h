@@ -1,4 +1,4 @@
-/* ini_file.h: reads an INI file as people save it: any usual encoding and line end, indentation, comments after a
+/* ini_file.h: reads an INI file as people save it: any line end, indentation, comments after a
  * value, and lines of any length up to the limit. */
 #pragma once
 #include "base/units.h"

@@ -2,6 +2,7 @@
 #include "base/array.h"
 #include "base/unicode.h"
 #include <stdlib.h>
+#include <utf8proc.h>
 
 char *text_copy(const char *text)
 {
@@ -39,26 +40,12 @@ void text_put(char *destination, size_t capacity, const char *text)
     destination[size] = 0;
 }
 
-static uint32_t fold_wide(uint32_t letter)
-{
-    if ((letter >= 0xC0 && letter <= 0xDE && letter != 0xD7) || (letter >= 0x391 && letter <= 0x3AB) ||
-        (letter >= 0x410 && letter <= 0x42F))
-        return letter + 0x20;
-    if (letter >= 0x400 && letter <= 0x40F)
-        return letter + 0x50;
-    /* Latin Extended-A pairs each capital with the small letter after it. */
-    if ((letter >= 0x100 && letter <= 0x137) || (letter >= 0x14A && letter <= 0x177))
-        return letter | 1;
-    if ((letter >= 0x139 && letter <= 0x148) || (letter >= 0x179 && letter <= 0x17E))
-        return letter + (letter & 1);
-    return letter;
-}
-
 static inline uint32_t next_folded(const char **at, const char *end)
 {
     uint32_t byte = (uint8_t)(*at)[0];
+    /* By way of the capital, which joins the two small sigmas. */
     if (byte >= 0x80)
-        return fold_wide(utf8_next(at, end));
+        return (uint32_t)utf8proc_tolower(utf8proc_toupper((int32_t)utf8_next(at, end)));
     (*at)++;
     return byte - 'A' < 26 ? byte + 0x20 : byte;
 }

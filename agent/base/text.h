@@ -1,4 +1,4 @@
-/* text.h: comparing, matching and copying UTF-8 text. Where case is ignored, it is for Latin, Greek and Cyrillic. */
+/* text.h: comparing, matching and copying UTF-8 text. */
 #pragma once
 #include "base/error.h"
 #include <stddef.h>

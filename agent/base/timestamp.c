@@ -1,36 +1,22 @@
 #include "base/timestamp.h"
 #include "base/units.h"
 #include <string.h>
+#include <time.h>
 
-/* Years here begin in March, which puts the leap day last; 400 of them repeat exactly. */
-#define DAYS_PER_ERA 146097
-#define DAYS_FROM_YEAR_0_TO_1970 719468
-
-static int64_t days_from_date(int year, int month, int day)
-{
-    year -= month <= 2;
-    int day_of_year = (153 * (month > 2 ? month - 3 : month + 9) + 2) / 5 + day - 1;
-    return (int64_t)year * 365 + year / 4 - year / 100 + year / 400 + day_of_year - DAYS_FROM_YEAR_0_TO_1970;
-}
+/* Windows' C library knows no time before 1970, so it is given the same day 400 years on, where the calendar repeats.
+ */
+#define ERA_YEARS 400
+#define ERA_SECONDS (146097 * (DAY / SECOND))
 
 struct calendar_time timestamp_to_calendar(int64_t time)
 {
-    int64_t days = time / DAY - (time % DAY < 0), rest = time % DAY + (time % DAY < 0 ? DAY : 0);
-    int year = (int)((days + DAYS_FROM_YEAR_0_TO_1970) * 400 / DAYS_PER_ERA) + 1;
-    while (days_from_date(year, 3, 1) > days)
-        year--;
-    int day_of_year = (int)(days - days_from_date(year, 3, 1));
-    int from_march = (5 * day_of_year + 2) / 153;
+    int rest = (int)(time % SECOND);
+    time_t seconds = time / SECOND - (rest < 0) + ERA_SECONDS;
+    struct tm date;
+    gmtime_r(&seconds, &date);
     return (struct calendar_time){
-        .year = year + (from_march >= 10),
-        .month = from_march < 10 ? from_march + 3 : from_march - 9,
-        .day = day_of_year - (153 * from_march + 2) / 5 + 1,
-        .hour = (int)(rest / HOUR),
-        .minute = (int)(rest / MINUTE % 60),
-        .second = (int)(rest / SECOND % 60),
-        .nanosecond = (int)(rest % SECOND),
-        .weekday = (int)((days % 7 + 11) % 7),
-    };
+        date.tm_year + 1900 - ERA_YEARS,      date.tm_mon + 1, date.tm_mday, date.tm_hour, date.tm_min, date.tm_sec,
+        rest < 0 ? rest + (int)SECOND : rest, date.tm_wday};
 }
 
 static bool within(int value, int least, int most)
@@ -44,7 +30,8 @@ bool timestamp_from_calendar(const struct calendar_time *date, int64_t *out)
         !within(date->hour, 0, 23) || !within(date->minute, 0, 59) || !within(date->second, 0, 60) ||
         !within(date->nanosecond, 0, 999999999))
         return false;
-    int64_t midnight = days_from_date(date->year, date->month, date->day) * DAY;
+    struct tm day = {.tm_year = date->year + ERA_YEARS - 1900, .tm_mon = date->month - 1, .tm_mday = date->day};
+    int64_t midnight = (timegm(&day) - ERA_SECONDS) * SECOND;
     if (timestamp_to_calendar(midnight).day != date->day)
         return false;
     *out = midnight + date->hour * HOUR + date->minute * MINUTE + date->second * SECOND + date->nanosecond;

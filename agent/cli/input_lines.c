@@ -1,15 +1,17 @@
 #include "cli/input_lines.h"
-#include "base/cursor.h"
-#include "base/unicode.h"
 #include "base/units.h"
 #include "os/file.h"
 #include <uv.h>
 
 #define READ_SIZE ((size_t)64 * 1024)
 
-static bool read_some(struct input_lines *input, struct error *err)
+bool input_lines_read(struct input_lines *input, size_t limit, struct error *err)
 {
-    char *room = (char *)buffer_reserve(&input->undecoded, READ_SIZE);
+    buffer_consume(&input->bytes, input->taken);
+    input->taken = 0;
+    if (input->bytes.size / text_unit_size(input->encoding) > limit)
+        return error_set(err, CAUSE_USAGE, "the line is longer than the limit of %s", size_text(limit).text);
+    char *room = (char *)buffer_reserve(&input->bytes, READ_SIZE);
     if (!room)
         return error_no_memory(err);
     uv_fs_t request;
@@ -19,73 +21,35 @@ static bool read_some(struct input_lines *input, struct error *err)
     if (count < 0 && count != UV_EOF)
         return error_from_uv(err, count, "reading standard input");
     input->has_ended = count <= 0;
-    input->undecoded.size += count > 0 ? (size_t)count : 0;
+    input->bytes.size += count > 0 ? (size_t)count : 0;
+    if (!input->has_begun && (input->bytes.size >= LONGEST_BYTE_ORDER_MARK || input->has_ended)) {
+        input->encoding = text_encoding_of(input->bytes.data, input->bytes.size, &input->taken);
+        input->has_begun = true;
+    }
     return true;
 }
 
-/* Leaves half a unit, or the first half of a pair, for the next read. */
-static size_t decode_utf16(struct input_lines *input)
+bool input_lines_next(struct input_lines *input, const char **line, size_t *size, struct error *err)
 {
-    uint8_t *bytes = input->undecoded.data;
-    bool is_big_endian = input->encoding == ENCODING_UTF16_BE;
-    size_t size = input->undecoded.size & ~(size_t)1;
-    if (size && (bytes[size - (is_big_endian ? 2 : 1)] & 0xFC) == 0xD8)
-        size -= 2;
-    for (size_t i = 0; is_big_endian && i < size; i += 2)
-        store_u16(bytes + i, (uint16_t)(bytes[i] << 8 | bytes[i + 1]));
-    utf8_append_from_utf16(&input->decoded.bytes, bytes, size / 2);
-    return size;
-}
-
-static void decode(struct input_lines *input)
-{
-    size_t size = input->undecoded.size;
-    if (input->encoding == ENCODING_UTF8)
-        buffer_append(&input->decoded.bytes, input->undecoded.data, size);
-    else
-        size = decode_utf16(input);
-    buffer_consume(&input->undecoded, size);
-    if (input->has_ended)
-        buffer_append_u8(&input->decoded.bytes, '\n');
-}
-
-bool input_lines_read(struct input_lines *input, size_t limit, struct error *err)
-{
-    if (message_lines_pending(&input->decoded) > limit)
-        return error_set(err, CAUSE_USAGE, "the line is longer than the limit of %s", size_text(limit).text);
-    if (!read_some(input, err))
+    const uint8_t *start = input->bytes.data + input->taken;
+    size_t left = input->bytes.size - input->taken;
+    const uint8_t *end = text_find(input->encoding, start, left, '\n');
+    *line = NULL;
+    if (!input->has_begun || !left || !(end || input->has_ended))
+        return true;
+    size_t length = end ? (size_t)(end - start) + text_unit_size(input->encoding) : left;
+    input->taken += length;
+    buffer_clear(&input->line);
+    if (!text_decode(input->encoding, start, length, &input->line, err))
         return false;
-    if (!input->has_begun) {
-        if (input->undecoded.size < 4 && !input->has_ended)
-            return true;
-        size_t mark_size;
-        input->encoding = (int)text_encoding_of(input->undecoded.data, input->undecoded.size, &mark_size);
-        input->has_begun = true;
-        buffer_consume(&input->undecoded, mark_size);
-    }
-    if (input->encoding == ENCODING_UTF32)
-        return error_set(err, CAUSE_USAGE, "the text is UTF-32; send UTF-8");
-    decode(input);
-    return !input->decoded.bytes.failed || error_no_memory(err);
-}
-
-static bool is_space(char character)
-{
-    return character == ' ' || character == '\t' || character == '\r' || character == 0x1A;
-}
-
-const char *input_lines_next(struct input_lines *input, size_t *size)
-{
-    const char *line = message_lines_next(&input->decoded, size);
-    while (line && *size && is_space(line[*size - 1]))
+    *line = buffer_text(&input->line);
+    for (*size = input->line.size; *size && strchr(" \t\r\n", (*line)[*size - 1]);)
         --*size;
-    for (; line && *size && is_space(*line); line++)
-        --*size;
-    return line;
+    return true;
 }
 
 void input_lines_free(struct input_lines *input)
 {
-    buffer_free(&input->undecoded);
-    buffer_free(&input->decoded.bytes);
+    buffer_free(&input->bytes);
+    buffer_free(&input->line);
 }

@@ -1,18 +1,18 @@
-/* input_lines.h: standard input as lines of UTF-8, as they arrive, whatever shell or editor produced it. */
+/* input_lines.h: standard input as lines of UTF-8, as they arrive. */
 #pragma once
-#include "control/wire.h"
+#include "base/encoding.h"
 
 /* A zeroed one is ready. */
 struct input_lines {
-    struct buffer undecoded;
-    struct message_lines decoded;
+    struct buffer bytes, line;
+    size_t taken;
     bool has_begun, has_ended;
-    int encoding;
+    enum text_encoding encoding;
 };
 
 /* Waits for more input; input_lines_next then gives the lines that are whole. At the end it sets has_ended.
- * A line longer than `limit` bytes is CAUSE_USAGE. */
+ * A line longer than `limit` code units is CAUSE_USAGE. */
 bool input_lines_read(struct input_lines *input, size_t limit, struct error *err);
-/* A line without the white space around it, or NULL. */
-const char *input_lines_next(struct input_lines *input, size_t *size);
+/* Sets *line to the next one, without the white space at its end, or to NULL. Fails for one that is not text. */
+bool input_lines_next(struct input_lines *input, const char **line, size_t *size, struct error *err);
 void input_lines_free(struct input_lines *input);

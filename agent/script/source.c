@@ -1,5 +1,6 @@
 #include "script/source.h"
 #include "base/array.h"
+#include "base/encoding.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "os/file.h"

@@ -2,22 +2,16 @@
 
 #define HEADER_SIZE 5 /* Before each finished line: its u32 size, and a byte that says whether it is cut. */
 
-static bool is_wide(const struct line_splitter *splitter)
+/* Makes a line of the first `size` pending bytes. */
+static void end_line(struct line_splitter *splitter, size_t size, bool is_cut)
 {
-    return splitter->encoding == ENCODING_UTF16_LE || splitter->encoding == ENCODING_UTF16_BE;
-}
-
-static void end_line(struct line_splitter *splitter, bool is_cut)
-{
-    struct buffer *lines = &splitter->lines, *pending = &splitter->pending;
+    struct buffer *lines = &splitter->lines;
     size_t start = lines->size;
     buffer_append_u32(lines, 0);
     buffer_append_u8(lines, is_cut);
-    if (pending->size && is_wide(splitter))
-        utf8_append_from_utf16(lines, pending->data, pending->size / 2);
-    else if (pending->size)
-        utf8_append_repaired(lines, (const char *)pending->data, pending->size);
-    buffer_clear(pending);
+    /* A log is not ours to refuse: it keeps its U+FFFD. */
+    text_decode(splitter->encoding, splitter->pending.data, size, lines, NULL);
+    buffer_consume(&splitter->pending, size);
     if (lines->failed) {
         lines->size = start;
         return;
@@ -27,45 +21,30 @@ static void end_line(struct line_splitter *splitter, bool is_cut)
     store_u32(lines->data + start, (uint32_t)(lines->size - start - HEADER_SIZE));
 }
 
-static void take_unit(struct line_splitter *splitter, uint16_t unit)
-{
-    bool wide = is_wide(splitter);
-    if (unit == '\n') {
-        end_line(splitter, false);
-        return;
-    }
-    /* A writer that goes on at its old position after a truncation leaves a run of zeros. */
-    if (!unit)
-        return;
-    bool continues_character = wide ? (unit & 0xFC00) == 0xDC00 : (unit & 0xC0) == 0x80;
-    if (splitter->pending.size >= (continues_character ? LINE_PIECE_SIZE + 4 : LINE_PIECE_SIZE))
-        end_line(splitter, true);
-    if (wide)
-        buffer_append_u16(&splitter->pending, unit);
-    else
-        buffer_append_u8(&splitter->pending, (uint8_t)unit);
-}
-
 void line_splitter_feed(struct line_splitter *splitter, const uint8_t *bytes, size_t size)
 {
+    struct buffer *pending = &splitter->pending;
+    size_t unit_size = text_unit_size(splitter->encoding);
+    pending->failed = false;
     for (size_t i = 0; i < size; i++) {
-        uint8_t first = splitter->half_unit;
-        if (!is_wide(splitter))
-            take_unit(splitter, bytes[i]);
-        else if ((splitter->has_half_unit = !splitter->has_half_unit))
-            splitter->half_unit = bytes[i];
-        else if (splitter->encoding == ENCODING_UTF16_LE)
-            take_unit(splitter, (uint16_t)(first | bytes[i] << 8));
-        else
-            take_unit(splitter, (uint16_t)(first << 8 | bytes[i]));
+        buffer_append_u8(pending, bytes[i]);
+        if (pending->failed || pending->size % unit_size)
+            continue;
+        size_t before = pending->size - unit_size;
+        unsigned unit = text_unit_at(splitter->encoding, pending->data + before);
+        bool continues_character = unit_size == 2 ? (unit & 0xFC00) == 0xDC00 : (unit & 0xC0) == 0x80;
+        /* A writer that goes on at its old position after a truncation leaves a run of zeros. */
+        if (!unit || unit == '\n')
+            pending->size = before;
+        if (unit == '\n' || (unit && before >= LINE_PIECE_SIZE + (continues_character ? 4 : 0)))
+            end_line(splitter, before, unit != '\n');
     }
 }
 
 void line_splitter_finish(struct line_splitter *splitter)
 {
     if (splitter->pending.size)
-        end_line(splitter, false);
-    splitter->has_half_unit = false;
+        end_line(splitter, splitter->pending.size, false);
 }
 
 bool line_splitter_next(struct line_splitter *splitter, size_t *position, struct log_line *out)

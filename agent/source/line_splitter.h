@@ -1,17 +1,15 @@
 /* line_splitter.h: a log's bytes, in pieces of any size, to whole lines of valid UTF-8. A zeroed one reads UTF-8. */
 #pragma once
 #include "base/cursor.h"
-#include "base/unicode.h"
+#include "base/encoding.h"
 
 /* A longer line comes in pieces of about this many bytes. */
 #define LINE_PIECE_SIZE 32768
 
 struct line_splitter {
     enum text_encoding encoding;
-    struct buffer pending; /* The unfinished line: UTF-8, or little-endian UTF-16. */
+    struct buffer pending; /* The unfinished line, not yet decoded. */
     struct buffer lines;   /* Finished ones, for line_splitter_next. */
-    bool has_half_unit;
-    uint8_t half_unit;
 };
 
 struct log_line {

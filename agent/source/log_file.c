@@ -74,17 +74,15 @@ static bool is_compressed(const struct excerpt *head)
     return false;
 }
 
-/* Under four bytes may be part of a byte-order mark, unless they are a line. */
-static void judge_encoding(struct log_file *log)
+/* The first bytes may be part of a byte-order mark, unless they are a line. */
+static void read_encoding(struct log_file *log)
 {
     const struct excerpt *head = &log->head;
-    if (head->size < 4 && (!head->size || head->bytes[head->size - 1] != '\n'))
+    if (head->size < LONGEST_BYTE_ORDER_MARK && (!head->size || head->bytes[head->size - 1] != '\n'))
         return;
-    size_t mark_size = 0;
-    bool starts_with_hole = head->size > 1 && !head->bytes[0] && !head->bytes[1];
-    log->splitter.encoding = starts_with_hole ? ENCODING_UTF8 : text_encoding_of(head->bytes, head->size, &mark_size);
-    log->splitter.has_half_unit = log->splitter.encoding != ENCODING_UTF8 && log->offset % 2;
-    log->offset = GREATER(log->offset, mark_size);
+    size_t mark_size;
+    log->splitter.encoding = text_encoding_of(head->bytes, head->size, &mark_size);
+    log->offset = GREATER(log->offset - log->offset % text_unit_size(log->splitter.encoding), mark_size);
     log->is_ignored = is_compressed(head);
     log->has_encoding = true;
 }
@@ -114,7 +112,7 @@ bool log_file_inspect(struct log_file *log, struct error *err)
         return false;
     if (log->has_encoding)
         return true;
-    judge_encoding(log);
+    read_encoding(log);
     return read_last(log, &log->last, err);
 }
 

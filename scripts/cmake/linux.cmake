@@ -4,10 +4,11 @@ set(foreign_folders "windows|etw")
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(system REQUIRED IMPORTED_TARGET
-  lua5.4 inih libuv jansson expat libxxhash libzip zlib libzstd libutf8proc libelf)
+  lua5.4 inih libuv jansson expat libxxhash libzip zlib libzstd libutf8proc libelf libunwind-generic)
+find_library(iberty iberty REQUIRED) # It has no pkg-config file.
 
 add_library(flightrec_libraries INTERFACE)
-target_link_libraries(flightrec_libraries INTERFACE PkgConfig::system Threads::Threads m)
+target_link_libraries(flightrec_libraries INTERFACE PkgConfig::system ${iberty} Threads::Threads m)
 target_compile_definitions(flightrec_libraries INTERFACE _GNU_SOURCE _FILE_OFFSET_BITS=64)
 
 # The agent is privileged and parses what other processes send.

@@ -39,7 +39,7 @@ target_link_libraries(flightrec_libraries INTERFACE lua inih uv jansson expat xx
   advapi32 bcrypt dbghelp iphlpapi ntdll ole32 pdh psapi shell32 tdh user32 userenv uuid wevtapi ws2_32)
 target_compile_definitions(flightrec_libraries INTERFACE
   _WIN32_WINNT=0x0A00 WIN32_LEAN_AND_MEAN UNICODE _UNICODE _FILE_OFFSET_BITS=64 __USE_MINGW_ANSI_STDIO=1
-  UTF8PROC_STATIC XML_STATIC ZIP_STATIC)
+  _POSIX_THREAD_SAFE_FUNCTIONS timegm=_mkgmtime UTF8PROC_STATIC XML_STATIC ZIP_STATIC)
 
 # mingw-w64's isfinite and isnan narrow their argument in a branch that is never taken.
 add_compile_options(-Wno-float-conversion)

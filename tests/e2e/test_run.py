@@ -257,7 +257,7 @@ def test_attachments_obey_allow_read_after_links_are_resolved(processes, scratch
     flightrec("verify", snapshot)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_emit_reads_lines_as_shells_send_them(processes, scratch, encoding):
     agent = processes.agent()
     text = json.dumps({"provider": "App", "event": "Tick", "fields": {"n": "é😀"}}, ensure_ascii=False)

@@ -56,8 +56,7 @@ def each_line(change):
 SAVED_AS = {
     "bom": CLEAN.encode("utf-8-sig"),
     "notepad": CLEAN.replace("\n", "\r\n").encode("utf-16"),
-    "big-endian without a mark": CLEAN.encode("utf-16-be"),
-    "windows-1252": ("; caf\xe9\n" + CLEAN).encode("cp1252"),
+    "big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "cr only": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
     "indented": each_line(lambda line: " \t " + line),

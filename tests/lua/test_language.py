@@ -286,7 +286,7 @@ def test_the_least_memory_is_enough_for_a_rule(timeline):
     assert timeline.times('on("A/E"):count(5000, "1s")', events, "-s", "triggers.memory=1MB") == [0]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_scripts_load_as_editors_save_them(scratch, encoding):
     path = scratch / "saved.lua"
     path.write_bytes('-- One.\r\non("A/E"):snapshot({ name = "caf\u00e9" })\r\n'.encode(encoding))

@@ -1,4 +1,5 @@
 #include "base/array.h"
+#include "base/encoding.h"
 #include "base/guid.h"
 #include "base/id_map.h"
 #include "base/text.h"
@@ -120,6 +121,8 @@ static void globs_agree_with_a_naive_matcher(void **state)
     }
     assert_true(glob_match("caf?", "CAF\xC3\x89"));
     assert_true(text_same("caf\xC3\xA9", "CAF\xC3\x89"));
+    assert_true(text_same("\u1EA0\u0531\u0490\u03A3", "\u1EA1\u0561\u0491\u03C2"));
+    assert_false(text_same("\u0130\u00E9", "\u0130e"));
 }
 
 static void only_near_names_are_suggested(void **state)
@@ -149,11 +152,11 @@ static void saved_text_decodes_to_the_same_lines(void **state)
         BYTES("a\xC3\xA9\nb"),
         BYTES("\xEF\xBB\xBF"
               "a\xC3\xA9\r\nb"),
-        BYTES("a\xE9\rb"),
-        BYTES("a\xC3\xA9\r\r\nb\x1A"),
+        BYTES("a\xC3\xA9\rb"),
+        BYTES("a\xC3\xA9\r\r\nb"),
         BYTES("\xFF\xFE"
               "a\0\xE9\0\r\0\n\0b\0"),
-        BYTES("\0a\0\xE9\0\n\0b"),
+        BYTES("\xFE\xFF\0a\0\xE9\0\n\0b"),
     };
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         struct buffer text = {0};
@@ -161,6 +164,21 @@ static void saved_text_decodes_to_the_same_lines(void **state)
         assert_string_equal(buffer_text(&text), "a\xC3\xA9\nb");
         buffer_free(&text);
     }
+}
+
+static void half_a_character_is_replaced_and_refused(void **state)
+{
+    (void)state;
+    static const uint8_t halves[] = {'a', 0, 0x3D, 0xD8, 'b', 0, 0x3D, 0xD8, 0x00, 0xDE, 0x00, 0xDE, 'c'};
+    struct buffer file = {0}, event = {0};
+    struct error err;
+    assert_false(text_decode(ENCODING_UTF16_LE, halves, sizeof halves, &file, &err));
+    assert_contains(err.message, "half a character; save it as UTF-8");
+    assert_string_equal(buffer_text(&file), "a\uFFFDb\U0001F600\uFFFD\uFFFD");
+    utf8_append_from_utf16(&event, halves, sizeof halves / 2);
+    assert_string_equal(buffer_text(&event), "a\uFFFDb\U0001F600\uFFFD");
+    buffer_free(&file);
+    buffer_free(&event);
 }
 
 static void printable_text_cannot_steer_a_terminal(void **state)
@@ -227,6 +245,7 @@ int main(void)
         cmocka_unit_test(globs_agree_with_a_naive_matcher),
         cmocka_unit_test(only_near_names_are_suggested),
         cmocka_unit_test(saved_text_decodes_to_the_same_lines),
+        cmocka_unit_test(half_a_character_is_replaced_and_refused),
         cmocka_unit_test(printable_text_cannot_steer_a_terminal),
         cmocka_unit_test(id_map_agrees_with_an_array),
         cmocka_unit_test(guids_are_in_windows_byte_order),

@@ -65,7 +65,9 @@ static bool take_lines(struct input_lines *input, struct jsonl_parser *parser, u
 {
     size_t size;
     bool has_time;
-    for (const char *line; (line = input_lines_next(input, &size)); ++*number) {
+    for (const char *line; input_lines_next(input, &line, &size, err); ++*number) {
+        if (!line)
+            return !batch->failed || error_no_memory(err);
         if (!size)
             continue;
         if (!jsonl_parse_line(parser, line, size, &has_time, err))
@@ -73,7 +75,7 @@ static bool take_lines(struct input_lines *input, struct jsonl_parser *parser, u
         buffer_append(batch, line, size);
         buffer_append_u8(batch, '\n');
     }
-    return !batch->failed || error_no_memory(err);
+    return false;
 }
 
 /* The lines before a bad one are still sent. */

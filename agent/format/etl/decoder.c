@@ -1,7 +1,7 @@
 #include "format/etl/decoder.h"
 #include "base/array.h"
 #include "base/cursor.h"
-#include "base/unicode.h"
+#include "base/encoding.h"
 #include "format/etl/event_info.h"
 #include "format/etl/event_types.h"
 #include "format/etl/manifest_cache.h"

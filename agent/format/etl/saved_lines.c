@@ -1,7 +1,7 @@
 #include "format/etl/saved_lines.h"
 #include "base/array.h"
+#include "base/encoding.h"
 #include "base/text.h"
-#include "base/unicode.h"
 #include <stdlib.h>
 
 static bool parse_line(const char *text, struct etl_saved_line *out)

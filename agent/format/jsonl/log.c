@@ -30,7 +30,7 @@ struct jsonl_log {
 /* One line, as far as its place in time. */
 struct dated_line {
     struct line_place place;
-    const char *text;
+    const char *text; /* NULL for bytes that are not text. */
     size_t size;
     bool has_time;
     int64_t time;
@@ -42,7 +42,7 @@ static bool read_dated_line(struct jsonl_log *log, uint64_t offset, struct dated
         return false;
     line->text = text_lines_read(&log->lines, offset, line->place.size, &line->size, err);
     line->has_time = line->text && jsonl_peek_time(log->parser, line->text, line->size, &line->time);
-    return line->text != NULL;
+    return line->text || err->cause == CAUSE_USAGE;
 }
 
 static void note_bad_line(struct jsonl_log *log, uint64_t offset, uint64_t number, const char *cause)
@@ -81,6 +81,8 @@ static bool index_block(struct jsonl_log *log, uint64_t *offset, uint64_t *numbe
         }
         if (line.has_time)
             block.time = LESSER(block.time, line.time);
+        else if (!line.text)
+            note_bad_line(log, *offset, *number, why.message);
         else if (!is_blank_or_comment(&line))
             note_undated_line(log, &line, *number);
         *offset = line.place.next;
@@ -95,9 +97,10 @@ static bool open_block(struct jsonl_log *log, struct timed_entry block, struct e
                          "%s: offset %" PRIu64 ": more than %s lines are out of order at once; sort the file by time",
                          log->lines.source->name, block.order, count_text(MAX_WAITING_LINES).text);
     uint64_t offset = block.order, number = block.payload;
+    struct error why;
     for (struct dated_line line; offset < LESSER(block.order + BLOCK_SIZE, log->end); offset = line.place.next) {
-        if (!read_dated_line(log, offset, &line, err))
-            return false;
+        if (!read_dated_line(log, offset, &line, &why))
+            return error_set(err, why.cause, "%s", why.message);
         uint64_t payload = number++ << SIZE_BITS | line.place.size;
         if (line.has_time && !time_queue_push(&log->waiting, (struct timed_entry){line.time, offset, payload}))
             return error_no_memory(err);
@@ -161,7 +164,7 @@ static const struct reader_ops jsonl_ops = {next_event, name_frame, close_log};
 
 bool jsonl_recognise(const uint8_t *head, size_t size)
 {
-    /* Byte-order marks, white space, and the zeros of wide encodings. */
+    /* Byte-order marks, white space, and the zeros of UTF-16. */
     static const char leading[] = "\xEF\xBB\xBF\xFF\xFE \t\r\n";
     size_t at = 0;
     while (at < size && memchr(leading, head[at], sizeof leading))
@@ -175,8 +178,7 @@ static bool begin_lines(struct jsonl_log *log, struct byte_source *source, struc
     size_t size = (size_t)LESSER(source->size, sizeof head);
     if (!source->read_at(source, 0, head, size, err))
         return false;
-    if (!text_lines_begin(&log->lines, source, head, size))
-        return error_set(err, CAUSE_DAMAGED, "%s: offset 0: the text is UTF-32; save it as UTF-8", source->name);
+    text_lines_begin(&log->lines, source, head, size);
     log->end = source->size;
     return true;
 }

@@ -13,11 +13,12 @@ static const char *const calls[SOURCE_KIND_COUNT] = {"on", "span", "metric", "ta
 
 const char *const *builtin_names(enum source_kind kind)
 {
-    static const char *const names[SOURCE_KIND_COUNT][8] = {
+    static const char *const names[SOURCE_KIND_COUNT][16] = {
         [SOURCE_ON] = {"process.start", "process.exit", "process.crash", "dotnet.exception", "mark", "agent.loss"},
         [SOURCE_SPAN] = {"http.request", "http.client", "dotnet.gc.pause", "dotnet.contention", "disk.io"},
         [SOURCE_METRIC] = {"process.cpu", "process.memory", "process.threads", "process.handles", "host.cpu",
-                           "host.memory", "host.disk_free"},
+                           "host.memory", "host.disk_free", "process.busiest_thread", "process.throttled",
+                           "host.cpu_pressure", "host.memory_pressure", "host.io_pressure"},
     };
     return names[kind];
 }

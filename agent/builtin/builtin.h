@@ -17,7 +17,7 @@ struct source_info {
     bool is_derived;     /* Its events come from a deriver. Otherwise they are the raw events that it takes. */
     bool is_active;      /* False when this platform cannot record it; it can still be replayed. */
     bool is_per_process; /* False for marks, losses, logs and host metrics. */
-    bool is_bytes;       /* A metric whose value is a size. */
+    const char *unit;    /* Of a metric: "bytes", "percent" or "count". NULL when unknown. */
     unsigned sessions;   /* SESSION_BIT of each session whose progress it waits for; 0 for the agent's own events. */
     const char *noun;    /* Plural, for `check` and `why`: "HTTP requests". NULL for a raw source. */
     const char *const *fields;      /* NULL-ended; NULL when they depend on the provider. */

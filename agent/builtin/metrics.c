@@ -25,6 +25,7 @@ void sample_emit(struct deriver *deriver, const struct event *event, double valu
     else
         builder_float(builder, "value", value);
     builder_float(builder, "interval", seconds);
+    derive_copy(deriver, "limit", event, "limit");
     derive_event(deriver, event);
 }
 
@@ -61,7 +62,8 @@ static void handle_sample(struct deriver *deriver, const struct event *event)
     gathering->weighted_sum += value * seconds;
     if (gathering->seconds + seconds / 2 < wanted)
         return;
-    bool is_mean = !is_first && text_ends_with(deriver->builtin->name, ".cpu");
+    const char *unit = deriver->builtin->info.unit;
+    bool is_mean = !is_first && unit && text_same(unit, "percent");
     sample_emit(deriver, event, is_mean ? gathering->weighted_sum / gathering->seconds : value, gathering->seconds);
     open_spans_end(&deriver->open, &gathering->span);
 }
@@ -81,28 +83,41 @@ static bool check_sampled(const struct source_spec *spec, struct error *err)
 
 static bool add_sampled_needs(const struct source_spec *spec, struct needs *needs, struct error *err)
 {
-    return needs_add_metric(needs, spec->name, sample_period(spec->every), err);
+    if (!needs_add_metric(needs, spec->name, sample_period(spec->every), err))
+        return false;
+    for (size_t i = 0; i < needs->metric_count; i++)
+        needs->metrics[i].tapped |= text_same(needs->metrics[i].name, spec->name);
+    return true;
 }
 
 static const struct input process_samples[] = {{OWN_PROVIDER, OWN_METRIC, INTEREST_TARGETS, handle_sample}, {0}};
 static const struct input host_samples[] = {{OWN_PROVIDER, OWN_METRIC, INTEREST_EVERYONE, handle_sample}, {0}};
 const char *const sample_fields[] = {"name", "value", "interval", NULL};
+static const char *const limited_fields[] = {"name", "value", "interval", "limit", NULL};
 
 #define SAMPLED(source, samples, ...)                                                                                  \
-    .kind = SOURCE_METRIC, .name = (source), .info = {.fields = sample_fields, __VA_ARGS__}, .inputs = (samples),      \
+    .kind = SOURCE_METRIC, .name = (source), .info = {__VA_ARGS__}, .inputs = (samples),                               \
     .entry_size = sizeof(struct gathering), .check = check_sampled, .add_needs = add_sampled_needs
-#define OF_PROCESS(source, ...) SAMPLED(source, process_samples, .is_per_process = true, __VA_ARGS__)
-#define OF_HOST(source, ...) SAMPLED(source, host_samples, __VA_ARGS__)
+#define OF_PROCESS(source, its_fields, its_unit, its_noun)                                                             \
+    SAMPLED(source, process_samples, .is_per_process = true, .fields = (its_fields), .unit = (its_unit),               \
+            .noun = (its_noun))
+#define OF_HOST(source, its_fields, its_unit, its_noun)                                                                \
+    SAMPLED(source, host_samples, .fields = (its_fields), .unit = (its_unit), .noun = (its_noun))
 
 const struct builtin metric_builtins[] = {
-    {OF_PROCESS("process.cpu", .noun = "samples of CPU use in % of the quota")},
-    {OF_PROCESS("process.memory", .noun = "samples of process memory", .is_bytes = true)},
-    {OF_PROCESS("process.threads", .noun = "samples of a process's threads")},
-    {OF_PROCESS("process.handles", .noun = "samples of a process's handles")},
-    {OF_HOST("host.cpu", .noun = "samples of host CPU use in %")},
-    {OF_HOST("host.memory", .noun = "samples of host memory in use", .is_bytes = true)},
-    {OF_HOST("host.disk_free", .noun = "samples of free disk space", .is_bytes = true)},
-    {OF_HOST("host.disk_free/", .is_bytes = true)},
-    {OF_HOST("perf/", .noun = NULL), .is_windows_only = true},
+    {OF_PROCESS("process.cpu", limited_fields, "percent", "samples of CPU use in % of the quota")},
+    {OF_PROCESS("process.busiest_thread", sample_fields, "percent", "samples of the busiest thread in % of a core")},
+    {OF_PROCESS("process.throttled", sample_fields, "percent", "samples of how often the CPU quota ran out in %")},
+    {OF_PROCESS("process.memory", limited_fields, "bytes", "samples of process memory")},
+    {OF_PROCESS("process.threads", sample_fields, "count", "samples of a process's threads")},
+    {OF_PROCESS("process.handles", sample_fields, "count", "samples of a process's handles")},
+    {OF_HOST("host.cpu", sample_fields, "percent", "samples of host CPU use in %")},
+    {OF_HOST("host.memory", limited_fields, "bytes", "samples of host memory in use")},
+    {OF_HOST("host.cpu_pressure", sample_fields, "percent", "samples of time spent waiting for a CPU in %")},
+    {OF_HOST("host.memory_pressure", sample_fields, "percent", "samples of time spent waiting for memory in %")},
+    {OF_HOST("host.io_pressure", sample_fields, "percent", "samples of time spent waiting for a disk in %")},
+    {OF_HOST("host.disk_free", sample_fields, "bytes", "samples of free disk space")},
+    {OF_HOST("host.disk_free/", sample_fields, "bytes", NULL)},
+    {OF_HOST("perf/", sample_fields, NULL, NULL), .is_windows_only = true},
     {0},
 };

@@ -193,7 +193,7 @@ bool needs_add_metric(struct needs *needs, const char *name, int64_t every, stru
         free(copy);
         return error_no_memory(err);
     }
-    needs->metrics[needs->metric_count++] = (struct metric_need){copy, every};
+    needs->metrics[needs->metric_count++] = (struct metric_need){.name = copy, .every = every};
     return true;
 }
 

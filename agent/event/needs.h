@@ -29,6 +29,7 @@ struct provider_need {
 struct metric_need {
     char *name;
     int64_t every;
+    bool tapped; /* A rule reads it. */
 };
 
 struct needs {

@@ -143,10 +143,11 @@ static int host_describe(lua_State *lua)
     lua_newtable(lua);
     set_flag(lua, "is_derived", info.is_derived);
     set_flag(lua, "is_per_process", info.is_per_process);
-    set_flag(lua, "is_bytes", info.is_bytes);
     set_names(lua, "fields", info.fields);
     set_names(lua, "stop_fields", info.stop_fields);
     set_names(lua, "causes", info.causes);
+    lua_pushstring(lua, info.unit);
+    lua_setfield(lua, -2, "unit");
     lua_pushstring(lua, info.noun);
     lua_setfield(lua, -2, "noun");
     return 1;

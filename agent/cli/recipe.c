@@ -16,7 +16,7 @@ static size_t stem_size(const struct embedded_file *file)
 static json_t *describe_param(const char *name)
 {
     size_t name_size = strcspn(name, "\"");
-    const char *value = name + name_size + strspn(name + name_size, "\", ");
+    const char *value = name + name_size + strspn(name + name_size, "\", {}");
     const char *help = strstr(value, COMMENT);
     help = help ? help + strlen(COMMENT) : "";
     return json_pack("{s:s%, s:s%, s:s%}", "name", name, name_size, "default", value, strcspn(value, "\")"), "help",

@@ -5,10 +5,20 @@
 
 /* Totals over all CPUs since boot, in the system's own unit. */
 bool gauge_host_cpu(uint64_t *busy, uint64_t *total, struct error *err);
-/* Bytes that cannot be given to a new program. Caches are not among them. */
-bool gauge_host_memory(uint64_t *used, struct error *err);
-/* How many CPUs' worth of time the process may use: the least of its quotas and the CPUs that it may run on. */
-double gauge_cpu_quota(uint32_t pid);
+/* The bytes that cannot be given to a new program, and those that the machine has. Caches count as free. */
+bool gauge_host_memory(uint64_t *used, uint64_t *total, struct error *err);
+/* For how long since boot some task has waited for "cpu", "memory" or "io". */
+bool gauge_host_pressure(const char *resource, int64_t *waited, struct error *err);
+
+/* These two give what the process may use. When its own limit cannot be read, they fail and give the machine's. */
+bool gauge_cpu_quota(uint32_t pid, double *cpus, struct error *err);
+bool gauge_memory_limit(uint32_t pid, double *bytes, struct error *err);
+/* The length of all periods so far in which its CPU quota ran out. */
+bool gauge_throttled_time(uint32_t pid, int64_t *throttled, struct error *err);
+/* Visits each thread with its CPU time. A process that has ended has none. */
+typedef void thread_time_visitor(void *context, uint32_t tid, int64_t cpu);
+bool gauge_each_thread(uint32_t pid, thread_time_visitor *visit, void *context, struct error *err);
+bool gauge_may_count_handles(uint32_t pid, struct error *err);
 
 /* Where an open file really is, as a new string: asking by name would race with whoever changes the links. */
 char *gauge_real_path(const struct file *file, struct error *err);

@@ -5,8 +5,8 @@
 #include "base/units.h"
 #include "event/own.h"
 #include "os/clock.h"
+#include "source/exit_evidence.h"
 #include "source/gauges.h"
-#include "source/testimony.h"
 
 #include <stdlib.h>
 
@@ -25,8 +25,8 @@ struct life {
     /* Each is 0 until then. `dying` is when a thread ended that may have been the last. */
     int64_t born, dying, died;
     int64_t touched;
-    struct testimony testimony;
-    struct ending told; /* A real exit status, which beats the testimony. */
+    struct exit_evidence evidence;
+    struct ending told; /* A real exit status, which beats the evidence. */
     struct exit_watch *watch;
 };
 
@@ -86,8 +86,8 @@ static void publish_exit(struct lifetimes *lifetimes, struct life *life)
     release_watch(lifetimes, life);
     if (!life->is_scanned && !life->is_command && !(life->is_target && lifetimes->publishes_all))
         return;
-    struct ending ending = life->told.is_known ? life->told : testimony_ending(&life->testimony);
-    ending.is_out_of_memory = life->testimony.is_out_of_memory;
+    struct ending ending = life->told.is_known ? life->told : exit_evidence_ending(&life->evidence);
+    ending.is_out_of_memory = life->evidence.is_out_of_memory;
     builder_begin(&lifetimes->publisher->builder, OWN_PROVIDER, OWN_PROCESS_EXIT);
     ending_add_fields(&ending, &lifetimes->publisher->builder);
     publisher_send(lifetimes->publisher, life->process.pid, life->process.name);
@@ -126,8 +126,8 @@ static void note_thread_end(struct lifetimes *lifetimes, struct life *life, cons
 {
     struct life *thread = news->tid != news->pid ? id_map_get(&lifetimes->lives, news->tid) : NULL;
     if (thread && !thread->is_target) {
-        testimony_merge(&life->testimony, &thread->testimony);
-        thread->testimony = (struct testimony){0};
+        exit_evidence_merge(&life->evidence, &thread->evidence);
+        thread->evidence = (struct exit_evidence){0};
     }
     life->leader_has_ended |= news->tid == news->pid;
     if (news->number == 1) {
@@ -181,7 +181,7 @@ static void take_news(void *context, const struct news *news)
     if (is_birth && (ended ? ended < news->time : !life->is_scanned && !life->is_command))
         renew(lifetimes, life);
     identify(lifetimes, life, news);
-    testimony_add(&life->testimony, news);
+    exit_evidence_add(&life->evidence, news);
     if (is_birth)
         note_birth(lifetimes, life, news->time, news->kind == NEWS_FORKED ? news->pid : (uint32_t)news->number);
     if (news->kind == NEWS_STARTED) {

@@ -10,14 +10,14 @@
 #include <stdlib.h>
 
 #define BRIEFLY (3 * SECOND)
-#define STUCK_AFTER (30 * SECOND)
+#define STUCK_AFTER (5 * SECOND)
 
 struct poller {
     struct task round;
     struct probe *probe;
     char *name;
     uv_timer_t timer;
-    bool is_collecting;
+    bool is_collecting, is_optional;
     int64_t round_began;
     int64_t awaited_until; /* For the first round; then 0. */
     struct string_list problems, notes;
@@ -51,7 +51,7 @@ static void finish_round(struct task *round)
     struct string_list problems = {0};
     string_list_free(&poller->notes);
     poller->probe->deliver(poller->probe, &problems, &poller->notes);
-    for (size_t i = 0; i < problems.count; i++) {
+    for (size_t i = 0; i < problems.count && !poller->is_optional; i++) {
         if (!string_list_has(&poller->problems, problems.items[i]))
             log_warning("%s", problems.items[i]);
     }
@@ -113,6 +113,11 @@ void poller_stop(struct poller *poller)
     uv_close((uv_handle_t *)&poller->timer, on_timer_closed);
 }
 
+void poller_set_optional(struct poller *poller, bool is_optional)
+{
+    poller->is_optional = is_optional;
+}
+
 const char *poller_name(const struct poller *poller)
 {
     return poller->name;
@@ -120,9 +125,11 @@ const char *poller_name(const struct poller *poller)
 
 void poller_report(const struct poller *poller, struct string_list *problems, struct string_list *notes)
 {
+    if (poller->is_optional)
+        problems = notes;
     string_list_merge(problems, &poller->problems);
     string_list_merge(notes, &poller->notes);
-    int64_t waited = clock_now() - poller->round_began - poller->probe->period;
+    int64_t waited = poller->is_collecting ? clock_now() - poller->round_began : 0;
     if (waited > STUCK_AFTER)
         string_list_addf(problems, "Reading %s has been stuck for %s.", poller->name, duration_text(waited).text);
 }

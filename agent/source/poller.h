@@ -26,5 +26,7 @@ void poller_await_settling(struct poller *poller); /* Blocks until that round is
  * run on to free it. */
 void poller_stop(struct poller *poller);
 
+/* No rule reads what it polls, so what goes wrong is a note and not a problem. */
+void poller_set_optional(struct poller *poller, bool is_optional);
 const char *poller_name(const struct poller *poller);
 void poller_report(const struct poller *poller, struct string_list *problems, struct string_list *notes);

@@ -11,5 +11,12 @@ struct publisher {
 
 /* Sends what is in the builder, as of now. pid may be EVENT_NO_ID, and process NULL or empty. */
 void publisher_send(struct publisher *publisher, uint32_t pid, const char *process);
-void publisher_send_sample(struct publisher *publisher, const struct metric_need *metric, double value, uint32_t pid,
-                           const char *process);
+
+struct sample {
+    double value;
+    double limit; /* What the value could reach, or for a CPU's percentage the CPUs that make 100. 0 for none. */
+    uint32_t tid; /* Counts only with a process. */
+};
+/* `process` is NULL for a metric of the host. */
+void publisher_send_sample(struct publisher *publisher, const struct metric_need *metric, const struct sample *sample,
+                           const struct process_info *process);

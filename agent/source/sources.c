@@ -80,8 +80,10 @@ static bool grant(struct sources *sources, struct pollers *before, struct wish w
     struct probe *probe = name && !poller ? probe_for(&sources->publisher, &wish) : NULL;
     bool ok = poller ||
               (probe ? poller_start(sources->publisher.host.loop, name, probe, &poller, err) : error_no_memory(err));
-    if (ok)
+    if (ok) {
+        poller_set_optional(poller, wish.metric && !wish.metric->tapped);
         sources->pollers.items[sources->pollers.count++] = poller;
+    }
     free(name);
     return ok;
 }

@@ -84,6 +84,15 @@ function arguments.count(value, what, most)
   return count --[[@as integer]]
 end
 
+---What a threshold may be written as besides a number, by the unit of the values that it is compared with.
+local THRESHOLDS = {
+  ms = { duration = true, wanted = 'a number or a duration such as "500ms"' },
+  bytes = { size = true, wanted = 'a number or a size such as "2GB"' },
+  percent = { percentage = true, wanted = 'a number or a percentage such as "90%"' },
+  count = { wanted = "a number with no unit" },
+  unknown = { duration = true, size = true, percentage = true, wanted = 'a number or a size such as "2GB"' },
+}
+
 ---A number, a percentage, a size in bytes, or a duration in milliseconds.
 ---@param value any
 ---@param what string
@@ -91,15 +100,26 @@ end
 ---@return number
 function arguments.threshold(value, what, unit)
   if type(value) == "number" and value == value then return value end
+  local may_be = THRESHOLDS[unit or "unknown"]
   if type(value) == "string" then
-    local duration = unit ~= "bytes" and host.duration(value)
-    local number = tonumber(value:match("^(.*)%%$") or value)
+    local duration = may_be.duration and host.duration(value)
+    local number = tonumber(may_be.percentage and value:match("^(.*)%%%s*$") or value)
       or duration and duration / 1e6
-      or unit ~= "ms" and host.size(value)
+      or may_be.size and host.size(value)
     if number then return number end
   end
-  local other = unit == "ms" and 'a duration such as "500ms"' or 'a size such as "2GB"'
-  return fail("%s must be a number or %s, not %s", what, other, words.quoted(value)) --[[@as number]]
+  return fail("%s must be %s, not %s", what, may_be.wanted, words.quoted(value)) --[[@as number]]
+end
+
+---@param value any
+---@param what string
+---@return number? share Nil when it is no percentage.
+function arguments.share(value, what)
+  local percent = type(value) == "string" and tonumber(value:match("^(.*)%%%s*$") or "")
+  if percent and not (percent > 0 and percent < 100) then
+    fail("%s must be a share between 0%% and 100%%, not %s", what, words.quoted(value))
+  end
+  return percent and percent / 100 or nil
 end
 
 ---@param value any

@@ -19,7 +19,9 @@ local chains = {}
 ---@field is_per_process boolean? Samples of several processes, which make no one series.
 ---@field value (fun(item: Item): number?)?
 ---@field value_name string?
----@field unit string?
+---@field unit string? "ms", "bytes", "percent" or "count".
+---@field has_limit boolean? The items are samples with a `limit`, of which a threshold may be a share.
+---@field names_stream boolean? A match so far tests the field `stream`.
 ---@field lag integer? The longest from an item's beginning until it is handed on. Nil when unknown.
 ---@field worst integer?
 
@@ -186,7 +188,7 @@ end
 ---@param lag integer?
 ---@return fun(item: Item): any key
 function chains.settle(shape, lag)
-  shape.is_span, shape.key_is_fresh = false, false
+  shape.is_span, shape.key_is_fresh, shape.has_limit = false, false, false
   shape.lag = shape.lag and lag and math.min(shape.lag + lag, math.maxinteger // 4)
   return shape.key or chains.one_key
 end

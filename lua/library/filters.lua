@@ -43,10 +43,7 @@ end
 ---@param name string
 ---@return boolean
 function filters.is_stop_field(shape, name)
-  for _, field in ipairs(shape.sources[1] and shape.sources[1].info.stop_fields or {}) do
-    if field == name then return true end
-  end
-  return name == "ms"
+  return name == "ms" or words.has(shape.sources[1] and shape.sources[1].info.stop_fields, name)
 end
 
 ---@param conditions Condition[]
@@ -71,9 +68,13 @@ function filters.where(shape, entries)
   shape.is_filtered = true
   if type(entries) == "function" then return where_function(shape, entries) end
   local conditions, reads, is_quiet = match.parse(entries), {}, true
-  for position, condition in ipairs(conditions) do
-    reads[position] = condition.name
+  for _, condition in ipairs(conditions) do
     is_quiet = is_quiet and condition.any[1] == "*"
+    shape.names_stream = shape.names_stream or condition.name == "stream"
+  end
+  local tested = match.on_fields(conditions)
+  for position, condition in ipairs(tested) do
+    reads[position] = condition.name
     if shape.is_span and filters.is_stop_field(shape, condition.name) then shape.stop_field = condition.name end
   end
 
@@ -82,6 +83,7 @@ function filters.where(shape, entries)
     if #left == 0 then return pass_through(wiring, stage, downstream) end
     local place, missed, found = { rule = wiring.rule, shape = shape }, nil, nil
     function stage.nearest()
+      if missed and missed.is_exception then return "left out by except" end
       return missed and missed.name .. " was " .. (found == nil and "missing" or words.plain(found))
     end
     return function(item, time, span)
@@ -96,7 +98,7 @@ function filters.where(shape, entries)
     end
   end
   local phrase = #conditions > 0 and "with " .. match.describe(conditions) or "of any kind"
-  return { phrase = phrase, reads = reads, conditions = conditions, is_quiet = is_quiet, connect = connect }
+  return { phrase = phrase, reads = reads, conditions = tested, is_quiet = is_quiet, connect = connect }
 end
 
 ---@param field any A field's name, or a function of the item.
@@ -152,7 +154,7 @@ end
 ---@param field any
 function filters.read_value(shape, field)
   local read, name = reader_of(field, "the field of :value()")
-  if name ~= shape.value_name then shape.unit = name == "ms" and "ms" or nil end
+  if name ~= shape.value_name then shape.unit, shape.has_limit = name == "ms" and "ms" or nil, false end
   shape.value_name = name
   function shape.value(item)
     local value = read(item)

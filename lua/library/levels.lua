@@ -35,6 +35,7 @@ end
 ---@class Level
 ---@field is_above boolean
 ---@field threshold number
+---@field is_share boolean The threshold is a part of each sample's `limit`.
 ---@field hold integer
 ---@field shape Shape
 
@@ -47,15 +48,21 @@ local function connect_level(level, wiring, stage, downstream)
   local runs, identify = series_of(level.shape, wiring)
   local value_of, is_above = level.shape.value, level.is_above
   ---@cast value_of function
-  local extreme, longest
+  local extreme, longest, lacks_limit
 
   function stage.nearest()
     if longest then return "the longest run lasted " .. host.duration_text(longest) end
-    return extreme and (is_above and "highest " or "lowest ") .. words.amount(extreme, level.shape.unit)
+    if not extreme then return lacks_limit and "the samples have no limit to take a share of" or nil end
+    local shown = level.is_share and words.number(100 * extreme) .. "%" or words.amount(extreme, level.shape.unit)
+    return (is_above and "highest " or "lowest ") .. shown
   end
 
   return function(item, time)
     local value = value_of(item)
+    if value and level.is_share then
+      lacks_limit = type(item.limit) ~= "number" or item.limit <= 0
+      value = not lacks_limit and value / item.limit or nil
+    end
     if not value then return end
     local key, owner = identify(item)
     local run, latest = runs:get(key)
@@ -85,16 +92,23 @@ end
 local function level_operator(name)
   return function(shape, threshold, duration)
     statistics.require_value(shape, name)
+    local what = "the threshold of :" .. name .. "()"
+    local share = shape.has_limit and arguments.share(threshold, what) or nil
     ---@type Level
     local level = {
       is_above = name == "above",
-      threshold = arguments.threshold(threshold, "the threshold of :" .. name .. "()", shape.unit),
+      threshold = share or arguments.threshold(threshold, what, shape.unit),
+      is_share = share ~= nil,
       hold = duration == nil and 0 or arguments.duration(duration, "the hold of :" .. name .. "()"),
       shape = shape,
     }
     chains.settle(shape, level.hold == 0 and 0 or nil)
     local shown = type(threshold) == "string" and threshold or words.amount(level.threshold, shape.unit)
+    if share then shown = shown .. " of what may be used" end
+    local lacks_unit = shape.unit == "bytes" and tonumber(threshold) and 1 < level.threshold and level.threshold < 65536
     return {
+      doubt = lacks_unit and string.format('%s means bytes; for more, write a unit, as in "%sMB"', threshold, threshold)
+        or nil,
       phrase = name .. " " .. shown .. (level.hold > 0 and " for " .. host.duration_text(level.hold) or ""),
       connect = function(...) return connect_level(level, ...) end,
     }

@@ -10,6 +10,7 @@ local match = {}
 ---@field payload boolean Whether it was under `fields`.
 ---@field any any[] Values, globs, functions and nested lists of conditions, one of which must hold.
 ---@field is_plain boolean It has no function and nothing nested.
+---@field is_exception boolean? It is `except`: `any` holds lists of conditions on the same item, and none may hold.
 
 local DEEPEST = 16
 local MOST_SHOWN = 8
@@ -38,23 +39,52 @@ local function parse_tests(name, value, depth)
 end
 
 ---@param conditions Condition[]
+---@return boolean
+local function can_hold(conditions)
+  for _, condition in ipairs(conditions) do
+    if #condition.any == 0 then return false end
+  end
+  return #conditions > 0
+end
+
+---One that is empty or has an empty list, as from a param that is not set, leaves nothing out.
+---@param value table A match, or a list of them.
+---@param depth integer
+---@return Condition?
+local function parse_exception(value, depth)
+  local matches = {}
+  for _, entries in ipairs(value[1] ~= nil and value or { value }) do
+    if type(entries) ~= "table" then
+      arguments.fail('except takes a match, as in except = { path = "/health" }, not %s', words.quoted(entries))
+    end
+    local conditions = parse_into({}, entries, false, depth + 1)
+    if can_hold(conditions) then matches[#matches + 1] = conditions end
+  end
+  return matches[1] and { name = "except", payload = false, any = matches, is_plain = false, is_exception = true }
+end
+
+---@param conditions Condition[]
 ---@param entries table
 ---@param is_payload boolean
 ---@param depth integer
 ---@return Condition[]
 function parse_into(conditions, entries, is_payload, depth)
   if depth > DEEPEST then arguments.fail("a match nests at most %d deep", DEEPEST) end
+  local exception
   for _, name in ipairs(words.sorted_keys(entries)) do
     local value = entries[name]
     if type(name) ~= "string" then
       arguments.fail("%s in a match needs a field's name, as in { code = 503 }", words.quoted(value))
     elseif name == "fields" and not is_payload and type(value) == "table" then
       parse_into(conditions, value, true, depth + 1)
+    elseif name == "except" and not is_payload then
+      exception = parse_exception(type(value) == "table" and value or { value }, depth)
     else
       local tests, is_plain = parse_tests(arguments.text(name, "a field's name"), value, depth)
       conditions[#conditions + 1] = { name = name, payload = is_payload, any = tests, is_plain = is_plain }
     end
   end
+  conditions[#conditions + 1] = exception
   if #conditions > host.max_conditions then arguments.fail("a match has at most %d entries", host.max_conditions) end
   return conditions
 end
@@ -66,6 +96,29 @@ function match.parse(entries)
     arguments.fail("a match must be a table such as { code = 503 }, or a function, not %s", words.quoted(entries))
   end
   return parse_into({}, entries, false, 1)
+end
+
+---The conditions that test a field, with those within `except`.
+---@param conditions Condition[]
+---@param found Condition[]?
+---@return Condition[]
+function match.on_fields(conditions, found)
+  found = found or {}
+  for _, condition in ipairs(conditions) do
+    if not condition.is_exception then found[#found + 1] = condition end
+    for _, inner in ipairs(condition.is_exception and condition.any or {}) do match.on_fields(inner, found) end
+  end
+  return found
+end
+
+---@param exception Condition
+---@param item Item
+---@return boolean
+local function is_left_out(exception, item)
+  for _, conditions in ipairs(exception.any) do
+    if not match.first_miss(conditions, item) then return true end
+  end
+  return false
 end
 
 ---@param test any
@@ -86,6 +139,7 @@ end
 function match.first_miss(conditions, item, fields)
   for index = 1, #conditions do
     local condition = conditions[index]
+    if condition.is_exception then return is_left_out(condition, item) and condition or nil, nil end -- It comes last.
     if condition.payload and not fields then fields = item.fields end
     local value = (condition.payload and fields or item)[condition.name]
     local tests, test, has_held = condition.any, condition.is_plain and host.test or holds, false
@@ -113,7 +167,8 @@ function match.describe(conditions)
     local tests = {}
     for index = 1, math.min(#condition.any, MOST_SHOWN) do tests[index] = describe_test(condition.any[index]) end
     if #condition.any > MOST_SHOWN then tests[#tests + 1] = (#condition.any - MOST_SHOWN) .. " more" end
-    parts[position] = condition.name .. " = " .. (#tests > 0 and words.list(tests, "or") or "nothing")
+    local verb = condition.is_exception and "not " or condition.name .. " = "
+    parts[position] = verb .. (#tests > 0 and words.list(tests, "or") or "nothing")
   end
   return words.list(parts, "and")
 end

@@ -7,6 +7,7 @@ local host = require("host")
 local items = require("items")
 local spans = require("spans")
 local subscriptions = require("subscriptions")
+local words = require("words")
 
 local sources = {}
 
@@ -52,7 +53,8 @@ function sources.named(kind, name, every)
   if kind == "span" then filters.read_value(shape, "ms") end
   if kind == "metric" then
     filters.read_value(shape, "value")
-    shape.unit, shape.is_per_process = info.is_bytes and "bytes" or nil, info.is_per_process
+    shape.unit, shape.is_per_process = info.unit, info.is_per_process
+    shape.has_limit = info.unit == "bytes" and words.has(info.fields, "limit")
   end
 
   local phrase = kind == "tail" and "a line in " .. name or name

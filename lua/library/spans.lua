@@ -6,6 +6,7 @@ local host = require("host")
 local items = require("items")
 local Keyed = require("keyed")
 local subscriptions = require("subscriptions")
+local words = require("words")
 
 local spans = {}
 
@@ -95,13 +96,14 @@ local function end_span(running, span, time)
 end
 
 ---@param limit integer
+---@param skips_streams boolean
 ---@param wiring Wiring
 ---@param stage Stage
 ---@param downstream Push
 ---@return Push
-local function connect_slower(limit, wiring, stage, downstream)
+local function connect_slower(limit, skips_streams, wiring, stage, downstream)
   local waiting, overdue = Keyed.new(wiring.rule.index), wiring.needs_end and track_ends(wiring)
-  local slowest
+  local slowest, streams = nil, 0
   local earliest_told = clocks.NEVER -- The host knows of the deadline of a span that started then.
 
   local function hand_on(span, start, started, stopped)
@@ -139,11 +141,17 @@ local function connect_slower(limit, wiring, stage, downstream)
   end
 
   function stage.nearest()
-    local running = waiting.size > 0 and waiting.size .. " still running" or nil
-    return slowest and "slowest " .. host.duration_text(slowest) .. (running and ", and " .. running or "") or running
+    local parts = { slowest and "slowest " .. host.duration_text(slowest) }
+    if waiting.size > 0 then parts[#parts + 1] = waiting.size .. " still running" end
+    if streams > 0 then parts[#parts + 1] = streams .. " left out as streams" end
+    return parts[1] and table.concat(parts, ", and ")
   end
 
   return function(start, time, span)
+    if skips_streams and start.stream == true then
+      streams = streams + 1
+      return
+    end
     local pid = start.pid
     if subscriptions.has_exited(pid, time) then return end
     if overdue then end_span(overdue, span, time) end
@@ -171,11 +179,14 @@ function spans.slower(shape, duration)
       limit // 1000000
     )
   end
+  local source = shape.sources[1]
+  local has_streams = source and source.kind == "span" and words.has(source.info.fields, "stream")
+  local skips_streams = has_streams and not shape.names_stream or false
   chains.settle(shape)
   shape.lag, shape.is_overdue = limit, true
   return {
     phrase = "still running after " .. host.duration_text(limit),
-    connect = function(...) return connect_slower(limit, ...) end,
+    connect = function(...) return connect_slower(limit, skips_streams, ...) end,
   }
 end
 

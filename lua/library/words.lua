@@ -29,6 +29,16 @@ function words.sorted_keys(map)
   return keys
 end
 
+---@param list string[]?
+---@param word string
+---@return boolean
+function words.has(list, word)
+  for _, each in ipairs(list or {}) do
+    if each == word then return true end
+  end
+  return false
+end
+
 ---@param number number
 ---@return string
 function words.number(number)
@@ -40,10 +50,10 @@ function words.number(number)
 end
 
 ---@param number number
----@param unit string? "ms" or "bytes"
+---@param unit string? As in a shape.
 ---@return string
 function words.amount(number, unit)
-  if unit and number >= 0 and number < 9e12 then
+  if (unit == "ms" or unit == "bytes") and number >= 0 and number < 9e12 then
     if unit == "ms" then return host.duration_text(math.floor(number * 1e6 + 0.5)) end
     return host.size_text(math.floor(number))
   end

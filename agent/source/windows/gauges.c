@@ -6,9 +6,11 @@
 #include "source/windows/job_share.h"
 
 #include <stdlib.h>
+#include <tlhelp32.h>
 #include <uv.h>
 
 #define LONGEST_PATH 32768
+#define NANOSECONDS_PER_TICK 100
 
 static uint64_t ticks_of(FILETIME time)
 {
@@ -51,11 +53,12 @@ bool gauge_host_cpu(uint64_t *busy, uint64_t *total, struct error *err)
     return true;
 }
 
-bool gauge_host_memory(uint64_t *used, struct error *err)
+bool gauge_host_memory(uint64_t *used, uint64_t *total, struct error *err)
 {
     MEMORYSTATUSEX memory = {.dwLength = sizeof memory};
     if (!GlobalMemoryStatusEx(&memory))
         return error_from_win32(err, GetLastError(), "reading the use of memory");
+    *total = memory.ullTotalPhys;
     *used = memory.ullTotalPhys - memory.ullAvailPhys;
     return true;
 }
@@ -71,15 +74,67 @@ static double allowed_cpus(HANDLE process, double all)
     return count;
 }
 
-double gauge_cpu_quota(uint32_t pid)
+bool gauge_cpu_quota(uint32_t pid, double *cpus, struct error *err)
 {
-    double all = GREATER(GetActiveProcessorCount(ALL_PROCESSOR_GROUPS), 1);
+    double all = *cpus = GREATER(GetActiveProcessorCount(ALL_PROCESSOR_GROUPS), 1);
     HANDLE process = OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION, FALSE, pid);
     if (!process)
-        return all;
+        return error_from_win32(err, GetLastError(), "opening the process");
     double by_job = all * job_share(process), by_affinity = allowed_cpus(process, all);
     handle_close(process);
-    return LESSER(by_job, by_affinity);
+    *cpus = LESSER(by_job, by_affinity);
+    return true;
+}
+
+bool gauge_memory_limit(uint32_t pid, double *bytes, struct error *err)
+{
+    (void)pid;
+    (void)err;
+    *bytes = (double)uv_get_total_memory();
+    return true;
+}
+
+bool gauge_host_pressure(const char *resource, int64_t *waited, struct error *err)
+{
+    *waited = 0;
+    return error_set(err, CAUSE_FAILED, "only Linux counts the time that is spent waiting for %s", resource);
+}
+
+bool gauge_throttled_time(uint32_t pid, int64_t *throttled, struct error *err)
+{
+    (void)pid;
+    *throttled = 0;
+    return error_set(err, CAUSE_FAILED, "only Linux counts how often a quota runs out");
+}
+
+bool gauge_each_thread(uint32_t pid, thread_time_visitor *visit, void *context, struct error *err)
+{
+    HANDLE threads = CreateToolhelp32Snapshot(TH32CS_SNAPTHREAD, 0);
+    if (threads == INVALID_HANDLE_VALUE)
+        return error_from_win32(err, GetLastError(), "listing the threads");
+    DWORD failure = 0;
+    THREADENTRY32 entry = {.dwSize = sizeof entry};
+    for (BOOL has_one = Thread32First(threads, &entry); has_one; has_one = Thread32Next(threads, &entry)) {
+        if (entry.th32OwnerProcessID != pid)
+            continue;
+        FILETIME created, ended, kernel, user;
+        HANDLE thread = OpenThread(THREAD_QUERY_LIMITED_INFORMATION, FALSE, entry.th32ThreadID);
+        if (thread && GetThreadTimes(thread, &created, &ended, &kernel, &user))
+            visit(context, entry.th32ThreadID, (int64_t)(ticks_of(kernel) + ticks_of(user)) * NANOSECONDS_PER_TICK);
+        else if (GetLastError() == ERROR_ACCESS_DENIED)
+            failure = ERROR_ACCESS_DENIED;
+        handle_close(thread);
+    }
+    handle_close(threads);
+    return !failure || error_from_win32(err, failure, "opening its threads");
+}
+
+/* The right that measuring a process takes also gives its count of handles. */
+bool gauge_may_count_handles(uint32_t pid, struct error *err)
+{
+    (void)pid;
+    (void)err;
+    return true;
 }
 
 /* As people write it: C:\logs, not \\?\C:\logs. */

@@ -61,7 +61,7 @@ static void deliver(struct probe *probe, struct string_list *problems, struct st
     const char *name = perf->metric.name;
     switch (perf->status) {
     case ERROR_SUCCESS:
-        publisher_send_sample(perf->publisher, &perf->metric, perf->value, EVENT_NO_ID, NULL);
+        publisher_send_sample(perf->publisher, &perf->metric, &(struct sample){.value = perf->value}, NULL);
         break;
     case PDH_INVALID_DATA:
     case PDH_CSTATUS_INVALID_DATA:
@@ -100,7 +100,7 @@ struct probe *perf_counter_probe(struct publisher *publisher, const struct metri
         return NULL;
     perf->probe = (struct probe){metric->every, NULL, collect, deliver, free_perf_counter};
     perf->publisher = publisher;
-    perf->metric = (struct metric_need){text_copy(metric->name), metric->every};
+    perf->metric = (struct metric_need){.name = text_copy(metric->name), .every = metric->every};
     const char *written = metric->name + strlen("perf/");
     char *path = text_format("%s%s", *written == '\\' ? "" : "\\", written);
     perf->path = path ? wide_from_text(path) : NULL;

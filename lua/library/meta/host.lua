@@ -4,7 +4,7 @@
 ---@class SourceInfo
 ---@field is_derived boolean
 ---@field is_per_process boolean
----@field is_bytes boolean
+---@field unit string?
 ---@field noun string?
 ---@field fields string[]?
 ---@field stop_fields string[]?

@@ -99,7 +99,9 @@ static double cpus(void)
 static double quota_with_own_job_at(const struct job *job, DWORD flags, DWORD rate)
 {
     own.rate = (JOBOBJECT_CPU_RATE_CONTROL_INFORMATION){.ControlFlags = flags, .CpuRate = rate};
-    return gauge_cpu_quota(job->member.dwProcessId);
+    double cpus;
+    assert_true(gauge_cpu_quota(job->member.dwProcessId, &cpus, NULL));
+    return cpus;
 }
 
 static void only_a_cap_or_an_upper_bound_lowers_a_quota(void **state)

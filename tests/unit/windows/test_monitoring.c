@@ -183,7 +183,7 @@ static void a_counter_is_found_once_installed_and_needs_two_readings(void **stat
 {
     (void)state;
     char name[] = "perf/Shop(_Total)\\Orders/sec";
-    bench.probe = perf_counter_probe(&bench.publisher, &(struct metric_need){name, SECOND});
+    bench.probe = perf_counter_probe(&bench.publisher, &(struct metric_need){name, SECOND, true});
     assert_string_equal(one_round(), "");
     assert_contains(bench.problems.items[0], "is no counter on this machine");
     bench.is_installed = true;
@@ -235,9 +235,11 @@ static void the_gauges_read_this_system(void **state)
 {
     struct error err;
     uint64_t busy, total, used;
-    assert_ok(gauge_host_cpu(&busy, &total, &err) && gauge_host_memory(&used, &err), err);
+    uint64_t installed;
+    double cpus;
+    assert_ok(gauge_host_cpu(&busy, &total, &err) && gauge_host_memory(&used, &installed, &err), err);
     assert_true(busy > 0 && busy <= total && used > MEGABYTE);
-    assert_true(gauge_cpu_quota(GetCurrentProcessId()) >= 1);
+    assert_true(used < installed && gauge_cpu_quota(GetCurrentProcessId(), &cpus, &err) && cpus >= 1);
 
     struct file file;
     char *path = path_join(*state, "app.log");

@@ -1,8 +1,8 @@
 #include "analysis/documents.h"
 #include "analysis/field_text.h"
 #include "analysis/item_set.h"
+#include "analysis/symbols.h"
 #include "base/timestamp.h"
-#include "format/jsonl/encode.h"
 #include <stdlib.h>
 
 #define FRAME_CAPACITY 300
@@ -28,16 +28,10 @@ json_t *json_from_long_text(const char *text, size_t capacity)
     return string;
 }
 
-static void append_frame(struct input *input, uint64_t address, struct buffer *out)
-{
-    if (!input_name_frame(input, address, out))
-        jsonl_append_address(out, address);
-}
-
 json_t *json_from_frame(struct input *input, uint64_t address, struct buffer *scratch)
 {
     buffer_clear(scratch);
-    append_frame(input, address, scratch);
+    symbols_append_name(input, address, scratch);
     return json_from_long_text(buffer_text(scratch), FRAME_CAPACITY);
 }
 
@@ -45,7 +39,7 @@ uint64_t stack_key(struct input *input, const struct event *event, struct buffer
 {
     buffer_clear(scratch);
     for (size_t i = 0; i < event->frame_count; i++) {
-        append_frame(input, event->frames[i], scratch);
+        symbols_append_name(input, event->frames[i], scratch);
         buffer_append_u8(scratch, '\n');
     }
     return key_with_text(0, buffer_text(scratch));

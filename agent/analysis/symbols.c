@@ -230,6 +230,37 @@ struct symbol_stack symbols_stack(struct input *input, const struct event *event
     return (struct symbol_stack){table->stack, count};
 }
 
+static const struct symbol *find_address(struct input *input, uint64_t address)
+{
+    const struct event *event = input_current(input);
+    for (size_t i = 0; event && i < event->frame_count; i++)
+        if (event->frames[i] == address)
+            return symbols_find(input, event, i);
+    return &unknown;
+}
+
+bool symbols_append_exact(void *input, uint64_t address, struct buffer *out)
+{
+    const struct symbol *symbol = find_address(input, address);
+    buffer_append_text(out, symbol->exact_name);
+    return symbol != &unknown;
+}
+
+void symbols_append_name(struct input *input, uint64_t address, struct buffer *out)
+{
+    const struct symbol *symbol = find_address(input, address);
+    if (symbol == &unknown)
+        buffer_printf(out, "0x%" PRIx64, address);
+    else
+        buffer_append_text(out, symbol->name);
+}
+
+const struct symbol *symbols_named(struct input *input, const char *exact_name)
+{
+    struct symbols *table = table_of(input);
+    return table ? intern(table, (struct symbol){0, SYMBOL_MANAGED, true, NULL, exact_name, "", ""}) : &unknown;
+}
+
 const struct symbol *symbol_stack_culprit(struct symbol_stack stack)
 {
     for (size_t i = 0; i < stack.count; i++)

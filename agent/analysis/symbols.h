@@ -30,6 +30,13 @@ const struct symbol *symbols_find(struct input *input, const struct event *event
  * unknown frames. A Windows sample without a stack gives the function that it hit. */
 struct symbol_stack symbols_stack(struct input *input, const struct event *event);
 
+/* Appends the exact name at one of its frames' addresses, as a frame_namer does. False when unknown. */
+bool symbols_append_exact(void *input, uint64_t address, struct buffer *out);
+/* Appends the name as written, or else the address. */
+void symbols_append_name(struct input *input, uint64_t address, struct buffer *out);
+
+/* A .NET method that a text names, such as a crash's; never NULL. */
+const struct symbol *symbols_named(struct input *input, const char *exact_name);
 /* The innermost of the application's own frames, or NULL. */
 const struct symbol *symbol_stack_culprit(struct symbol_stack stack);
 /* Whether it is a sample of a running thread: perf's on Linux, or the kernel's on Windows. */

@@ -33,7 +33,7 @@ struct reader_ops {
     /* Damage that can be stepped over goes to reader_note_damage, and reading goes on.
      * READ_FAILED is for what ends it: an I/O error, or no memory. */
     enum read_result (*next)(struct reader *reader, const struct event **event, struct error *err);
-    /* Appends the name of the code at one of the event's frames. False when unknown. May be NULL. */
+    /* Appends the name of one of the event's frames, where no event of the log tells it. False if none. May be NULL. */
     bool (*name_frame)(struct reader *reader, const struct event *event, uint64_t address, struct buffer *out);
     void (*close)(struct reader *reader); /* Frees all but `warnings`' content. Call reader_close instead. */
 };

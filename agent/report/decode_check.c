@@ -1,4 +1,5 @@
 #include "report/decode_check.h"
+#include "analysis/symbols.h"
 #include "base/json.h"
 #include "event/value.h"
 #include "format/clr/layouts.h"
@@ -10,7 +11,6 @@
 struct check {
     uint64_t events[SESSION_KIND_COUNT], frames, unnamed_frames, unnamed_types;
     json_t *undecoded; /* Provider to count. */
-    struct buffer scratch;
 };
 
 static bool count_undecoded(struct check *check, const char *provider)
@@ -28,10 +28,8 @@ static bool check_event(struct check *check, struct input *input, const struct e
     check->events[event->session]++;
     check->unnamed_types += clr_lacks_type_name(event->schema);
     check->frames += event->frame_count;
-    for (size_t i = 0; i < event->frame_count; i++) {
-        buffer_clear(&check->scratch);
-        check->unnamed_frames += !input_name_frame(input, event->frames[i], &check->scratch);
-    }
+    for (size_t i = 0; i < event->frame_count; i++)
+        check->unnamed_frames += symbols_find(input, event, i)->kind == SYMBOL_UNKNOWN;
     size_t size;
     return (!event->schema->is_raw && event_measure(event, &size)) || count_undecoded(check, event->schema->provider);
 }
@@ -71,6 +69,5 @@ json_t *decode_check(struct input *input, struct error *err)
     if (!verdict && result != READ_FAILED)
         error_no_memory(err);
     json_decref(check.undecoded);
-    buffer_free(&check.scratch);
     return verdict;
 }

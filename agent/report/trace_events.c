@@ -1,4 +1,5 @@
 #include "report/trace_events.h"
+#include "analysis/symbols.h"
 #include "analysis/walker.h"
 #include "base/array.h"
 #include "base/json.h"
@@ -119,8 +120,7 @@ static void append_stack(struct exporter *to, const struct event *event)
     for (size_t i = 0; i < event->frame_count; i++) {
         buffer_append_text(&to->out, i ? "," : "\"stack\":[");
         buffer_clear(&to->scratch);
-        if (!input_name_frame(to->walker->input, event->frames[i], &to->scratch))
-            jsonl_append_address(&to->scratch, event->frames[i]);
+        symbols_append_name(to->walker->input, event->frames[i], &to->scratch);
         const char *name = buffer_text(&to->scratch);
         jsonl_append_string(&to->out, name, utf8_valid_prefix(name, strlen(name)));
     }

@@ -357,12 +357,6 @@ void input_warn(struct input *input, const char *format, ...)
 bool input_name_in_log(struct input *input, uint64_t address, struct buffer *out)
 {
     const struct log *log = input->current;
-    return log && (log->format == LOG_TRACEDAT || log->format == LOG_JSONL) && input_name_frame(input, address, out);
-}
-
-bool input_name_frame(struct input *input, uint64_t address, struct buffer *out)
-{
-    const struct log *log = input->current;
     return log && log->reader->ops->name_frame && log->reader->ops->name_frame(log->reader, log->event, address, out);
 }
 
@@ -371,9 +365,9 @@ bool input_is_in_agents_log(const struct input *input)
     return input->manifest && input->current && input->current->format == LOG_JSONL;
 }
 
-bool input_frame_namer(void *input, uint64_t address, struct buffer *out)
+const struct event *input_current(const struct input *input)
 {
-    return input_name_frame(input, address, out);
+    return input->current ? input->current->event : NULL;
 }
 
 void input_watch(struct input *input, void (*tell)(void *context, double done), void *context)

@@ -27,8 +27,7 @@ struct input_symbols *input_symbols(struct input *input);
 void input_warn(struct input *input, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Appends the name that the log itself gives a frame of the event that input_next gave last. False when it has none. */
 bool input_name_in_log(struct input *input, uint64_t address, struct buffer *out);
-/* Appends the name of the code at a frame of the event that input_next gave last. False when unknown. */
-bool input_name_frame(struct input *input, uint64_t address, struct buffer *out);
+const struct event *input_current(const struct input *input); /* That event, or NULL. */
 /* Whether that event lies in a snapshot's user.jsonl: the agent made it, or was given it by `emit`. */
 bool input_is_in_agents_log(const struct input *input);
 
@@ -44,7 +43,5 @@ const char *input_path(const struct input *input); /* With an id or `latest` loo
 const struct bundle *input_bundle(const struct input *input);
 /* Whether one of the bundle's files is a log, a manifest or listed in the snapshot, and not just lying beside them. */
 bool input_owns(const struct input *input, const struct bundle_file *file);
-/* input_name_frame, in the form that a frame_namer takes; `input` is its context. */
-bool input_frame_namer(void *input, uint64_t address, struct buffer *out);
 /* Has `tell` called now and then with how much of a pass is done, from 0 to 1. */
 void input_watch(struct input *input, void (*tell)(void *context, double done), void *context);

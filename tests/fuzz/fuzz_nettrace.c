@@ -1,4 +1,5 @@
 /* Reads any bytes as a nettrace file, with every field and frame, and checks that the events come in order. */
+#include "analysis/processes.h"
 #include "event/value.h"
 #include "format/formats.h"
 #include <stdlib.h>
@@ -12,6 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error err;
     if (!nettrace_open(&source.source, &reader, &err))
         return 0;
+    struct processes processes = {0};
     struct buffer text = {0};
     const struct event *event = NULL;
     for (int64_t before = INT64_MIN; reader->ops->next(reader, &event, &err) == READ_EVENT; before = event->time) {
@@ -19,9 +21,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             abort();
         buffer_clear(&text);
         value_append_text(&text, &(struct value){.kind = VALUE_MAP, .items = event_fields(event)});
-        for (size_t i = 0; i < event->frame_count; i++)
-            reader->ops->name_frame(reader, event, event->frames[i], &text);
+        processes_learn(&processes, event);
     }
+    processes_free(&processes);
     buffer_free(&text);
     reader_close(reader);
     return 0;

@@ -1,7 +1,5 @@
-#include "base/unicode.h"
 #include "event/value.h"
 #include "format/clr/layouts.h"
-#include "format/clr/methods.h"
 #include "support/check.h"
 
 static struct schema *describe(const char *provider, uint32_t id, uint32_t version)
@@ -58,60 +56,12 @@ static void providers_are_known_by_guid(void **state)
     assert_null(clr_provider_name(&guid));
 }
 
-static void learn(struct clr_methods *methods, uint64_t start, uint32_t size, const char *name)
-{
-    struct buffer payload = {0};
-    buffer_append(&payload, (uint8_t[16]){0}, 16);
-    buffer_append_u64(&payload, start);
-    buffer_append_u32(&payload, size);
-    buffer_append_u64(&payload, 0);
-    const char *texts[] = {"Shop.Cart", name, "void ()"};
-    for (size_t i = 0; i < 3; i++) {
-        utf16_append_from_utf8(&payload, texts[i]);
-        buffer_append_u16(&payload, 0);
-    }
-    struct event event = {.schema = describe(CLR_RUNDOWN_PROVIDER, 144, 0),
-                          .payload = payload.data,
-                          .payload_size = (uint32_t)payload.size,
-                          .pointer_size = 8};
-    assert_true(clr_names_a_method(event.schema));
-    assert_true(clr_methods_learn(methods, &event));
-    schema_release(event.schema);
-    buffer_free(&payload);
-}
-
-static void assert_named(struct clr_methods *methods, uint64_t address, const char *expected)
-{
-    struct buffer name = {0};
-    assert_int_equal(clr_methods_name(methods, address, &name), *expected != 0);
-    assert_string_equal(buffer_text(&name), expected);
-    buffer_free(&name);
-}
-
-static void an_address_names_the_method_that_holds_it(void **state)
-{
-    (void)state;
-    struct clr_methods methods = {0};
-    assert_named(&methods, 0x1000, "");
-    learn(&methods, 0x2000, 0x10, "Pay");
-    learn(&methods, 0x1000, 0x20, "Add");
-    assert_named(&methods, 0x0FFF, "");
-    assert_named(&methods, 0x1000, "Shop.Cart.Add");
-    assert_named(&methods, 0x1020, "Shop.Cart.Add");
-    assert_named(&methods, 0x1021, "");
-    assert_named(&methods, 0x2008, "Shop.Cart.Pay");
-    learn(&methods, 0x2000, 0x10, "Refund");
-    assert_named(&methods, 0x2008, "Shop.Cart.Refund");
-    clr_methods_free(&methods);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_layout_is_a_sound_schema),
         cmocka_unit_test(a_version_has_its_own_fields_or_the_newest_known),
         cmocka_unit_test(providers_are_known_by_guid),
-        cmocka_unit_test(an_address_names_the_method_that_holds_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

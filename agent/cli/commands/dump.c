@@ -1,4 +1,5 @@
 #include "analysis/event_text.h"
+#include "analysis/symbols.h"
 #include "base/array.h"
 #include "base/log.h"
 #include "base/units.h"
@@ -66,7 +67,7 @@ static void append_stack(struct dump *dump, const struct event *event)
     for (size_t i = 0; i < event->frame_count; i++) {
         APPEND_LITERAL(&dump->out, "\n        at ");
         buffer_clear(&dump->scratch);
-        if (input_name_frame(dump->input, event->frames[i], &dump->scratch))
+        if (symbols_append_exact(dump->input, event->frames[i], &dump->scratch))
             event_text_append(&dump->out, buffer_text(&dump->scratch));
         else
             jsonl_append_address(&dump->out, event->frames[i]);
@@ -90,7 +91,7 @@ static bool flush(struct dump *dump, struct error *err)
 
 static bool print_events(struct dump *dump, struct error *err)
 {
-    const struct frame_namer namer = {input_frame_namer, dump->input};
+    const struct frame_namer namer = {symbols_append_exact, dump->input};
     const struct event *event;
     enum read_result result = READ_END;
     while (!dump->reader_has_left && (result = input_next(dump->input, &event, err)) == READ_EVENT) {

@@ -1,13 +1,11 @@
 #include "format/nettrace/processes.h"
 #include "base/cursor.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "event/value.h"
 #include <stdlib.h>
 
 #define MAX_PROCESSES 65536
 #define MAX_NAME_SIZE 1024
-#define MAX_CODE_BYTES (256 * MEGABYTE)
 
 /* The next word of a command line, without its quotes; empty at the end. */
 static struct cursor take_word(struct cursor *line)
@@ -79,26 +77,11 @@ static bool learn_name(struct nettrace_process *process, const struct event *eve
     return ok;
 }
 
-static bool learn_code(struct nettrace_processes *processes, struct clr_methods *methods,
-                       const struct nettrace_type *type, const struct event *event)
-{
-    if (processes->code_bytes > MAX_CODE_BYTES)
-        return true;
-    processes->code_bytes -= clr_methods_footprint(methods);
-    bool ok = (type->names_a_method ? clr_methods_learn : clr_methods_learn_symbol)(methods, event);
-    processes->code_bytes += clr_methods_footprint(methods);
-    return ok;
-}
-
-bool nettrace_processes_learn(struct nettrace_processes *processes, const struct nettrace_type *type,
-                              const struct event *event)
+bool nettrace_processes_learn(struct nettrace_processes *processes, const struct event *event)
 {
     struct nettrace_process *process;
-    if (!find_or_add(processes, event->pid, &process))
-        return false;
-    if (process && type->names_the_process)
-        return process->is_named_by_runtime || learn_name(process, event);
-    return !process || learn_code(processes, &process->methods, type, event);
+    return find_or_add(processes, event->pid, &process) &&
+           (!process || process->is_named_by_runtime || learn_name(process, event));
 }
 
 bool nettrace_processes_name(struct nettrace_processes *processes, uint32_t pid, const char *name)
@@ -110,7 +93,6 @@ bool nettrace_processes_name(struct nettrace_processes *processes, uint32_t pid,
 static void free_process(void *value)
 {
     struct nettrace_process *process = value;
-    clr_methods_free(&process->methods);
     free(process->name);
     free(process);
 }

@@ -1,25 +1,21 @@
-/* processes.h: the names of a nettrace file's processes and of their code. A zeroed set is empty; it is bounded. */
+/* processes.h: the names of a nettrace file's processes. A zeroed set is empty; it is bounded. */
 #pragma once
 #include "base/id_map.h"
-#include "format/clr/methods.h"
-#include "format/nettrace/types.h"
+#include "event/event.h"
 
 struct nettrace_process {
     uint32_t pid;
     char *name; /* Or NULL. */
     bool is_named_by_runtime;
-    struct clr_methods methods;
 };
 
 struct nettrace_processes {
     struct id_map by_pid;
-    size_t code_bytes;
     struct nettrace_process *latest;
 };
 
-/* Takes an event of a type that names a process or code. These two return false when out of memory. */
-bool nettrace_processes_learn(struct nettrace_processes *processes, const struct nettrace_type *type,
-                              const struct event *event);
+/* Takes an event of a type that names a process. These two return false when out of memory. */
+bool nettrace_processes_learn(struct nettrace_processes *processes, const struct event *event);
 bool nettrace_processes_name(struct nettrace_processes *processes, uint32_t pid, const char *name);
 void nettrace_processes_free(struct nettrace_processes *processes);
 

@@ -179,13 +179,6 @@ static enum read_result next_event(struct reader *reader, const struct event **e
     return READ_EVENT;
 }
 
-static bool name_frame(struct reader *reader, const struct event *event, uint64_t address, struct buffer *out)
-{
-    struct nettrace_reader *self = (struct nettrace_reader *)reader;
-    struct nettrace_process *process = nettrace_process_of(&self->survey.processes, event->pid);
-    return process && clr_methods_name(&process->methods, address, out);
-}
-
 static void close_reader(struct reader *reader)
 {
     struct nettrace_reader *self = (struct nettrace_reader *)reader;
@@ -199,7 +192,7 @@ static void close_reader(struct reader *reader)
 
 bool nettrace_open(struct byte_source *source, struct reader **out, struct error *err)
 {
-    static const struct reader_ops ops = {next_event, name_frame, close_reader};
+    static const struct reader_ops ops = {.next = next_event, .close = close_reader};
     struct nettrace_reader *self = calloc(1, sizeof *self);
     if (!self)
         return error_no_memory(err);

@@ -111,7 +111,7 @@ static bool learn_names(struct nettrace_survey *survey, const struct nettrace_ty
     struct event event;
     nettrace_make_event(&survey->decoder.trace, record, type->schema, NULL, &event);
     event.pid = nettrace_survey_pid(survey, record);
-    return nettrace_processes_learn(&survey->processes, type, &event);
+    return nettrace_processes_learn(&survey->processes, &event);
 }
 
 static bool survey_events(struct nettrace_survey *survey, const struct nettrace_object *block, uint64_t *earliest,
@@ -126,8 +126,7 @@ static bool survey_events(struct nettrace_survey *survey, const struct nettrace_
         const struct nettrace_type *type = nettrace_type_of(&survey->decoder, record->type);
         if (!type)
             undescribed++;
-        else if ((type->names_a_method || type->names_a_symbol || type->names_the_process) &&
-                 !learn_names(survey, type, record))
+        else if (type->names_the_process && !learn_names(survey, type, record))
             return error_no_memory(err);
     }
     if (records.rest.failed)

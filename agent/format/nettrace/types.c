@@ -5,7 +5,6 @@
 #include "base/unicode.h"
 #include "event/value.h"
 #include "format/clr/layouts.h"
-#include "format/clr/methods.h"
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -152,8 +151,6 @@ static void classify(struct nettrace_type *type)
 {
     const struct schema *schema = type->schema;
     type->is_rundown = text_same(schema->provider, CLR_RUNDOWN_PROVIDER);
-    type->names_a_method = clr_names_a_method(schema);
-    type->names_a_symbol = schema_is_named(schema, NETTRACE_UNIVERSAL_PROVIDER "/ProcessSymbol");
     type->names_the_process = schema_is_named(schema, "Microsoft-DotNETCore-EventPipe/ProcessInfo") ||
                               schema_is_named(schema, NETTRACE_UNIVERSAL_PROVIDER "/ExistingProcess") ||
                               schema_is_named(schema, NETTRACE_UNIVERSAL_PROVIDER "/ProcessCreate");

@@ -13,7 +13,7 @@ struct nettrace_type {
     struct schema *schema;
     /* What the metadata leaves open, or NULL: one-byte bools, or fields that it does not describe. */
     struct schema *alternative;
-    bool is_rundown, names_a_method, names_a_symbol, names_the_process;
+    bool is_rundown, names_the_process;
     uint8_t undecided; /* Payloads that did not tell the two apart. */
     /* For a caller that writes the events out again. */
     uint32_t written_as;

@@ -98,8 +98,11 @@ static void record_event(struct intake *intake, struct nettrace_type *type, cons
     struct traced_process *process = intake->process;
     struct nettrace_record record = *original;
     record.capture_thread |= intake->capture_prefix;
-    if (process->endpoint.has_own_pids)
+    if (process->endpoint.has_own_pids) {
         record.thread = thread_ids_map(&process->threads, (uint32_t)record.thread, time, record.sequence == 1);
+        record.payload =
+            thread_ids_map_payload(&process->threads, type->schema, record.payload, record.payload_size, time);
+    }
     if (!type->written_as && text_same(type->schema->provider, MARKER_PROVIDER))
         intake->marker_type = record.type;
     if (record.type == intake->marker_type)

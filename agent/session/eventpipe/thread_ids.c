@@ -1,6 +1,8 @@
 #include "session/eventpipe/thread_ids.h"
+#include "base/cursor.h"
 #include "base/string_list.h"
 #include "base/units.h"
+#include "format/clr/layouts.h"
 #include "os/clock.h"
 #include "session/eventpipe/peek.h"
 #include <stdlib.h>
@@ -8,6 +10,8 @@
 #define LEAST_SCAN_PERIOD (10 * MILLISECOND)
 /* An ended thread's last events may still be in a buffer. */
 #define AFTERLIFE (10 * SECOND)
+#define CONTENTION_START 81
+#define OWNER_AT 19 /* LockOwnerThreadID follows a byte, a u16 and two pointers. */
 
 struct known_thread {
     uint32_t inner, outer;
@@ -65,6 +69,17 @@ uint32_t thread_ids_map(struct thread_ids *ids, uint32_t inner, int64_t time, bo
         thread = id_map_get(&ids->by_inner, inner);
     }
     return thread ? thread->outer : inner | THREAD_ID_UNMAPPED;
+}
+
+const uint8_t *thread_ids_map_payload(struct thread_ids *ids, const struct schema *schema, const uint8_t *payload,
+                                      uint32_t size, int64_t time)
+{
+    if (schema->id != CONTENTION_START || size < OWNER_AT + sizeof(uint64_t) || size > sizeof ids->payload ||
+        strcmp(schema->provider, CLR_PROVIDER) != 0 || load_u32(payload + OWNER_AT) == 0)
+        return payload;
+    memcpy(ids->payload, payload, size);
+    store_u64(ids->payload + OWNER_AT, thread_ids_map(ids, load_u32(payload + OWNER_AT), time, false));
+    return ids->payload;
 }
 
 void thread_ids_free(struct thread_ids *ids)

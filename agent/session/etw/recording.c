@@ -18,7 +18,7 @@ void recording_init(struct recording *recording, enum session_kind kind, const s
                     const char *folder, struct buffer *losses)
 {
     *recording = (struct recording){.history = {.folder = folder, .kind = kind}, .losses = losses, .live.number = 1};
-    recording->cutter = (struct cutter){.folder = folder, .kind = kind, .number = 1};
+    recording->file_switch = (struct file_switch){.folder = folder, .kind = kind, .number = 1};
     take_spec(recording, spec);
 }
 
@@ -118,26 +118,26 @@ static void take_sighting(struct recording *recording, const struct sighting *si
 
 static void take_sightings(struct recording *recording)
 {
-    struct cutter *cutter = &recording->cutter;
-    for (size_t i = 0; i < cutter->sighting_count; i++)
-        take_sighting(recording, &cutter->sightings[i]);
-    cutter->sighting_count = 0;
+    struct file_switch *file_switch = &recording->file_switch;
+    for (size_t i = 0; i < file_switch->sighting_count; i++)
+        take_sighting(recording, &file_switch->sightings[i]);
+    file_switch->sighting_count = 0;
 }
 
 /* Until `let_go`, the recording is up to date and no other thread moves its session on. */
 static void hold(struct recording *recording)
 {
-    AcquireSRWLockExclusive(&recording->cutter.lock);
+    AcquireSRWLockExclusive(&recording->file_switch.lock);
     take_sightings(recording);
 }
 
 static void let_go(struct recording *recording)
 {
-    struct cutter *cutter = &recording->cutter;
-    cutter->spec = recording->spec;
-    cutter->is_running = recording->is_running;
-    cutter->number = recording->live.number;
-    ReleaseSRWLockExclusive(&cutter->lock);
+    struct file_switch *file_switch = &recording->file_switch;
+    file_switch->spec = recording->spec;
+    file_switch->is_running = recording->is_running;
+    file_switch->number = recording->live.number;
+    ReleaseSRWLockExclusive(&file_switch->lock);
 }
 
 static bool adopt_session(struct recording *recording, const struct logger_state *state, struct error *err)
@@ -275,7 +275,7 @@ bool recording_check(struct recording *recording)
 {
     struct error failure = {0};
     hold(recording);
-    bool is_seen = recording->is_running && cutter_look(&recording->cutter, &failure);
+    bool is_seen = recording->is_running && file_switch_look(&recording->file_switch, &failure);
     take_sightings(recording);
     if (failure.cause == CAUSE_MISSING)
         note_stopped(recording);
@@ -288,7 +288,7 @@ bool recording_check(struct recording *recording)
 
 bool recording_cut(struct recording *recording, struct error *err)
 {
-    bool is_cut = cutter_cut(&recording->cutter, err);
+    bool is_cut = file_switch_now(&recording->file_switch, err);
     recording_check(recording);
     return is_cut;
 }
@@ -312,7 +312,7 @@ bool recording_stop(struct recording *recording, struct error *err)
 
 void recording_free(struct recording *recording)
 {
-    cutter_free(&recording->cutter);
+    file_switch_free(&recording->file_switch);
     etw_history_free(&recording->history);
     free(recording->live.path);
     recording->live.path = NULL;

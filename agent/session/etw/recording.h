@@ -1,7 +1,7 @@
 /* recording.h: one of the two sessions that ETW writes into a ring, and the files that it leaves behind.
- * Every call blocks; use from one thread at a time. Another may call cutter_cut on `cutter` meanwhile. */
+ * Every call blocks; use from one thread at a time. Another may call file_switch_now on `file_switch` meanwhile. */
 #pragma once
-#include "session/etw/cutter.h"
+#include "session/etw/file_switch.h"
 #include "session/etw/history.h"
 
 #define FILL_MARKS 128
@@ -14,7 +14,7 @@ struct fill_mark {
 
 struct recording {
     struct logger_spec spec;
-    struct cutter cutter;
+    struct file_switch file_switch;
     struct etw_history history;
     struct buffer *losses; /* Each loss is appended as a struct loss. */
 
@@ -39,7 +39,7 @@ bool recording_adopt_files(struct recording *recording, struct error *err);
 /* For a new recording: numbers its files after any that could not be removed. */
 bool recording_pass_over_files(struct recording *recording, struct error *err);
 bool recording_start(struct recording *recording, uint64_t min_free, struct error *err);
-/* Asks Windows how the session is, takes in the cutter's work, and returns is_running. */
+/* Asks Windows how the session is, takes in the file_switch's work, and returns is_running. */
 bool recording_check(struct recording *recording);
 /* Changes which kernel events are recorded. If that fails, each check reports a loss and tries again. */
 void recording_set_flags(struct recording *recording, ULONG flags);

@@ -29,7 +29,7 @@ void saving_begin(struct saving *saving, struct controller *controller)
 {
     AcquireSRWLockExclusive(&controller->savings_lock);
     for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++)
-        saving->pinned[kind] = controller->recordings[kind].cutter.number;
+        saving->pinned[kind] = controller->recordings[kind].file_switch.number;
     saving->next = controller->savings;
     controller->savings = saving;
     ReleaseSRWLockExclusive(&controller->savings_lock);
@@ -37,7 +37,7 @@ void saving_begin(struct saving *saving, struct controller *controller)
 
 void saving_pin_quickly(struct saving *saving, struct controller *controller, enum session_kind kind)
 {
-    saving->is_pinned[kind] = cutter_cut(&controller->recordings[kind].cutter, &saving->cut_failures[kind]);
+    saving->is_pinned[kind] = file_switch_now(&controller->recordings[kind].file_switch, &saving->cut_failures[kind]);
 }
 
 void saving_pin(struct saving *saving, struct controller *controller)

@@ -1,5 +1,6 @@
-/* cutter.h: the part of a recording that moves its session on to the next file. Any thread may do that, so a firing is
- * pinned at once, whatever the controller's thread is busy with. The recording takes in later what was done. */
+/* file_switch.h: the part of a recording that moves its session on to the next file. Any thread may do that, so a
+ * firing is pinned at once, whatever the controller's thread is busy with. The recording takes in later what was done.
+ */
 #pragma once
 #include "event/coverage.h"
 #include "session/etw/logger.h"
@@ -13,7 +14,7 @@ struct sighting {
     char *new_file; /* That it has just moved to, or that its memory has just been flushed to; else NULL. */
 };
 
-struct cutter {
+struct file_switch {
     const char *folder;
     enum session_kind kind;
     _Atomic uint32_t number; /* Of the segment being written. It may be read without the lock. */
@@ -27,7 +28,7 @@ struct cutter {
 };
 
 /* Closes the segment being written, and goes on recording. It takes the lock, and blocks. */
-bool cutter_cut(struct cutter *cutter, struct error *err);
+bool file_switch_now(struct file_switch *file_switch, struct error *err);
 /* Adds a sighting, with the lock held. It blocks, and fails with CAUSE_MISSING when the session has stopped. */
-bool cutter_look(struct cutter *cutter, struct error *err);
-void cutter_free(struct cutter *cutter);
+bool file_switch_look(struct file_switch *file_switch, struct error *err);
+void file_switch_free(struct file_switch *file_switch);

@@ -6,6 +6,7 @@
 #include "lua/engine.h"
 #include "lua/json_bridge.h"
 #include "lua/outbox.h"
+#include <xxhash.h>
 
 extern const struct embedded_file lua_library_files[];
 
@@ -232,7 +233,7 @@ static int host_may_fire(lua_State *lua)
 
 static int host_fire(lua_State *lua)
 {
-    enum { RULE = 1, TIME, EARLIEST, SCORE, REASON, OPTIONS, EVIDENCE };
+    enum { RULE = 1, TIME, EARLIEST, SCORE, REASON, OPTIONS, EVIDENCE, TOPIC };
     struct wire_firing firing = {
         .rule = check_rule(lua, RULE),
         .time = luaL_checkinteger(lua, TIME),
@@ -240,7 +241,9 @@ static int host_fire(lua_State *lua)
         .score = luaL_optnumber(lua, SCORE, 0),
         .is_uncertain = engine_of(lua)->is_uncertain,
     };
-    size_t reason_size;
+    size_t reason_size, topic_size;
+    const char *topic = luaL_optlstring(lua, TOPIC, NULL, &topic_size);
+    firing.topic = topic ? (uint32_t)XXH3_64bits(topic, topic_size) | 1 : 0;
     const char *reason = luaL_checklstring(lua, REASON, &reason_size);
     struct buffer *body = outbox_begin(WIRE_FIRING);
     buffer_append(body, &firing, sizeof firing);
@@ -249,6 +252,14 @@ static int host_fire(lua_State *lua)
         json_bridge_append(body, lua, index);
         buffer_append_u8(body, 0);
     }
+    outbox_finish();
+    return 0;
+}
+
+static int host_record(lua_State *lua)
+{
+    uint16_t rule = check_rule(lua, 1);
+    buffer_append_u16(outbox_begin(WIRE_RECORD), rule);
     outbox_finish();
     return 0;
 }
@@ -311,6 +322,7 @@ void host_install(struct engine *engine)
         {"count_evicted", host_count_evicted},
         {"may_fire", host_may_fire},
         {"fire", host_fire},
+        {"record", host_record},
         {"note", host_note},
         {NULL, NULL},
     };
@@ -323,6 +335,7 @@ void host_install(struct engine *engine)
     set_integer(lua, "max_rules", WIRE_MAX_RULES);
     set_integer(lua, "max_conditions", MATCH_MAX_CONDITIONS);
     set_integer(lua, "max_tests", MATCH_MAX_TESTS);
+    set_integer(lua, "max_sample_rate", WIRE_MAX_SAMPLE_RATE);
     lua_pushliteral(lua, SANDBOX_CHUNK);
     lua_setfield(lua, -2, "chunk");
     lua_setfield(lua, -2, "host");

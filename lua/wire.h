@@ -10,6 +10,7 @@
 #define WIRE_MAX_RULES 1000
 #define WIRE_MAX_SUBSCRIPTIONS 2048
 #define WIRE_MAX_TEXT 2000 /* A reason, a note or a fault. */
+#define WIRE_MAX_SAMPLE_RATE 1000
 #define WIRE_NO_RULE UINT16_MAX
 
 enum wire_type {
@@ -28,6 +29,7 @@ enum wire_type {
     WIRE_FIRING,    /* struct wire_firing, then three texts: reason, options (JSON) and evidence (JSON) */
     WIRE_NOTE,      /* text */
     WIRE_EXPLAINED, /* JSON */
+    WIRE_RECORD,    /* u16 rule, whose :record() has been reached */
 };
 
 struct wire_limits {
@@ -80,7 +82,8 @@ struct wire_fault {
 struct wire_firing {
     int64_t time, earliest;
     double score;
-    uint32_t rule, is_uncertain;
+    uint16_t rule, is_uncertain;
+    uint32_t topic;
 };
 
 struct wire_message {

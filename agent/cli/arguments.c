@@ -20,7 +20,7 @@ enum shared_index {
 
 const struct shared_option shared_options[SHARED_COUNT + 1] = {
     [SHARED_SCRIPT] = {TAKES_SCRIPTS, {"eval", 'e', "LUA", "A script typed in place"}},
-    [SHARED_PARAM] = {TAKES_SCRIPTS, {"set", 0, "NAME=VALUE", "A value for a script's param"}},
+    [SHARED_PARAM] = {TAKES_SCRIPTS, {"set", 0, "[SCRIPT.]NAME=VALUE", "A value for a param, of one script or of all"}},
     [SHARED_TARGET] = {TAKES_RECORDING, {"target", 0, "GLOB", "The processes with this name, present and future"}},
     [SHARED_PID] = {TAKES_RECORDING, {"pid", 0, "N", "The process with this id"}},
     [SHARED_PROVIDER] = {TAKES_RECORDING, {"provider", 0, "SPEC", "Also record NAME[:KEYWORDS[:LEVEL[:ARGS]]]"}},
@@ -28,6 +28,13 @@ const struct shared_option shared_options[SHARED_COUNT + 1] = {
     [SHARED_CONFIG] = {TAKES_AGENT, {"config", 'c', "FILE", "Read settings from an INI file"}},
     [SHARED_SETTING] = {TAKES_AGENT, {"setting", 's', "SECTION.KEY=VALUE", "One setting, over the file's"}},
     [SHARED_JSON] = {TAKES_JSON, {"json", 0, NULL, "Print JSON"}},
+};
+
+/* What other tracing tools call `run`; and their options, each with its name here. */
+static const char *const foreign_runs[] = {"record", "start", "collect", "trace", "attach", "monitor"};
+static const char *const foreign_options[][2] = {
+    {"p", "pid"},       {"process-id", "pid"},     {"n", "target"},
+    {"name", "target"}, {"providers", "provider"}, {"duration", "for"},
 };
 
 struct parser {
@@ -113,6 +120,23 @@ static bool take_value(struct parser *parser, const struct option_spec *option, 
     return true;
 }
 
+/* The command's option that is called so elsewhere, or NULL. A letter may have its value attached. */
+static const char *translate_option(const struct subcommand *subcommand, const char *word)
+{
+    for (size_t i = 0; i < COUNT_OF(foreign_options); i++) {
+        const char *foreign = foreign_options[i][0], *own = foreign_options[i][1], *value;
+        if (!is_option(&(struct option_spec){foreign, foreign[1] ? '\0' : foreign[0], NULL, NULL}, word, &value))
+            continue;
+        for (const struct option_spec *option = subcommand->options; option && option->name; option++)
+            if (strcmp(option->name, own) == 0)
+                return own;
+        for (enum shared_index each = 0; each < SHARED_COUNT; each++)
+            if ((subcommand->takes & shared_options[each].group) && strcmp(shared_options[each].spec.name, own) == 0)
+                return own;
+    }
+    return NULL;
+}
+
 static bool parse_option(struct parser *parser, const char *word, struct error *err)
 {
     const struct subcommand *subcommand = parser->invocation->subcommand;
@@ -134,8 +158,9 @@ static bool parse_option(struct parser *parser, const char *word, struct error *
         suggestion_offer(&suggestion, shared_options[i].spec.name);
     }
     error_set(err, CAUSE_USAGE, "`%s` has no option %s", subcommand->name, word);
-    return suggestion.best ? error_advise(err, "did you mean --%s?", suggestion.best)
-                           : error_advise(err, "see `flightrec %s --help`", subcommand->name);
+    const char *translated = translate_option(subcommand, word), *meant = translated ? translated : suggestion.best;
+    return meant ? error_advise(err, "did you mean --%s?", meant)
+                 : error_advise(err, "see `flightrec %s --help`", subcommand->name);
 }
 
 static bool is_help(const char *word)
@@ -224,6 +249,14 @@ static bool load_settings(struct parser *parser, struct error *err)
     return settings_load(&input, &invocation->settings, err);
 }
 
+static bool is_foreign_run(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(foreign_runs); i++)
+        if (strcmp(name, foreign_runs[i]) == 0)
+            return true;
+    return false;
+}
+
 static const struct subcommand *find_subcommand(const char *name, struct error *err)
 {
     struct suggestion suggestion = {.wanted = name};
@@ -234,7 +267,9 @@ static const struct subcommand *find_subcommand(const char *name, struct error *
             suggestion_offer(&suggestion, (*each)->name);
     }
     error_set(err, CAUSE_USAGE, "there is no command \"%s\"", name);
-    if (suggestion.best)
+    if (is_foreign_run(name))
+        error_advise(err, "did you mean `run`? It records until it is stopped, as in `flightrec run triage --pid N`");
+    else if (suggestion.best)
         error_advise(err, "did you mean `%s`?", suggestion.best);
     else
         error_advise(err, "`flightrec --help` lists them");

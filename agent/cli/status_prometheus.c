@@ -71,7 +71,11 @@ void status_print_prometheus(const json_t *status)
     json_t *sessions = json_object_get(status, "sessions");
     const json_t *rules = json_object_get(status, "rules"), *agent = json_object_get(status, "agent");
     const json_t *snapshots = json_object_get(status, "snapshots");
+    print_family("up", "1 when an agent answers.");
+    print_sample("up", NULL, json_boolean(status));
     print_single("healthy", "1 when the agent has no problem.", status, "healthy");
+    if (!status)
+        return;
     print_single("problems", "How many problems `flightrec status` lists.", status, "problems");
     print_single("attached_processes", "Processes that are attached.", status, "processes");
     print_for_sessions("history_seconds", "How far back the session's ring reaches.", sessions, "history_seconds");

@@ -2,4 +2,5 @@
 #pragma once
 #include <jansson.h>
 
+/* `status` is NULL when no agent answers. */
 void status_print_prometheus(const json_t *status);

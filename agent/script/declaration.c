@@ -165,6 +165,15 @@ static bool read_duration(const json_t *options, const char *name, int64_t most,
            error_set(err, CAUSE_USAGE, "%s must be at most %s", name, duration_text(most).text);
 }
 
+static bool read_collect(const json_t *options, unsigned *out, struct error *err)
+{
+    const char *kinds = json_string_value(json_object_get(options, "collect"));
+    if (!kinds)
+        return true;
+    *out = 0;
+    return collect_parse(kinds, out, err);
+}
+
 bool declaration_apply_options(struct declaration *declaration, const json_t *given, struct rule_options *options,
                                struct error *err)
 {
@@ -172,7 +181,7 @@ bool declaration_apply_options(struct declaration *declaration, const json_t *gi
     return read_duration(given, "before", 3650 * DAY, &options->before, err) &&
            read_duration(given, "after", LONGEST_AFTER, &options->after, err) &&
            read_duration(given, "cooldown", 3650 * DAY, &options->cooldown, err) &&
-           (!max || rate_parse(max, &options->max, err)) &&
+           (!max || rate_parse(max, &options->max, err)) && read_collect(given, &options->collect, err) &&
            read_list(declaration, json_object_get(given, "hook"), add_hook, &options->hooks, err) &&
            read_list(declaration, json_object_get(given, "attach"), add_attachment, &options->attach, err);
 }
@@ -218,6 +227,26 @@ static bool read_sources(const struct declaration *declaration, const json_t *ob
     return true;
 }
 
+static bool read_record(const json_t *record, struct rule *rule, struct error *err)
+{
+    const json_t *providers = json_object_get(record, "provider"), *kernel = json_object_get(record, "kernel");
+    long long sample_rate = json_count_of(record, "sample_rate");
+    if (json_array_size(providers) > MOST_LISTED || json_array_size(kernel) > MOST_LISTED)
+        return error_set(err, CAUSE_USAGE, ":record() takes at most %d providers and as many kernel events",
+                         MOST_LISTED);
+    bool ok = (sample_rate >= 0 && sample_rate <= WIRE_MAX_SAMPLE_RATE) || malformed(err, "rule");
+    rule->extra.sample_rate = (uint32_t)sample_rate;
+    for (size_t i = 0; ok && i < json_array_size(providers); i++)
+        ok = json_is_string(json_array_get(providers, i))
+                 ? needs_add_provider(&rule->extra, json_string_value(json_array_get(providers, i)), false, err)
+                 : malformed(err, "rule");
+    for (size_t i = 0; ok && i < json_array_size(kernel); i++)
+        ok = json_is_string(json_array_get(kernel, i))
+                 ? needs_add_kernel(&rule->extra, json_string_value(json_array_get(kernel, i)), false, err)
+                 : malformed(err, "rule");
+    return (ok && read_duration(record, "duration", DAY, &rule->extra_duration, err)) || error_wrap(err, ":record()");
+}
+
 static bool read_rule(struct declaration *declaration, const json_t *object, size_t position, struct error *err)
 {
     const struct settings *settings = declaration->host->settings;
@@ -239,7 +268,7 @@ static bool read_rule(struct declaration *declaration, const json_t *object, siz
     };
     if (!rule->name)
         return error_no_memory(err);
-    return read_sources(declaration, object, rule, err) &&
+    return read_sources(declaration, object, rule, err) && read_record(json_object_get(object, "record"), rule, err) &&
            declaration_apply_options(declaration, options, &rule->options, err);
 }
 
@@ -285,6 +314,7 @@ void declaration_free(struct declaration *declaration)
     for (size_t i = 0; i < declaration->rule_count; i++) {
         free(declaration->rules[i].name);
         rule_options_free(&declaration->rules[i].options);
+        needs_free(&declaration->rules[i].extra);
     }
     free(declaration->subscriptions);
     free(declaration->rules);
@@ -297,7 +327,9 @@ bool declaration_add_needs(const struct declaration *declaration, struct needs *
 {
     for (size_t i = 0; i < declaration->subscription_count; i++) {
         const json_t *declared = json_array_get(json_object_get(declaration->document, "subscriptions"), i);
-        if (!source_add_needs(&declaration->subscriptions[i].spec, needs, err))
+        const char *provider = json_text_of(declared, "provider");
+        if (*provider ? !needs_add_provider(needs, provider, true, err)
+                      : !source_add_needs(&declaration->subscriptions[i].spec, needs, err))
             return error_wrap(err, "%s:%u", declaration->source->label, (unsigned)json_count_of(declared, "line"));
     }
     return !json_is_true(json_object_get(declaration->document, "activity_ids")) || needs_add_activity_ids(needs, err);

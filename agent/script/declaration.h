@@ -21,6 +21,8 @@ struct rule {
     bool is_named; /* By the script. */
     uint32_t line;
     struct rule_options options;
+    struct needs extra; /* What its :record() asks for, and for how long; 0 without one. */
+    int64_t extra_duration;
     const json_t *subscriptions; /* Checked ids; NULL for an extra rule. */
     const struct subscription *seen_by;
     unsigned streams; /* Session bits and OWN_EVENTS_BIT: whose losses make its firings uncertain. */

@@ -32,6 +32,15 @@ static json_t *limits_in_words(const struct rule_options *options)
     return take_text(&text);
 }
 
+static json_t *describe_collect(unsigned set)
+{
+    json_t *kinds = json_array();
+    for (unsigned kind = 0; kind < COLLECT_KIND_COUNT; kind++)
+        if (set & COLLECT_BIT(kind))
+            json_array_append_new(kinds, json_string(collect_words[kind]));
+    return kinds;
+}
+
 static bool is_active(const struct declaration *declaration, const struct rule *rule)
 {
     size_t index;
@@ -47,13 +56,14 @@ json_t *description_of_rule(const struct declaration *declaration, size_t positi
     const struct rule *rule = &declaration->rules[position];
     const json_t *declared = json_array_get(json_object_get(declaration->document, "rules"), position);
     const struct rule_options *options = &rule->options;
-    return json_pack("{ss si ss sb sb so ss ss ss ss si so so}", "name", rule->name, "line", (int)rule->line, "english",
-                     json_text_of(declared, "english"), "active", is_active(declaration, rule), "saves",
+    return json_pack("{ss si ss sb sb so ss ss ss ss si so so so}", "name", rule->name, "line", (int)rule->line,
+                     "english", json_text_of(declared, "english"), "active", is_active(declaration, rule), "saves",
                      json_is_true(json_object_get(declared, "saves")), "limits", limits_in_words(options), "before",
                      options->before ? duration_text(options->before).text : "all", "after",
                      duration_text(options->after).text, "cooldown", duration_text(options->cooldown).text, "max",
                      rate_text(options->max).text, "worst", (int)options->worst, "attach",
-                     json_from_list(&options->attach), "hooks", json_from_list(&options->hooks));
+                     json_from_list(&options->attach), "hooks", json_from_list(&options->hooks), "collect",
+                     describe_collect(options->collect));
 }
 
 static void advise(const struct declaration *declaration, uint32_t line, const char *text, json_t *advice)

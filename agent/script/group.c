@@ -5,19 +5,26 @@
 
 static bool check_param(struct script *const *scripts, size_t count, const char *name, struct error *err)
 {
-    struct suggestion suggestion = {.wanted = name};
+    struct string_list known = {0};
     for (size_t i = 0; i < count; i++) {
         size_t index;
         const json_t *param;
         json_array_foreach (json_object_get(script_declaration(scripts[i])->document, "params"), index, param) {
-            if (strcmp(json_text_of(param, "name"), name) == 0)
-                return true;
-            suggestion_offer(&suggestion, json_text_of(param, "name"));
+            string_list_add(&known, json_text_of(param, "name"));
+            string_list_addf(&known, "%s.%s", script_source_of(scripts[i])->stem, json_text_of(param, "name"));
         }
     }
-    error_set(err, CAUSE_USAGE, "--set %s: no script has a param of that name", name);
-    return suggestion.best ? error_advise(err, "did you mean %s?", suggestion.best)
-                           : error_advise(err, "`flightrec check SCRIPT` lists a script's params");
+    struct suggestion suggestion = {.wanted = name};
+    for (size_t i = 0; i < known.count; i++)
+        suggestion_offer(&suggestion, known.items[i]);
+    bool is_known = string_list_has(&known, name) ||
+                    error_set(err, CAUSE_USAGE, "--set %s: no script has a param of that name", name);
+    if (!is_known && suggestion.best)
+        error_advise(err, "did you mean %s?", suggestion.best);
+    else if (!is_known)
+        error_advise(err, "`flightrec check SCRIPT` lists a script's params");
+    string_list_free(&known);
+    return is_known;
 }
 
 static bool rename_rule(struct declaration *script, size_t position, const json_t *taken, struct error *err)
@@ -99,6 +106,8 @@ bool scripts_load_all(const struct script_host *host, const struct script_source
         while (!outcomes[i].is_known)
             uv_run(host->loop, UV_RUN_ONCE);
         ok = !outcomes[i].failure.cause || error_set(err, CAUSE_USAGE, "%s", outcomes[i].failure.message);
+        if (!ok && started > 1 && strstr(outcomes[i].failure.message, "--set "))
+            error_advise(err, "to give each script its own value, write --set SCRIPT.NAME=VALUE");
     }
     ok = ok && scripts_check_together(scripts, started, host->params, err);
     for (size_t i = 0; !ok && i < started; i++) {

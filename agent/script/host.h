@@ -4,12 +4,20 @@
 #include "event/coverage.h"
 #include "script/source.h"
 #include "snapshot/firing.h"
+#include <string.h>
 #include <uv.h>
+
+/* What follows "SCRIPT." in a --set that is for this script alone; else NULL. */
+static inline const char *param_within(const struct script_source *source, const char *setting)
+{
+    size_t size = strlen(source->stem);
+    return strncmp(setting, source->stem, size) == 0 && setting[size] == '.' ? setting + size + 1 : NULL;
+}
 
 struct script_host {
     uv_loop_t *loop;
     const struct settings *settings;
-    const struct string_list *params; /* NAME=VALUE, from --set. */
+    const struct string_list *params; /* [SCRIPT.]NAME=VALUE, from --set. */
     bool is_replay;                   /* Nothing is dropped and the wall clock plays no part. */
     void *context;
 

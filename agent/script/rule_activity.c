@@ -173,6 +173,7 @@ bool rule_activity_fire(struct rule_activity *activity, const struct wire_firing
         .time = time,
         .earliest = LESSER(head->earliest, time),
         .reason = (char *)reason,
+        .topic = head->topic,
         .score = isinf(head->score) ? copysign(DBL_MAX, head->score) : head->score,
         .evidence = read_evidence(evidence),
     };
@@ -184,6 +185,17 @@ bool rule_activity_fire(struct rule_activity *activity, const struct wire_firing
     deliver(activity, head->rule, &firing, given);
     json_decref(given);
     json_decref(firing.evidence);
+    return true;
+}
+
+bool rule_activity_record(struct rule_activity *activity, size_t position)
+{
+    const struct declaration *declaration = activity->declaration;
+    const struct rule *rule = position < declaration->declared_rule_count ? &declaration->rules[position] : NULL;
+    if (!rule || !rule->extra_duration)
+        return false;
+    if (declaration->host->record)
+        declaration->host->record(declaration->host->context, rule->name, &rule->extra, rule->extra_duration);
     return true;
 }
 

@@ -11,6 +11,7 @@ void rule_activity_free(struct rule_activity *activity); /* Accepts NULL. */
 /* Each of these takes what the worker sent, and returns false when that is malformed. */
 bool rule_activity_fire(struct rule_activity *activity, const struct wire_firing *head, const char *reason,
                         const char *options, const char *evidence);
+bool rule_activity_record(struct rule_activity *activity, size_t position);
 bool rule_activity_count(struct rule_activity *activity, const struct wire_count *count);
 bool rule_activity_fail(struct rule_activity *activity, const struct wire_fault *fault, const char *text);
 

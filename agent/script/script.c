@@ -278,6 +278,9 @@ static bool handle(struct script *script, struct wire_message *message)
         return on_state(script, &message->body);
     case WIRE_FIRING:
         return is_running && on_firing(script, &message->body);
+    case WIRE_RECORD:
+        return is_running && cursor_left(&message->body) == sizeof(uint16_t) &&
+               rule_activity_record(script->activity, cursor_u16(&message->body));
     case WIRE_NOTE:
         return is_running && on_note(script, &message->body);
     case WIRE_EXPLAINED:
@@ -323,8 +326,8 @@ static bool start_worker(struct script *script, struct error *err)
     script->silence = 0;
     script->unwanted_answers = 0;
     script->restart_at = TIME_NEVER;
-    if (!worker_start(script->host, script->source.text,
-                      (struct worker_listener){script, on_received, on_worker_failed}, &script->worker, err))
+    if (!worker_start(script->host, &script->source, (struct worker_listener){script, on_received, on_worker_failed},
+                      &script->worker, err))
         return false;
     if (script->queue)
         event_queue_set_worker(script->queue, script->worker);

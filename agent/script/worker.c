@@ -114,14 +114,18 @@ static void end_message(struct worker *worker, size_t start)
     worker->position.bytes_sent += worker->outgoing.size - start;
 }
 
-static void send_script(struct worker *worker, const struct wire_limits *limits, const char *text,
+static void send_script(struct worker *worker, const struct wire_limits *limits, const struct script_source *source,
                         const struct string_list *params)
 {
     size_t start = wire_begin(&worker->outgoing, WIRE_LOAD);
     buffer_append(&worker->outgoing, limits, sizeof *limits);
-    wire_append_text(&worker->outgoing, text);
+    wire_append_text(&worker->outgoing, source->text);
     for (size_t i = 0; params && i < params->count; i++)
         wire_append_text(&worker->outgoing, params->items[i]);
+    /* The last of a name wins, so the script's own come after those for all. */
+    for (size_t i = 0; params && i < params->count; i++)
+        if (param_within(source, params->items[i]))
+            wire_append_text(&worker->outgoing, param_within(source, params->items[i]));
     end_message(worker, start);
 }
 
@@ -186,7 +190,7 @@ void worker_send_question(struct worker *worker, const json_t *subscriptions, co
     end_message(worker, start);
 }
 
-bool worker_start(const struct script_host *host, const char *text, struct worker_listener listener,
+bool worker_start(const struct script_host *host, const struct script_source *source, struct worker_listener listener,
                   struct worker **out, struct error *err)
 {
     struct worker *worker = malloc(sizeof *worker + READ_SIZE);
@@ -210,7 +214,7 @@ bool worker_start(const struct script_host *host, const char *text, struct worke
         worker_close(worker);
         return false;
     }
-    send_script(worker, &limits, text, host->params);
+    send_script(worker, &limits, source, host->params);
     *out = worker;
     return true;
 }

@@ -24,7 +24,7 @@ struct worker_position {
 size_t worker_queue_limit(const struct settings *settings);
 
 /* Starts the process and sends it the script. */
-bool worker_start(const struct script_host *host, const char *text, struct worker_listener listener,
+bool worker_start(const struct script_host *host, const struct script_source *source, struct worker_listener listener,
                   struct worker **out, struct error *err);
 void worker_close(struct worker *worker); /* No callback follows. Accepts NULL. The loop must run on to free it. */
 uint32_t worker_pid(const struct worker *worker);

@@ -32,6 +32,7 @@ struct firing {
     int64_t earliest; /* Its oldest evidence: the snapshot should reach back this far. */
     char *rule, *reason;
     struct subject subject;
+    uint32_t topic; /* Tells what was slow from what else the rule sees, as a hash of its route. Else 0. */
     bool uncertain;
     double score;     /* With options.worst. */
     json_t *evidence; /* An array of events in their JSON form, or NULL. */

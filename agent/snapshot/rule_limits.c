@@ -15,12 +15,21 @@
 #define MAX_RULES 4096
 #define MAX_FILE_SIZE (64 * MEGABYTE)
 /* Remembered for each rule, or as many as its `max` allows if that is more. */
-#define USUAL_TIMES 256
+#define USUAL_ADMISSIONS 256
+#define NEW_TOPICS_IN_COOLDOWN 4
+#define ANY_PROCESS 0 /* Where a saved admission does not say. */
+
+struct admission {
+    int64_t time;
+    uint32_t process, topic;
+    bool is_repeat; /* Its topic had fired before. */
+    bool is_joined; /* It went into another topic's snapshot, so it does not count against max. */
+};
 
 struct rule_history {
     char *name;
-    int64_t horizon; /* The longest cooldown or window that it has used. */
-    int64_t *times;  /* In the order of admission. */
+    int64_t horizon;              /* The longest cooldown or window that it has used. */
+    struct admission *admissions; /* In their order. */
     size_t count, capacity;
 };
 
@@ -38,7 +47,7 @@ static void history_free(void *value)
     struct rule_history *history = value;
     if (history) {
         free(history->name);
-        free(history->times);
+        free(history->admissions);
     }
     free(history);
 }
@@ -56,18 +65,23 @@ static uint64_t name_hash(const char *name)
 }
 
 /* Firings may come a little out of order, so nearness counts in both directions. */
-static size_t count_near(const struct rule_history *history, int64_t time, int64_t distance)
+static bool is_near(const struct admission *admission, int64_t time, int64_t distance)
 {
-    size_t count = 0;
+    return admission->time > time_add(time, -distance) && admission->time < time_add(time, distance);
+}
+
+static bool is_expired(const struct rule_history *history, int64_t now)
+{
     for (size_t i = 0; i < history->count; i++)
-        count += history->times[i] > time_add(time, -distance) && history->times[i] < time_add(time, distance);
-    return count;
+        if (is_near(&history->admissions[i], now, history->horizon))
+            return false;
+    return true;
 }
 
 static bool drop_if_expired(void *value, void *now)
 {
     struct rule_history *history = value;
-    if (count_near(history, *(int64_t *)now, history->horizon) > 0)
+    if (!is_expired(history, *(int64_t *)now))
         return false;
     history_free(history);
     return true;
@@ -87,21 +101,60 @@ static struct rule_history *history_of(struct id_map *rules, const char *name, i
     return NULL;
 }
 
-static bool add_time(struct rule_history *history, int64_t time)
+static bool add_admission(struct rule_history *history, struct admission admission)
 {
-    if (!ARRAY_RESERVE(history->times, history->capacity, history->count + 1))
+    if (!ARRAY_RESERVE(history->admissions, history->capacity, history->count + 1))
         return false;
-    history->times[history->count++] = time;
+    history->admissions[history->count++] = admission;
     return true;
 }
 
-static void forget_old_times(struct rule_history *history, int64_t now, size_t most)
+static void forget_old_admissions(struct rule_history *history, int64_t now, size_t most)
 {
     size_t kept = 0;
     for (size_t i = history->count > most ? history->count - most : 0; i < history->count; i++)
-        if (history->times[i] > time_add(now, -history->horizon))
-            history->times[kept++] = history->times[i];
+        if (history->admissions[i].time > time_add(now, -history->horizon))
+            history->admissions[kept++] = history->admissions[i];
     history->count = kept;
+}
+
+static struct admission admission_of(const struct rule_history *history, const struct firing *firing)
+{
+    struct admission own = {firing->time, (uint32_t)name_hash(firing->subject.name) | 1, firing->topic, false, false};
+    for (size_t i = 0; own.topic && i < history->count; i++) {
+        const struct admission *each = &history->admissions[i];
+        own.is_repeat |= each->topic == own.topic && is_near(each, own.time, history->horizon);
+        own.is_joined |= !each->is_joined && each->process == own.process && each->topic != own.topic &&
+                         each->time <= own.time && is_near(each, own.time, firing->options.after);
+    }
+    return own;
+}
+
+static bool is_cooling_down(const struct rule_history *history, const struct admission *own, int64_t cooldown)
+{
+    size_t new_topics = 0;
+    for (size_t i = 0; i < history->count; i++) {
+        const struct admission *each = &history->admissions[i];
+        if (!is_near(each, own->time, cooldown) || (each->process != own->process && each->process != ANY_PROCESS))
+            continue;
+        if (!own->topic || !each->topic || each->topic == own->topic)
+            return true;
+        new_topics += !each->is_repeat;
+    }
+    return new_topics >= NEW_TOPICS_IN_COOLDOWN;
+}
+
+static bool is_spent(const struct rule_history *history, const struct admission *own, struct rate max)
+{
+    size_t count = 0, repeats = 0;
+    for (size_t i = 0; i < history->count; i++) {
+        const struct admission *each = &history->admissions[i];
+        if (!is_near(each, own->time, max.window) || each->is_joined)
+            continue;
+        count += !each->is_repeat || !own->topic || each->topic == own->topic;
+        repeats += each->is_repeat;
+    }
+    return max.count && (count >= max.count || (own->is_repeat && repeats >= 2 * (size_t)max.count));
 }
 
 enum limit_verdict rule_limits_admit(struct rule_limits *limits, const struct firing *firing)
@@ -113,22 +166,27 @@ enum limit_verdict rule_limits_admit(struct rule_limits *limits, const struct fi
     struct rule_history *history = history_of(&limits->rules, firing->rule, firing->time);
     if (!history)
         return LIMIT_MAX;
-    if (count_near(history, firing->time, options->cooldown) > 0)
+    struct admission own = admission_of(history, firing);
+    /* Only the cooldown bounds how many may join. */
+    own.is_joined &= options->cooldown >= options->after;
+    if (is_cooling_down(history, &own, options->cooldown))
         return LIMIT_COOLDOWN;
-    if (options->max.count && count_near(history, firing->time, options->max.window) >= options->max.count)
+    if (is_spent(history, &own, options->max))
         return LIMIT_MAX;
     int64_t horizon = GREATER(options->cooldown, options->max.count ? options->max.window : 0);
     history->horizon = GREATER(history->horizon, horizon);
-    forget_old_times(history, firing->time, GREATER(USUAL_TIMES, options->max.count));
-    return add_time(history, firing->time) ? LIMIT_ALLOWED : LIMIT_MAX;
+    size_t most = (size_t)options->max.count * 3 * (own.topic ? NEW_TOPICS_IN_COOLDOWN : 1);
+    forget_old_admissions(history, firing->time, USUAL_ADMISSIONS + most);
+    return add_admission(history, own) ? LIMIT_ALLOWED : LIMIT_MAX;
 }
 
 void rule_limits_refund(struct rule_limits *limits, const struct firing *firing)
 {
     struct rule_history *history = id_map_get(&limits->rules, name_hash(firing->rule));
     for (size_t i = history ? history->count : 0; i-- > 0;) {
-        if (history->times[i] == firing->time) {
-            memmove(history->times + i, history->times + i + 1, (--history->count - i) * sizeof *history->times);
+        struct admission *each = &history->admissions[i];
+        if (each->time == firing->time) {
+            memmove(each, each + 1, (--history->count - i) * sizeof *each);
             return;
         }
     }
@@ -144,16 +202,19 @@ static int64_t uptime(void)
 /* Times are saved as ages, since event time is set anew from the wall clock at each start. */
 static json_t *history_to_json(const struct rule_history *history, int64_t now)
 {
-    json_t *ages = json_array();
+    json_t *ages = json_array(), *keys = json_array();
+    bool ok = true;
     for (size_t i = 0; i < history->count; i++) {
-        int64_t age = history->times[i] < now ? now - GREATER(history->times[i], 0) : 0;
-        if (age < history->horizon && json_array_append_new(ages, json_integer(age)) != 0) {
-            json_decref(ages);
-            return NULL;
-        }
+        const struct admission *each = &history->admissions[i];
+        int64_t age = each->time < now ? now - GREATER(each->time, 0) : 0;
+        if (age >= history->horizon)
+            continue;
+        json_t *key = json_pack("{sI sI sb sb}", "process", (json_int_t)each->process, "topic", (json_int_t)each->topic,
+                                "repeat", each->is_repeat, "joined", each->is_joined);
+        ok = json_array_append_new(keys, key) == 0 && json_array_append_new(ages, json_integer(age)) == 0 && ok;
     }
-    return json_pack("{so sI so}", "name", json_repaired_string(history->name), "horizon", (json_int_t)history->horizon,
-                     "ages", ages);
+    return json_pack("{so sI so so}", "name", ok ? json_repaired_string(history->name) : NULL, "horizon",
+                     (json_int_t)history->horizon, "ages", ages, "keys", keys);
 }
 
 void rule_limits_encode(const struct rule_limits *limits, struct buffer *out)
@@ -162,7 +223,7 @@ void rule_limits_encode(const struct rule_limits *limits, struct buffer *out)
     json_t *rules = json_array();
     size_t position = 0;
     for (const struct rule_history *history; (history = id_map_next(&limits->rules, &position, NULL));)
-        if (count_near(history, now, history->horizon) > 0)
+        if (!is_expired(history, now))
             out->failed |= json_array_append_new(rules, history_to_json(history, now)) != 0;
     json_t *document = json_pack("{si ss sI sI so}", "format", LIMITS_FORMAT, "boot", boot_id().text, "uptime",
                                  (json_int_t)uptime(), "wall", (json_int_t)clock_wall(), "rules", rules);
@@ -198,7 +259,12 @@ static bool load_rule(struct id_map *rules, const json_t *rule, int64_t saved_at
     json_array_foreach (ages, index, age) {
         if (!json_is_integer(age) || json_integer_value(age) < 0)
             return error_set(err, CAUSE_DAMAGED, "an age is not a whole number");
-        if (!add_time(history, time_add(saved_at, -json_integer_value(age))))
+        const json_t *key = json_array_get(json_object_get(rule, "keys"), index);
+        struct admission admission = {time_add(saved_at, -json_integer_value(age)),
+                                      (uint32_t)json_count_of(key, "process"), (uint32_t)json_count_of(key, "topic"),
+                                      json_is_true(json_object_get(key, "repeat")),
+                                      json_is_true(json_object_get(key, "joined"))};
+        if (!add_admission(history, admission))
             return error_no_memory(err);
     }
     return true;

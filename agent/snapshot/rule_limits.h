@@ -1,4 +1,9 @@
-/* rule_limits.h: each rule's cooldown and max, over sliding windows. Memory is bounded. */
+/* rule_limits.h: each rule's cooldown and max, over sliding windows. Memory is bounded.
+ * The cooldown counts for each process name, and max for the rule.
+ *
+ * Nothing tells a long poll from a hung request, so where firings have topics, one topic must not silence the others.
+ * A cooldown then holds back its own topic, and others only after a few new ones. Against a topic's max, each other
+ * topic counts once. Repeats end at twice max, so the rule saves at most three times max. */
 #pragma once
 #include "base/buffer.h"
 #include "snapshot/firing.h"

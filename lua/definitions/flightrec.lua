@@ -2,11 +2,12 @@
 -- The rule language of flightrec, for lua-language-server. Add this folder to the setting `workspace.library`.
 
 ---@alias flightrec.Duration string|0 With a unit: "200ms", "1.5s", "5m", "2h", "14d".
----@alias flightrec.Threshold number|string A number, a size such as "2GB", or a duration where the value is `ms`.
+---@alias flightrec.Threshold number|string A number, a size such as "2GB", a share such as "80%", or a duration.
 ---@alias flightrec.Test string|number|boolean|table|fun(value: any): any
 ---@alias flightrec.Field string|fun(e: flightrec.Event): any
 
 ---Every entry must hold. A string is a glob that ignores case, a list is any of its items, a function is a test.
+---`except` is a match, or a list of them, that must not hold.
 ---@alias flightrec.Match table<string, flightrec.Test>|fun(e: flightrec.Event): any
 
 ---@class flightrec.Event
@@ -31,6 +32,17 @@
 ---@field max? string|0 Such as "3/day", or "unlimited".
 ---@field attach? string|string[] Files to copy into the snapshot.
 ---@field hook? string|string[] Hooks from the settings, to run afterwards.
+---@field collect? string|string[] What to take of the process: stacks, heap, dump:mini, dump:heap, dump:full or none.
+
+---@class flightrec.RecordOptions
+---@field provider? string|string[] As for --provider: NAME[:KEYWORDS[:LEVEL[:ARGS]]].
+---@field kernel? string|string[] Groups or names, as in kernel.events.
+---@field sample_rate? integer CPU samples a second.
+
+---@class flightrec.ProviderOptions
+---@field keywords? integer|string A mask; by default all.
+---@field level? integer|string 1 (Critical) to 5 (Verbose), which is the default.
+---@field arguments? string As "key=value;key=value".
 
 ---@class flightrec.SpanEnds
 ---@field start string|flightrec.Stream
@@ -120,7 +132,13 @@ function Stream:snapshot(options) end
 ---@return flightrec.Stream
 function Stream:each(handler, options) end
 
----A value from `--set NAME=VALUE`, typed like the default.
+---Records more for a fixed time, and then goes back.
+---@param duration flightrec.Duration
+---@param options flightrec.RecordOptions
+---@return flightrec.Stream
+function Stream:record(duration, options) end
+
+---A value from `--set [SCRIPT.]NAME=VALUE`, typed like the default.
 ---@generic T
 ---@param name string
 ---@param default T
@@ -130,8 +148,9 @@ function param(name, default) end
 ---Events: "PROVIDER/EVENT", with globs in EVENT, or a built-in source.
 ---@param name string|"process.start"|"process.exit"|"process.crash"|"dotnet.exception"|"mark"|"agent.loss"
 ---@param match? flightrec.Match
+---@param options? flightrec.ProviderOptions How much of the provider to turn on.
 ---@return flightrec.Stream
-function on(name, match) end
+function on(name, match, options) end
 
 ---Things that start and stop.
 ---@param name "http.request"|"http.client"|"dotnet.gc.pause"|"dotnet.contention"|"disk.io"|flightrec.SpanEnds
@@ -140,7 +159,12 @@ function on(name, match) end
 function span(name, match) end
 
 ---@alias flightrec.ProcessMetric "process.cpu"|"process.memory"|"process.threads"|"process.handles"
+---| "process.busiest_thread"
+---| "process.throttled"
 ---@alias flightrec.HostMetric "host.cpu"|"host.memory"|"host.disk_free"
+---| "host.cpu_pressure"
+---| "host.memory_pressure"
+---| "host.io_pressure"
 
 ---Samples; also "counter/PROVIDER/NAME" and "perf/PATH".
 ---@param name string|flightrec.ProcessMetric|flightrec.HostMetric

@@ -24,6 +24,8 @@ local chains = {}
 ---@field names_stream boolean? A match so far tests the field `stream`.
 ---@field lag integer? The longest from an item's beginning until it is handed on. Nil when unknown.
 ---@field worst integer?
+---@field topic (fun(item: Item): string?)? What the limits tell firings apart by.
+---@field is_recording boolean?
 
 ---@class Step
 ---@field phrase string For `check`, `why` and the default reason.
@@ -35,6 +37,7 @@ local chains = {}
 ---@field is_action boolean?
 ---@field is_quiet boolean? It lets nearly everything through, and is not worth words.
 ---@field options table?
+---@field record table? What :record() asks for, as the agent reads it.
 ---@field doubt string? Advice on its arguments.
 
 ---@class Link
@@ -188,7 +191,7 @@ end
 ---@param lag integer?
 ---@return fun(item: Item): any key
 function chains.settle(shape, lag)
-  shape.is_span, shape.key_is_fresh, shape.has_limit = false, false, false
+  shape.is_span, shape.key_is_fresh, shape.has_limit, shape.topic = false, false, false, nil
   shape.lag = shape.lag and lag and math.min(shape.lag + lag, math.maxinteger // 4)
   return shape.key or chains.one_key
 end

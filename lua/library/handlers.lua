@@ -6,7 +6,7 @@ local words = require("words")
 
 local handlers = {}
 
-local OPTION_NAMES = { "name", "reason", "before", "after", "cooldown", "max", "attach", "hook" }
+local OPTION_NAMES = { "name", "reason", "before", "after", "cooldown", "max", "attach", "hook", "collect" }
 local LONGEST_NAME = 100
 local MOST_EARLY_NOTES = 100
 local MOST_DETAILS = 4
@@ -55,6 +55,7 @@ function handlers.check_options(given, what)
   if given.max ~= nil then options.max = check_rate(given.max) end
   if given.attach ~= nil then options.attach = arguments.texts(given.attach, "attach") end
   if given.hook ~= nil then options.hook = arguments.texts(given.hook, "hook") end
+  if given.collect ~= nil then options.collect = table.concat(arguments.texts(given.collect, "collect"), ",") end
   return options
 end
 
@@ -106,7 +107,8 @@ function handlers.fire(rule, shape, item, template, options)
   if not shape.worst and not host.may_fire(rule.index) then return end
   local reason = template and fill_in(template, shape, item) or default_reason(rule, shape, item)
   local evidence, earliest = items.evidence(item)
-  host.fire(rule.index, item.time, earliest, item[items.SCORE], reason, options, evidence)
+  local topic = shape.topic and shape.topic(item)
+  host.fire(rule.index, item.time, earliest, item[items.SCORE], reason, options, evidence, topic)
 end
 
 ---@param reason any

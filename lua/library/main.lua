@@ -55,15 +55,17 @@ end
 ---@param rule Rule
 ---@return table
 local function describe(rule)
-  local deeds, saves = {}, false
+  local deeds, saves, record = {}, false, nil
   for _, link in ipairs(chains.unroll(rule.last)) do
     if link.step.is_action then deeds[#deeds + 1] = link.step.phrase end
     saves = saves or link.step.name == "snapshot"
+    record = record or link.step.record
   end
   return {
     line = rule.line,
     english = string.format("Watch %s; then %s.", chains.describe(rule.last, true), words.list(deeds, "and")),
     saves = saves,
+    record = record,
     worst = rule.last.shape.worst,
     options = rule.options,
     subscriptions = rule.subscriptions,
@@ -107,7 +109,8 @@ end
 ---@param line integer
 ---@return string
 function main.advise(message, line)
-  return advice(message, unparsed, line)
+  local advised = advice(message, unparsed, line)
+  return handlers.early_notes and params.blame(advised) or advised
 end
 
 ---@param facts Facts

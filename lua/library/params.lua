@@ -44,6 +44,12 @@ local function convert(name, text, default)
   return text
 end
 
+---@param value any
+---@return string
+local function as_typed(value)
+  return type(value) == "table" and not next(value) and "" or words.plain(value)
+end
+
 ---@param name any
 ---@param default any
 ---@return any
@@ -53,10 +59,22 @@ function params.get(name, default)
   if text then value = convert(name, text, default) end
   if value == nil then arguments.fail("the param %s has no default; give it with --set %s=VALUE", name, name) end
   if not is_declared[name] then
-    params.declared[#params.declared + 1] = { name = name, value = text or words.plain(value), is_set = text ~= nil }
+    params.declared[#params.declared + 1] = { name = name, value = text or as_typed(value), is_set = text ~= nil }
   end
   is_declared[name] = true
   return value
+end
+
+---Adds to a load error the --set that gave the value which it quotes.
+---@param message string
+---@return string
+function params.blame(message)
+  for _, param in ipairs(params.declared) do
+    if param.is_set and not message:find("--set ", 1, true) and message:find(words.quoted(param.value), 1, true) then
+      return string.format("%s (from --set %s=%s)", message, param.name, param.value)
+    end
+  end
+  return message
 end
 
 return params

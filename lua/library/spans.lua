@@ -11,6 +11,7 @@ local words = require("words")
 local spans = {}
 
 local BASE, START, FROM, TO, OPEN = items.BASE, items.START, items.FROM, items.TO, items.OPEN
+local SHORTEST_ID = 12
 
 ---@param start Item?
 ---@param stop Item
@@ -163,6 +164,16 @@ local function connect_slower(limit, skips_streams, wiring, stage, downstream)
   end
 end
 
+---A request's path, less the ids in it.
+---@param item Item
+---@return string
+local function route_of(item)
+  return (tostring(item.path):lower():gsub("[^/]+", function(part)
+    local is_id = part:find("^%d+$") or #part >= SHORTEST_ID and part:find("%d") and not part:find("[^%w_=-]")
+    return is_id and "*" or nil
+  end))
+end
+
 ---@param shape Shape
 ---@param duration any
 ---@return Step
@@ -184,6 +195,7 @@ function spans.slower(shape, duration)
   local skips_streams = has_streams and not shape.names_stream or false
   chains.settle(shape)
   shape.lag, shape.is_overdue = limit, true
+  shape.topic = source and source.kind == "span" and source.name:lower() == "http.request" and route_of or nil
   return {
     phrase = "still running after " .. host.duration_text(limit),
     connect = function(...) return connect_slower(limit, skips_streams, ...) end,

@@ -5,6 +5,7 @@ local chains = require("chains")
 local filters = require("filters")
 local host = require("host")
 local levels = require("levels")
+local providers = require("providers")
 local rates = require("rates")
 local sources = require("sources")
 local spans = require("spans")
@@ -33,6 +34,7 @@ local OPERATORS = {
   worst = levels.worst,
   snapshot = actions.snapshot,
   each = actions.each,
+  record = actions.record,
 }
 
 local Stream = { __metatable = "stream", __name = "stream" }
@@ -98,9 +100,12 @@ end
 
 ---@param name any
 ---@param match any
+---@param given any
 ---@return table
-function streams.on(name, match)
-  return begin(match, sources.named("on", name))
+function streams.on(name, match, given)
+  local step, shape = sources.named("on", name)
+  providers.choose(shape.sources[1], step, given)
+  return begin(match, step, shape)
 end
 
 ---@param given any An event's name, or a stream.

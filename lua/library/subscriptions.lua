@@ -10,6 +10,7 @@ local subscriptions = {}
 ---@field every integer?
 ---@field line integer
 ---@field info SourceInfo
+---@field provider string? What to turn on, as for --provider, where the script says.
 
 ---As the agent is told of them; a subscription's id is its position, from 0.
 ---@type table[]
@@ -31,8 +32,14 @@ function subscriptions.add(source, match)
   local identity = source.info.is_derived and string.format("%s %d %s", source.kind, source.every or 0, source.name)
   if shared[identity] then return shared[identity] end
   local id = host.subscribe(source.kind, source.name, source.every)
-  subscriptions.all[id + 1] =
-    { kind = source.kind, name = source.name, every = source.every, line = source.line, match = match or {} }
+  subscriptions.all[id + 1] = {
+    kind = source.kind,
+    name = source.name,
+    every = source.every,
+    line = source.line,
+    provider = source.provider,
+    match = match or {},
+  }
   if identity then shared[identity] = id end
   return id
 end

@@ -57,6 +57,96 @@ static void rules_are_apart_and_a_refund_gives_the_turn_back(void **state)
     rule_limits_free(limits);
 }
 
+static const struct rule_options usual = {.after = 5 * SECOND, .cooldown = 5 * MINUTE, .max = {10, DAY}};
+
+static enum limit_verdict admit_for(struct rule_limits *limits, const char *process, uint32_t topic, int64_t time)
+{
+    struct firing firing = {.time = time, .rule = "a", .topic = topic, .options = usual};
+    snprintf(firing.subject.name, sizeof firing.subject.name, "%s", process);
+    return rule_limits_admit(limits, &firing);
+}
+
+static void cooldown_is_for_each_process_name_and_max_for_the_rule(void **state)
+{
+    (void)state;
+    struct rule_limits *limits = rule_limits_create();
+    for (char name[] = "a"; name[0] < 'a' + 10; name[0]++) {
+        assert_int_equal(admit_for(limits, name, 0, DAY), LIMIT_ALLOWED);
+        assert_int_equal(admit_for(limits, name, 0, DAY + MINUTE), LIMIT_COOLDOWN);
+    }
+    assert_int_equal(admit_for(limits, "another", 0, DAY + MINUTE), LIMIT_MAX);
+    rule_limits_free(limits);
+}
+
+static void long_polls_leave_other_topics_their_turns(void **state)
+{
+    (void)state;
+    for (uint32_t polls = 1; polls <= 8; polls++) {
+        struct rule_limits *limits = rule_limits_create();
+        int64_t now = DAY;
+        int saved = 0;
+        for (; now < DAY + 10 * HOUR; now += 30 * SECOND)
+            saved += admit_for(limits, "shop", 1 + (uint32_t)(now / (30 * SECOND)) % polls, now) == LIMIT_ALLOWED;
+        assert_in_range(saved, 10, polls == 1 ? 10 : 30);
+        assert_int_equal(admit_for(limits, "shop", 99, now), LIMIT_ALLOWED);
+        assert_int_equal(admit_for(limits, "shop", 99, now + SECOND), LIMIT_COOLDOWN);
+        if (polls <= 2)
+            assert_int_equal(admit_for(limits, "shop", 99, now + HOUR), LIMIT_ALLOWED);
+        rule_limits_free(limits);
+    }
+}
+
+static void an_outage_of_every_topic_is_one_snapshot_a_cooldown(void **state)
+{
+    (void)state;
+    struct rule_limits *limits = rule_limits_create();
+    for (uint32_t round = 0; round <= 10; round++) {
+        int saved = 0;
+        for (uint32_t i = 1; i < 100; i++)
+            saved += admit_for(limits, "shop", 100 * round + i, DAY + round * HOUR + i * MILLISECOND) == LIMIT_ALLOWED;
+        assert_int_equal(saved, round < 9 ? 4 : round == 9);
+    }
+    rule_limits_free(limits);
+}
+
+static struct rule_limits *load_text(const char *folder, const char *text)
+{
+    char *path = path_join(folder, "limits.json");
+    struct rule_limits *limits = rule_limits_create();
+    assert_ok(file_write_whole(path, text, strlen(text), &err) && rule_limits_load(limits, path, &err), err);
+    free(path);
+    return limits;
+}
+
+static void processes_and_topics_are_saved(void **state)
+{
+    struct rule_limits *limits = rule_limits_create();
+    struct buffer text = {0};
+    assert_int_equal(admit_for(limits, "shop", 1, clock_now()), LIMIT_ALLOWED);
+    rule_limits_encode(limits, &text);
+    rule_limits_free(limits);
+    limits = load_text(*state, buffer_text(&text));
+    assert_int_equal(admit_for(limits, "shop", 1, clock_now()), LIMIT_COOLDOWN);
+    assert_int_equal(admit_for(limits, "shop", 3, clock_now()), LIMIT_ALLOWED);
+    assert_int_equal(admit_for(limits, "till", 1, clock_now()), LIMIT_ALLOWED);
+    rule_limits_free(limits);
+    buffer_free(&text);
+}
+
+static void a_saved_firing_of_no_known_process_holds_back_every_process(void **state)
+{
+    char text[256];
+    snprintf(text, sizeof text,
+             "{\"format\":1,\"boot\":\"%s\",\"uptime\":-1,\"wall\":%lld,"
+             "\"rules\":[{\"name\":\"a\",\"horizon\":86400000000000,\"ages\":[9,8,7,6,5,4,3,2,1]}]}",
+             boot_id().text, (long long)clock_wall());
+    struct rule_limits *limits = load_text(*state, text);
+    assert_int_equal(admit_for(limits, "shop", 1, clock_now()), LIMIT_COOLDOWN);
+    assert_int_equal(admit_for(limits, "shop", 1, clock_now() + HOUR), LIMIT_ALLOWED);
+    assert_int_equal(admit_for(limits, "till", 3, clock_now() + HOUR), LIMIT_MAX);
+    rule_limits_free(limits);
+}
+
 static void endless_names_are_bounded_and_expire(void **state)
 {
     (void)state;
@@ -143,6 +233,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(verdicts_agree_with_a_count_over_the_whole_history),
         TEST(rules_are_apart_and_a_refund_gives_the_turn_back),
+        TEST(cooldown_is_for_each_process_name_and_max_for_the_rule),
+        TEST(long_polls_leave_other_topics_their_turns),
+        TEST(an_outage_of_every_topic_is_one_snapshot_a_cooldown),
+        TEST(processes_and_topics_are_saved),
+        TEST(a_saved_firing_of_no_known_process_holds_back_every_process),
         TEST(endless_names_are_bounded_and_expire),
         TEST(limits_survive_restarts_and_changes_of_the_clock),
         TEST(a_bad_file_changes_nothing),

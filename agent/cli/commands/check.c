@@ -107,8 +107,10 @@ static void print_rule(const json_t *rule)
 {
     output_line("  Rule %s (line %lld)", json_text_of(rule, "name"), json_count_of(rule, "line"));
     output_line("    %s", json_text_of(rule, "english"));
-    if (json_is_true(json_object_get(rule, "saves")))
+    if (json_is_true(json_object_get(rule, "saves"))) {
         output_line("    %s", json_text_of(rule, "limits"));
+        print_each("    Collects ", json_object_get(rule, "collect"));
+    }
     print_each("    Attaches ", json_object_get(rule, "attach"));
     print_each("    Then runs the hook ", json_object_get(rule, "hooks"));
     if (json_is_false(json_object_get(rule, "active")))
@@ -129,15 +131,27 @@ static void print_script(const json_t *script)
     print_each("  Advice: ", json_object_get(script, "advice"));
 }
 
+/* They may hold line ends, which are sent too. */
+static void print_arguments(const char *arguments)
+{
+    for (const char *label = "arguments"; *arguments; label = "") {
+        size_t size = strcspn(arguments, "\n");
+        output_line("    %-9s %.*s", label, (int)size, arguments);
+        arguments += size + (arguments[size] == '\n');
+    }
+}
+
 static void print_records(const json_t *records)
 {
     size_t index;
     const json_t *provider;
     print_heading("Records");
     print_each("  Kernel events: ", json_object_get(records, "kernel_events"));
-    json_array_foreach (json_object_get(records, "providers"), index, provider)
+    json_array_foreach (json_object_get(records, "providers"), index, provider) {
         output_line("  The provider %s, keywords %s, level %lld", json_text_of(provider, "name"),
                     json_text_of(provider, "keywords"), json_count_of(provider, "level"));
+        print_arguments(json_text_of(provider, "arguments"));
+    }
     print_each("  ", json_object_get(records, "notes"));
 }
 

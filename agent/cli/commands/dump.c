@@ -1,7 +1,9 @@
 #include "analysis/event_text.h"
 #include "analysis/symbols.h"
 #include "base/array.h"
+#include "base/json.h"
 #include "base/log.h"
+#include "base/timestamp.h"
 #include "base/units.h"
 #include "cli/reading.h"
 #include "format/jsonl/line.h"
@@ -17,6 +19,7 @@ struct dump {
     const struct string_list *patterns;
     uint32_t *pids;
     size_t pid_count;
+    int64_t since, until;
     bool as_json, reader_has_left, has_printed;
     struct buffer out, scratch;
     /* Whether recent types match the patterns, by serial. */
@@ -38,6 +41,37 @@ static bool parse_pids(struct dump *dump, const struct string_list *texts, struc
         dump->pids[dump->pid_count++] = (uint32_t)pid;
     }
     return true;
+}
+
+/* A time, or a duration from the first firing. */
+static bool parse_bound(const struct invocation *invocation, const struct input *input, const char *option,
+                        int64_t *out, struct error *err)
+{
+    const char *text = invocation_option(invocation, option);
+    int64_t distance;
+    if (!text || timestamp_parse(text, out, NULL))
+        return true;
+    if (!duration_parse(text + (*text == '-' || *text == '+'), &distance, NULL))
+        return error_set(err, CAUSE_USAGE,
+                         "--%s takes a time such as 2026-01-02T03:04:05Z, or a duration from the firing such as -2s, "
+                         "not \"%s\"",
+                         option, text);
+    const json_t *firing = json_array_get(json_object_get(input_manifest(input), "firings"), 0);
+    if (!timestamp_parse(json_text_of(firing, "time"), out, NULL))
+        return error_set(err, CAUSE_USAGE,
+                         "--%s %s counts from a snapshot's firing, and this input has none; give a time", option, text);
+    *out = time_add(*out, *text == '-' ? -distance : distance);
+    return true;
+}
+
+static bool parse_window(struct dump *dump, const struct invocation *invocation, struct error *err)
+{
+    dump->since = INT64_MIN;
+    dump->until = TIME_NEVER;
+    return parse_bound(invocation, dump->input, "since", &dump->since, err) &&
+           parse_bound(invocation, dump->input, "until", &dump->until, err) &&
+           (dump->since <= dump->until ||
+            error_set(err, CAUSE_USAGE, "--since is later than --until; a time before the firing is written as -2s"));
 }
 
 static bool wants_type(struct dump *dump, const struct schema *schema)
@@ -95,7 +129,8 @@ static bool print_events(struct dump *dump, struct error *err)
     const struct event *event;
     enum read_result result = READ_END;
     while (!dump->reader_has_left && (result = input_next(dump->input, &event, err)) == READ_EVENT) {
-        if (!wants_pid(dump, event->pid) || !wants_type(dump, event->schema))
+        if (event->time < dump->since || event->time > dump->until || !wants_pid(dump, event->pid) ||
+            !wants_type(dump, event->schema))
             continue;
         dump->has_printed = true;
         if (dump->as_json) {
@@ -125,12 +160,15 @@ static bool dump_input(struct invocation *invocation, struct input *input, struc
 {
     struct dump dump = {.input = input, .patterns = invocation_values(invocation, "event")};
     dump.as_json = invocation->json;
-    bool is_done = parse_pids(&dump, invocation_values(invocation, "pid"), err) && print_events(&dump, err);
+    bool is_done = parse_pids(&dump, invocation_values(invocation, "pid"), err) &&
+                   parse_window(&dump, invocation, err) && print_events(&dump, err);
     if (is_done && !dump.reader_has_left)
         warn_of_loss(input);
     if (is_done && !dump.has_printed && (dump.patterns->count || dump.pid_count))
         log_info(
             "no event matches; `flightrec events --from INPUT` lists the names, and `show` the processes and spans");
+    else if (is_done && !dump.has_printed && (dump.since != INT64_MIN || dump.until != TIME_NEVER))
+        log_info("no event lies in that time; a time with no zone is UTC, and `flightrec show` says what is covered");
     free(dump.pids);
     buffer_free(&dump.out);
     buffer_free(&dump.scratch);
@@ -145,6 +183,8 @@ static int run(struct invocation *invocation)
 static const struct option_spec options[] = {
     {"event", 0, "GLOB", "Only events named so: PROVIDER/EVENT, or either part; may repeat"},
     {"pid", 0, "N", "Only this process's events; may repeat"},
+    {"since", 0, "T", "Only events from then on: a time, or a duration from the firing such as -2s"},
+    {"until", 0, "T", "Only events up to then"},
     {0},
 };
 

@@ -1,5 +1,6 @@
 #include "cli/asking.h"
 #include "cli/status_prometheus.h"
+#include "control/client.h"
 
 static struct unit_text count_at(const json_t *object, const char *key)
 {
@@ -99,7 +100,14 @@ static int present(const struct invocation *invocation, json_t *status)
 
 static int run(struct invocation *invocation)
 {
-    return asking_run(invocation, json_pack("{ss}", "command", "status"), present);
+    struct error err = {0};
+    json_t *status = control_ask(invocation->settings.agent.dir, json_pack("{ss}", "command", "status"), &err);
+    /* An empty file would leave a monitor with nothing to alert on. */
+    if (!status && !invocation->json && invocation_option(invocation, "prometheus"))
+        status_print_prometheus(NULL);
+    int result = status ? present(invocation, status) : output_failure(&err);
+    json_decref(status);
+    return result;
 }
 
 const struct subcommand status_command = {

@@ -15,6 +15,7 @@
 ---@field max_rules integer
 ---@field max_conditions integer
 ---@field max_tests integer
+---@field max_sample_rate integer
 ---@field chunk string The name to compile the script under.
 local host = {}
 
@@ -104,7 +105,12 @@ function host.may_fire(rule) end
 ---@param reason string
 ---@param options table?
 ---@param evidence any[]
-function host.fire(rule, time, earliest, score, reason, options, evidence) end
+---@param topic string? What the limits tell the rule's firings apart by.
+function host.fire(rule, time, earliest, score, reason, options, evidence, topic) end
+
+---Asks for what the rule's :record() names.
+---@param rule integer
+function host.record(rule) end
 
 ---@param text string
 function host.note(text) end

@@ -37,6 +37,8 @@ struct session_host {
     void (*lost)(struct session_host *host, const struct loss *loss);
     /* Records at once the losses that are being held back to be joined. */
     void (*record_losses)(struct session_host *host);
+    /* Tells what a cause has cost a process, where the tap does not see its events. May be NULL. */
+    void (*note_cost)(struct session_host *host, enum record_kind kind, uint32_t pid, int64_t cpu_time);
     /* Call after offering a batch to the tap, or when progress has moved for another reason. */
     void (*progressed)(struct session_host *host);
 };

@@ -148,6 +148,12 @@ lua_State *sandbox_open(const struct wire_limits *limits)
     return sandbox.state;
 }
 
+void sandbox_reword(const char *too_slow, const char *too_big)
+{
+    text_put(sandbox.too_slow, sizeof sandbox.too_slow, too_slow);
+    text_put(sandbox.too_big, sizeof sandbox.too_big, too_big);
+}
+
 lua_State *sandbox_thread(void)
 {
     return sandbox.thread;

@@ -15,6 +15,8 @@ struct script_error {
 
 /* Starts the watchdog and confines the process. The state has the libraries that touch nothing outside it. */
 lua_State *sandbox_open(const struct wire_limits *limits);
+/* For a worker whose limits are not the settings'. */
+void sandbox_reword(const char *too_slow, const char *too_big);
 
 /* Calls are made on a thread of their own, whose stack survives an error: push a function and its arguments here. */
 lua_State *sandbox_thread(void);

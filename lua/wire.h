@@ -22,6 +22,7 @@ enum wire_type {
     WIRE_EVENT,    /* u32 schema id, u16 count, a u16 for each subscription, then as wire_append_event */
     WIRE_PROGRESS, /* struct wire_progress; answered by WIRE_STATE */
     WIRE_EXPLAIN,  /* JSON; answered by WIRE_EXPLAINED */
+    WIRE_ANALYSE,  /* As analysers/host.h says; answered by WIRE_EXPLAINED. Such a worker gets nothing else. */
     /* To the agent. */
     WIRE_LOADED,    /* JSON: subscriptions, rules and params */
     WIRE_FAULT,     /* struct wire_fault, then text */

@@ -1,5 +1,6 @@
 #include "lua/worker.h"
 #include "base/id_map.h"
+#include "lua/analysers/host.h"
 #include "lua/engine.h"
 #include "lua/event_object.h"
 #include "lua/outbox.h"
@@ -120,6 +121,10 @@ static void advance(struct worker *worker, struct cursor body)
 
 static void handle(struct worker *worker, struct wire_message *message)
 {
+    if (message->type == WIRE_ANALYSE && !worker->engine.is_loaded) {
+        analysis_host_call(message->body);
+        return;
+    }
     if (message->type != WIRE_EVENT)
         outbox_state.bytes_done += WIRE_HEADER_SIZE + cursor_left(&message->body);
     if (worker->engine.is_loaded == (message->type == WIRE_LOAD))

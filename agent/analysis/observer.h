@@ -1,7 +1,7 @@
 /* observer.h: what a walk through an input finds in its events, on either platform. All is lent for one call. */
 #pragma once
+#include "builtin/builtin.h"
 #include "event/coverage.h"
-#include "event/value.h"
 
 #define MAX_EVENT_TYPES 2000
 #define MAX_SPAN_KINDS 64
@@ -16,6 +16,12 @@ enum type_role {
     ROLE_SWITCH,
     ROLE_THREAD_NAME,
     ROLE_CPU_SAMPLE,
+    ROLE_SAMPLE_PERIOD,
+    ROLE_NATIVE_STACK, /* A thread as the kernel has it, at a firing. */
+    ROLE_MANAGED_STACK,
+    ROLE_CRASH,
+    ROLE_GC_TRIGGER,
+    ROLE_ACTIVITY, /* A thread takes up other work. */
     ROLE_METRIC,
     ROLE_COUNTER,
     ROLE_INSTRUMENT, /* A value of a .NET Meter's instrument. */
@@ -55,6 +61,10 @@ struct span {
     int64_t start, end; /* An open span ends with the input. */
     enum span_ending ending;
     uint32_t pid, tid;
+    uint64_t id;      /* The same in every walk. */
+    uint64_t request; /* The id of the http.request that it is, or belongs to; else 0. */
+    bool has_failed, is_stream;
+    uint8_t name_size; /* The start of the label that spans of the same work share. */
     char label[LABEL_CAPACITY];
 };
 
@@ -65,6 +75,7 @@ struct moment {
     enum moment_kind kind;
     int64_t time;
     uint32_t pid, tid;
+    uint64_t request;
     char title[NAME_CAPACITY]; /* The exception's type, the exit's cause, or "mark", "note" or "line". */
     char text[2 * LABEL_CAPACITY];
 };
@@ -82,6 +93,33 @@ struct slice {
     int64_t start, end;
 };
 
+/* A thread's wait for a CPU after it lost one, or for a disk. Short ones are left out. */
+struct stall {
+    uint32_t pid, tid;
+    int64_t start, end;
+    uint64_t request;
+    bool is_for_disk;
+};
+
+/* A time in which a thread worked for a request. It may run past the request's end. */
+struct turn {
+    uint32_t pid, tid;
+    int64_t start, end;
+    uint64_t request;
+};
+
+/* A running thread, but never an idle CPU. symbols_stack gives the event's frames. */
+struct sample {
+    const struct event *event;
+    int64_t period; /* The CPU time that it stands for. */
+    uint64_t request;
+};
+
+struct derivation {
+    const struct event *origin; /* The event that the input gave. */
+    uint64_t span, request;     /* The ids of the span that starts or stops, and of its request; else 0. */
+};
+
 /* Each may be NULL. Spans and slices come in the order of their ends. */
 struct observer {
     void *context;
@@ -89,6 +127,11 @@ struct observer {
     void (*span)(void *context, const struct span *span);
     void (*moment)(void *context, const struct moment *moment, const struct event *origin);
     void (*reading)(void *context, const struct reading *reading);
+    /* A built-in source's event, or its span's start or stop, before the moment or span that comes of it. */
+    void (*derived)(void *context, const char *source, const struct derived *derived, const struct derivation *from);
+    void (*sample)(void *context, const struct sample *sample);
+    void (*turn)(void *context, const struct turn *turn);
+    void (*stall)(void *context, const struct stall *stall);
     void (*slice)(void *context, const struct slice *slice);
     void (*thread_name)(void *context, uint32_t tid, const char *name);
     void (*loss)(void *context, const struct loss *loss);

@@ -5,6 +5,7 @@
 
 #define MAX_OPEN_SPANS 50000
 #define MAX_NESTING 16
+#define FIRST_SERVER_ERROR 500
 /* More starts than this with no stop at all are events that merely have such a name. */
 #define MAX_UNPAIRED_STARTS 8
 
@@ -57,42 +58,60 @@ static void keep(struct pairing *spans, const struct span *span, struct span_kin
             open->keys[i] = keys[i];
 }
 
-static void label_request(struct pairing *spans, const struct event *event, char label[LABEL_CAPACITY])
+static void label_request(struct pairing *spans, const struct event *event, struct span *span)
 {
-    static const char *const parts[][2] = {{"method", ""}, {"host", " "}, {"path", " "}, {"status", " \xE2\x86\x92 "}};
-    bool follows_host = false;
+    static const char *const parts[] = {"method", "host", "path"};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        const char *text = field_text(event, parts[i][0], &spans->scratch);
-        if (*text && *label && !(follows_host && *text == '/'))
-            text_extend(label, LABEL_CAPACITY, parts[i][1]);
-        text_extend(label, LABEL_CAPACITY, text);
-        follows_host = *text && strcmp(parts[i][0], "host") == 0;
+        const char *text = field_text(event, parts[i], &spans->scratch);
+        text_extend(span->label, LABEL_CAPACITY, text);
+        text_extend(span->label, LABEL_CAPACITY, *text && i == 0 ? " " : "");
     }
+    span->name_size = (uint8_t)strlen(span->label);
+    int64_t status = 0, is_stream = 0;
+    if (event_integer(event, "status", &status)) {
+        text_extend(span->label, LABEL_CAPACITY, " \xE2\x86\x92 ");
+        text_extend(span->label, LABEL_CAPACITY, field_text(event, "status", &spans->scratch));
+    }
+    span->has_failed = status >= FIRST_SERVER_ERROR || status < 0;
+    span->is_stream = event_integer(event, "stream", &is_stream) && is_stream;
 }
 
 static struct span span_of(struct pairing *spans, const struct span_kind *kind, const struct event *event)
 {
     struct span span = {.kind = kind, .start = event->time, .pid = event->pid, .tid = event->tid};
-    if (text_starts_with(kind->name, "http."))
-        label_request(spans, event, span.label);
-    else
+    if (text_starts_with(kind->name, "http.")) {
+        label_request(spans, event, &span);
+    } else if (strcmp(kind->name, "db.query") == 0) {
+        text_extend(span.label, sizeof span.label, field_text(event, "text", &spans->scratch));
+        span.name_size = (uint8_t)strlen(span.label);
+        span.has_failed = *field_text(event, "error", &spans->scratch);
+    } else {
         text_extend(span.label, sizeof span.label, fields_text(event, &spans->scratch));
+    }
     return span;
 }
 
-void pairing_derive(struct pairing *spans, const struct span_kind *kind, const struct derived *derived)
+uint64_t pairing_span_id(const struct span_kind *kind, const struct derived *derived)
+{
+    return key_with_number(key_with_number(kind->index, derived->key), (uint64_t)derived->started);
+}
+
+void pairing_derive(struct pairing *spans, const struct span_kind *kind, const struct derived *derived,
+                    uint64_t request)
 {
     uint64_t keys[KEY_COUNT] = {key_with_number(kind->index, derived->key)};
+    struct span span = span_of(spans, kind, derived->event);
+    span.start = derived->started;
+    span.id = pairing_span_id(kind, derived);
     struct open_span *open = id_map_get(&spans->by_key, keys[0]);
+    /* Its request may have ended since it began. */
+    span.request = open && open->span.id == span.id ? open->span.request : request;
     if (open)
         discard(spans, open);
-    struct span span = span_of(spans, kind, derived->event);
-    if (derived->phase == DERIVED_START) {
+    if (derived->phase == DERIVED_START)
         keep(spans, &span, NULL, keys);
-    } else {
-        span.start = derived->started;
+    else
         tell(spans, &span, derived->event->time, SPAN_STOPPED);
-    }
 }
 
 static bool is_id_name(const char *name)
@@ -125,7 +144,7 @@ static void make_keys(struct pairing *spans, const struct span_kind *kind, const
 }
 
 void pairing_start(struct pairing *spans, const struct span_kind *kind, struct span_kind *shown,
-                   const struct event *event)
+                   const struct event *event, uint64_t request)
 {
     uint64_t keys[KEY_COUNT];
     make_keys(spans, kind, event, true, keys);
@@ -134,6 +153,8 @@ void pairing_start(struct pairing *spans, const struct span_kind *kind, struct s
         if (keys[i] && id_map_get(&spans->by_key, keys[i]))
             keys[i] = 0;
     struct span span = span_of(spans, shown, event);
+    span.id = key_with_number(keys[BY_THREAD], (uint64_t)span.start);
+    span.request = request;
     if (shown != kind) { /* Its text begins with the name that the kind now has. */
         const char *text = fields_text(event, &spans->scratch), *arguments = strchr(text, ' ');
         span.label[0] = '\0';

@@ -17,11 +17,13 @@ struct pairing {
 };
 
 /* A built-in span's start or stop. */
-void pairing_derive(struct pairing *spans, const struct span_kind *kind, const struct derived *derived);
+uint64_t pairing_span_id(const struct span_kind *kind, const struct derived *derived);
+void pairing_derive(struct pairing *spans, const struct span_kind *kind, const struct derived *derived,
+                    uint64_t request);
 /* A provider's own Start and Stop events, paired by activity id, else by a field named like an id, else by thread.
  * They pair within `kind`, and the span is of the kind `shown`. */
 void pairing_start(struct pairing *spans, const struct span_kind *kind, struct span_kind *shown,
-                   const struct event *event);
+                   const struct event *event, uint64_t request);
 void pairing_stop(struct pairing *spans, struct span_kind *kind, const struct event *event);
 void pairing_retire(struct pairing *spans, uint32_t pid, int64_t time);
 /* Tells of those that are left as open, and frees all. */

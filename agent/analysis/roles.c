@@ -29,6 +29,14 @@ static const struct {
     {"kernel/Thread/Start", ROLE_THREAD_NAME},
     {"kernel/Thread/SetName", ROLE_THREAD_NAME},
     {"kernel/PerfInfo/Sample", ROLE_CPU_SAMPLE},
+    {"kernel/PerfInfo/CollectionStart", ROLE_SAMPLE_PERIOD},
+    {"perf/sample", ROLE_CPU_SAMPLE},
+    {"perf/crash", ROLE_CRASH},
+    {"perf/*", ROLE_BOOKKEEPING},
+    {"stacks/thread", ROLE_NATIVE_STACK},
+    {"Microsoft-DotNETCore-SampleProfiler/*", ROLE_MANAGED_STACK},
+    {CLR_PROVIDER "/GCTriggered", ROLE_GC_TRIGGER},
+    {"System.Threading.Tasks.TplEventSource/SetActivityId", ROLE_ACTIVITY},
     {"kernel/*/DCSt*", ROLE_BOOKKEEPING},
     {"kernel/*Rundown*", ROLE_BOOKKEEPING},
     {"kernel/*/Defunct", ROLE_BOOKKEEPING},
@@ -48,6 +56,8 @@ static const struct {
     {"Microsoft-AspNetCore-Server-Kestrel/*", ROLE_NONE},
     {BRIDGE_PROVIDER "/Event", ROLE_NONE},
     {"System.Net.Http/Request*", ROLE_NONE},
+    {"Npgsql.Sql/*", ROLE_NONE},
+    {"Microsoft-Extensions-Logging/*", ROLE_NONE},
     {"System.Threading.Tasks.TplEventSource/*", ROLE_NONE},
 };
 

@@ -1,16 +1,17 @@
-/* scheduling.h: threads' names and their turns on each CPU, from either kernel's events. */
+/* scheduling.h: threads' names, their turns on each CPU and their waits for one, from either kernel's events. */
 #pragma once
 #include "analysis/field_text.h"
 #include "analysis/item_set.h"
-#include "analysis/observer.h"
+#include "analysis/requests.h"
 
 struct scheduling {
     const struct observer *observer;
-    struct item_set cpus;
+    const struct requests *requests;
+    struct item_set cpus, stalls;
     struct text_scratch scratch;
 };
 
-struct scheduling scheduling_begin(const struct observer *observer);
+struct scheduling scheduling_begin(const struct observer *observer, const struct requests *requests);
 void scheduling_switch(struct scheduling *scheduling, const struct event *event);      /* ROLE_SWITCH */
 void scheduling_name_thread(struct scheduling *scheduling, const struct event *event); /* ROLE_THREAD_NAME */
 void scheduling_free(struct scheduling *scheduling);

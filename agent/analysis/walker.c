@@ -1,19 +1,24 @@
 #include "analysis/walker.h"
 #include "analysis/pairing.h"
 #include "analysis/remarks.h"
+#include "analysis/requests.h"
 #include "analysis/roles.h"
 #include "analysis/scheduling.h"
 #include "base/array.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/timestamp.h"
+#include "base/units.h"
 #include <stdlib.h>
 
 #define MAX_PROCESSES 32768
-#define MAX_DERIVERS 16
+#define MAX_DERIVERS 24
+#define WINDOWS_TICK 100 /* Nanoseconds. */
 #define OTHER_TYPES "(other types)"
 
-enum { EXCEPTION_DERIVER, EXIT_DERIVER, FIRST_SPAN_DERIVER };
+/* The first two give moments. The rest are derived only for an observer that takes them as they are. */
+enum { EXCEPTION_DERIVER, EXIT_DERIVER, FIRST_OTHER_DERIVER };
+static const char *const event_sources[] = {"dotnet.exception", "process.exit"};
 
 struct walk {
     struct walker *walker;
@@ -23,7 +28,9 @@ struct walk {
     struct span_kind *kinds[MAX_DERIVERS];
     size_t deriver_count;
     struct pairing spans;
+    struct requests requests;
     struct scheduling scheduling;
+    int64_t sample_period; /* For samples that do not say. */
     struct text_scratch scratch;
     /* What is being derived from. */
     size_t deriver;
@@ -89,6 +96,16 @@ const char *walker_process_name(const struct walker *walker, uint32_t pid)
 {
     const struct traced_process *process = item_set_find(&walker->processes, pid);
     return process ? process->name : "";
+}
+
+uint64_t walker_request_of_thread(const struct walker *walker, const struct event *event)
+{
+    return requests_of_thread(walker->requests, event->pid, event->tid);
+}
+
+double walker_seconds(const struct walker *walker, int64_t time)
+{
+    return (double)time_between(walker->focus, time) / (double)SECOND;
 }
 
 static struct span_kind *find_span_kind(struct walker *walker, const char *name, bool is_paired)
@@ -177,19 +194,36 @@ static void count(struct walker *walker, const struct event *event, struct event
     }
 }
 
-static void take_derived(void *context, const struct derived *derived)
+static void tell_moment(struct walk *walk, const struct event *event, uint64_t request)
 {
-    struct walk *walk = context;
-    if (walk->deriver >= FIRST_SPAN_DERIVER) {
-        pairing_derive(&walk->spans, walk->kinds[walk->deriver], derived);
-        return;
-    }
     bool is_exit = walk->deriver == EXIT_DERIVER;
-    struct moment moment = (is_exit ? moment_of_exit : moment_of_exception)(derived->event, &walk->scratch);
+    struct moment moment = (is_exit ? moment_of_exit : moment_of_exception)(event, &walk->scratch);
+    moment.request = request;
     if (is_exit)
         pairing_retire(&walk->spans, moment.pid, moment.time);
     if (walk->observer->moment)
         walk->observer->moment(walk->observer->context, &moment, walk->event);
+}
+
+static void take_derived(void *context, const struct derived *derived)
+{
+    struct walk *walk = context;
+    const char *source = walk->specs[walk->deriver].name;
+    const struct span_kind *kind = walk->kinds[walk->deriver];
+    bool is_request = strcmp(source, "http.request") == 0;
+    struct derivation from = {.origin = walk->event, .span = kind ? pairing_span_id(kind, derived) : 0};
+    from.request = is_request ? from.span : requests_of_event(&walk->requests, derived->event);
+    if (is_request && derived->phase == DERIVED_START)
+        requests_start(&walk->requests, from.span, derived->event);
+    else if (is_request)
+        requests_stop(&walk->requests, from.span);
+
+    if (walk->observer->derived)
+        walk->observer->derived(walk->observer->context, source, derived, &from);
+    if (kind)
+        pairing_derive(&walk->spans, kind, derived, from.request);
+    else if (walk->deriver < FIRST_OTHER_DERIVER)
+        tell_moment(walk, derived->event, from.request);
 }
 
 static void start_span(struct walk *walk, const struct event *event, struct span_kind *kind)
@@ -197,19 +231,43 @@ static void start_span(struct walk *walk, const struct event *event, struct span
     char name[NAME_CAPACITY];
     struct span_kind *work =
         role_work_name(event, &walk->scratch, name) ? find_span_kind(walk->walker, name, false) : NULL;
-    pairing_start(&walk->spans, kind, work ? work : kind, event);
+    pairing_start(&walk->spans, kind, work ? work : kind, event, requests_of_event(&walk->requests, event));
+}
+
+static void take_sample(struct walk *walk, const struct event *event)
+{
+    if (!walk->observer->sample || event->pid == 0)
+        return;
+    struct sample sample = {event, walk->sample_period, walker_request_of_thread(walk->walker, event)};
+    if (!event_integer(event, "period", &sample.period) || (sample.period > 0 && sample.period <= MINUTE))
+        walk->observer->sample(walk->observer->context, &sample);
+}
+
+static void take_sample_period(struct walk *walk, const struct event *event)
+{
+    int64_t source, ticks;
+    if (event_integer(event, "SampleSource", &source) && source == 0 && event_integer(event, "NewInterval", &ticks) &&
+        ticks > 0 && ticks <= SECOND / WINDOWS_TICK)
+        walk->sample_period = ticks * WINDOWS_TICK;
 }
 
 static void interpret(struct walk *walk, const struct event *event, const struct event_type *type)
 {
     walk->event = event;
     for (walk->deriver = 0; type->derivers >> walk->deriver; walk->deriver++)
-        if (type->derivers >> walk->deriver & 1)
+        if (type->derivers >> walk->deriver & 1 &&
+            (walk->observer->derived || walk->deriver < FIRST_OTHER_DERIVER || walk->kinds[walk->deriver]))
             deriver_feed(walk->derivers[walk->deriver], event, take_derived, walk);
     if (type->role == ROLE_START && type->span_kind)
         start_span(walk, event, type->span_kind);
     else if (type->role == ROLE_STOP && type->span_kind)
         pairing_stop(&walk->spans, type->span_kind, event);
+    else if (type->role == ROLE_ACTIVITY)
+        requests_switch(&walk->requests, event);
+    else if (type->role == ROLE_CPU_SAMPLE)
+        take_sample(walk, event);
+    else if (type->role == ROLE_SAMPLE_PERIOD)
+        take_sample_period(walk, event);
     else if (type->role == ROLE_SWITCH)
         scheduling_switch(&walk->scheduling, event);
     else if (type->role == ROLE_THREAD_NAME || type->role == ROLE_BOOKKEEPING)
@@ -232,8 +290,9 @@ static bool add_deriver(struct walk *walk, enum source_kind kind, const char *na
 
 static bool add_derivers(struct walk *walk, struct error *err)
 {
-    if (!add_deriver(walk, SOURCE_ON, "dotnet.exception", err) || !add_deriver(walk, SOURCE_ON, "process.exit", err))
-        return false;
+    for (size_t i = 0; i < COUNT_OF(event_sources); i++)
+        if (!add_deriver(walk, SOURCE_ON, event_sources[i], err))
+            return false;
     for (const char *const *name = builtin_names(SOURCE_SPAN); *name && walk->deriver_count < MAX_DERIVERS; name++)
         if (!add_deriver(walk, SOURCE_SPAN, *name, err))
             return false;
@@ -269,6 +328,9 @@ static void finish(struct walk *walk)
     if (!walker->has_firing)
         walker->focus = walker->last;
     pairing_finish(&walk->spans, walker->last);
+    walker->has_turns = walk->requests.has_turns;
+    requests_finish(&walk->requests, walker->last);
+    walker->requests = NULL;
     walker->forgotten_spans = walk->spans.evictions;
     for (size_t i = 0; i < walk->deriver_count; i++)
         deriver_free(walk->derivers[i]);
@@ -282,7 +344,10 @@ bool walker_walk(struct walker *walker, const struct observer *observer, struct 
     if (walker->has_walked && !input_rewind(walker->input, err))
         return false;
     struct walk walk = {.walker = walker, .observer = observer, .spans.observer = observer};
-    walk.scheduling = scheduling_begin(observer);
+    walk.requests = requests_begin(observer);
+    walk.scheduling = scheduling_begin(observer, &walk.requests);
+    walk.sample_period = MILLISECOND;
+    walker->requests = &walk.requests;
     bool is_done = add_derivers(&walk, err) && take_events(&walk, err);
     finish(&walk);
     return is_done;

@@ -4,6 +4,7 @@
 #include "base/timestamp.h"
 #include "base/unicode.h"
 #include "base/units.h"
+#include "cli/findings_screen.h"
 #include "cli/output.h"
 #include <stdarg.h>
 #include <stdio.h>
@@ -93,6 +94,31 @@ static const char *process_of(struct screen *screen, const json_t *object, const
     if (json_is_integer(json_object_get(object, "pid")))
         buffer_printf(&screen->part, "[%lld]", json_count_of(object, "pid"));
     return screen->part.size ? buffer_text(&screen->part) : "-";
+}
+
+static void print_cause(struct screen *screen)
+{
+    const json_t *findings = begin_list(screen, "Cause", "findings"), *first = json_array_get(findings, 0);
+    if (first) {
+        print_line(screen, BOLD, "%s", json_text_of(first, "summary"));
+        print_line(screen, NULL, "%s confidence; `flightrec explain` has the evidence%s",
+                   json_text_of(first, "confidence"), json_array_size(findings) > 1 ? ", and other findings" : "");
+        return;
+    }
+    const json_t *missing = json_array_get(json_object_get(screen->summary, "missing"), 0);
+    print_line(screen, NULL, "%s", findings_screen_nothing(screen->summary));
+    if (json_is_string(missing) && json_is_object(json_object_get(screen->summary, "symptom")))
+        print_line(screen, YELLOW, "%s", json_string_value(missing));
+}
+
+static void print_attachments(struct screen *screen)
+{
+    const json_t *files = begin_list(screen, "Attached", "attachments");
+    for (size_t i = 0; i < LESSER(json_array_size(files), SHOWN_WARNINGS); i++)
+        print_line(screen, NULL, "%8s  %s", size_text((uint64_t)json_count_of(json_array_get(files, i), "bytes")).text,
+                   json_text_of(json_array_get(files, i), "name"));
+    if (json_array_size(files) > SHOWN_WARNINGS)
+        print_line(screen, NULL, "and %zu more; --json lists them", json_array_size(files) - SHOWN_WARNINGS);
 }
 
 static void print_identity(struct screen *screen)
@@ -223,10 +249,12 @@ void summary_screen_print(const json_t *summary)
     bool has_firing = manifest_time(json_array_get(json_object_get(summary, "firings"), 0), "time", &screen.focus);
     if (!has_firing)
         manifest_time(summary, "end", &screen.focus);
+    print_cause(&screen);
     print_identity(&screen);
     print_firings(&screen);
     print_warnings(&screen);
     print_sessions(&screen);
+    print_attachments(&screen);
     print_mishaps(&screen);
     print_slowest(&screen);
     print_busiest(&screen, "Processes", "processes");

@@ -2,18 +2,46 @@
 #include "analysis/documents.h"
 #include "analysis/field_text.h"
 #include "base/array.h"
+#include "base/text.h"
+#include "format/clr/layouts.h"
 
 /* The kernel is far the busier, and would otherwise be all that is shown. */
 #define KERNEL_SHARE 3
 #define TEXT_CAPACITY 500
 
+/* The runtime's exceptions, waits for locks and collections tell of the application. The rest is its housekeeping. */
+static bool is_routine(const struct event_type *type)
+{
+    static const char *const housekeeping[] = {CLR_PROVIDER "/",
+                                               CLR_PROVIDER "Private/",
+                                               "System.Threading.Tasks.TplEventSource/",
+                                               "Microsoft-Extensions-Logging/Activity",
+                                               "Microsoft-Diagnostics-DiagnosticSource/Message",
+                                               "Microsoft-Diagnostics-DiagnosticSource/NewDiagnosticListener",
+                                               "Microsoft-Diagnostics-DiagnosticSource/Version"};
+    static const char *const telling[] = {CLR_PROVIDER "/ExceptionThrown", CLR_PROVIDER "/ContentionStart",
+                                          CLR_PROVIDER "/GCStart"};
+    for (size_t i = 0; i < COUNT_OF(telling); i++)
+        if (strcmp(type->name, telling[i]) == 0)
+            return false;
+    for (size_t i = 0; i < COUNT_OF(housekeeping); i++)
+        if (text_starts_with(type->name, housekeeping[i]))
+            return true;
+    return type->role == ROLE_BOOKKEEPING || type->role == ROLE_METRIC || type->role == ROLE_COUNTER ||
+           type->role == ROLE_INSTRUMENT || type->role == ROLE_CPU_SAMPLE || type->role == ROLE_MANAGED_STACK ||
+           type->role == ROLE_NATIVE_STACK;
+}
+
 void lead_up_offer(struct lead_up *lead_up, const struct walker *walker, const struct event *event,
                    const struct event_type *type)
 {
     bool is_bystander = walker->subject != EVENT_NO_ID && event->pid != EVENT_NO_ID && event->pid != walker->subject;
-    bool is_routine = type->role == ROLE_BOOKKEEPING || type->role == ROLE_METRIC || type->role == ROLE_COUNTER ||
-                      type->role == ROLE_INSTRUMENT || type->role == ROLE_CPU_SAMPLE;
-    if (event->time > walker->focus || is_routine || (is_bystander && event->session == SESSION_KERNEL))
+    if (event->time > walker->focus || (is_bystander && event->session == SESSION_KERNEL))
+        return;
+    enum lead_up_verdict *verdict = &lead_up->verdicts[type->index];
+    if (*verdict == VERDICT_NONE)
+        *verdict = is_routine(type) ? VERDICT_ROUTINE : VERDICT_TELLING;
+    if (*verdict == VERDICT_ROUTINE)
         return;
     struct kept_event *kept = &lead_up->rings[event->session][lead_up->counts[event->session]++ % LEAD_UP_EVENTS];
     schema_release(kept->event.schema);

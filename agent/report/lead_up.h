@@ -10,7 +10,10 @@ struct kept_event {
     uint64_t number;
 };
 
+enum lead_up_verdict { VERDICT_NONE, VERDICT_ROUTINE, VERDICT_TELLING };
+
 struct lead_up {
+    enum lead_up_verdict verdicts[MAX_EVENT_TYPES];
     struct kept_event rings[SESSION_KIND_COUNT][LEAD_UP_EVENTS];
     uint64_t counts[SESSION_KIND_COUNT];
 };

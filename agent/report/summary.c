@@ -1,15 +1,19 @@
 #include "report/summary.h"
 #include "analysis/documents.h"
+#include "analysis/findings.h"
 #include "base/array.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "report/lead_up.h"
 #include "report/mishaps.h"
 #include "report/span_statistics.h"
+#include "snapshot/store.h"
 #include <stdlib.h>
 
 #define LISTED_BUSIEST 15
 #define LISTED_FIRINGS 50
 #define LISTED_WARNINGS 60
+#define LISTED_ATTACHMENTS 100
 #define EVIDENCE_BYTES (200 * KILOBYTE)
 #define SENTENCE_CAPACITY 1000
 
@@ -157,6 +161,30 @@ static json_t *describe_damage(const struct input *input)
     return list;
 }
 
+/* What the snapshot holds for people to open: any file in a folder, but for the scripts. */
+static json_t *describe_attachments(const json_t *manifest)
+{
+    json_t *list = json_array(), *file;
+    size_t index;
+    json_array_foreach (json_object_get(manifest, "files"), index, file) {
+        const char *name = json_text_of(file, "name");
+        if (strchr(name, '/') && !text_starts_with(name, SNAPSHOT_SCRIPTS "/") &&
+            json_array_size(list) < LISTED_ATTACHMENTS)
+            json_array_append_new(
+                list, json_pack("{so sI}", "name", stated_text(file, "name"), "bytes", json_count_of(file, "bytes")));
+    }
+    return list;
+}
+
+/* The rest of a summary is worth having where the analysers cannot run. */
+static json_t *describe_causes(struct walker *walker)
+{
+    struct error err = {0};
+    json_t *causes = findings_make(walker, NULL, 0, &err);
+    return causes ? causes
+                  : json_pack("{s[] s[o] sn}", "findings", "missing", json_repaired_string(err.message), "symptom");
+}
+
 static uint64_t weigh_process(const void *process)
 {
     return ((const struct traced_process *)process)->count;
@@ -212,6 +240,8 @@ static json_t *describe(struct summary *summary)
     span_statistics_describe(&summary->spans, summary->walker, document);
     mishaps_describe(&summary->mishaps, document);
     json_object_set_new(document, "lead_up", lead_up_describe(&summary->lead_up, summary->walker));
+    json_object_set_new(document, "attachments", describe_attachments(input_manifest(summary->walker->input)));
+    json_object_update_new(document, describe_causes(summary->walker));
     return document;
 }
 

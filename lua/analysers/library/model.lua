@@ -1,0 +1,130 @@
+-- What the logs show, as agent/analysis/model.c sends it: records of each kind, in time order.
+local records = require("analysers.library.records")
+
+local NONE = {}
+
+---@class Model
+---@field input {pid: integer?, first: number, last: number, is_tied: boolean, gaps: string[]}
+---@field firings {at: number, evidence: table[]}[]
+local model = { firings = {} }
+
+local frames, stacks, by_kind, requests, usual, names = {}, {}, {}, {}, {}, {}
+
+local takers = {}
+
+---@param frame Frame
+function takers.frames(frame) frames[#frames + 1] = frame end
+
+---@param stack table
+function takers.stacks(stack)
+  for depth, index in ipairs(stack) do
+    stack[depth] = frames[index]
+    stack.method = stack.method or frames[index].own and frames[index].name or nil
+  end
+  stacks[#stacks + 1] = stack
+end
+
+---@param record table
+function takers.records(record)
+  record.stack = stacks[record.stack] or NONE
+  record.method, record.to, record.fields = record.stack.method, record.to or record.from, record.fields or NONE
+  record.name, record.weight = record.name or "", record.weight or 1
+  if record.kind == "http.request" and record.request then requests[record.request] = record end
+  local list = by_kind[record.kind] or {}
+  by_kind[record.kind], list[#list + 1] = list, record
+end
+
+---@param entry table
+function takers.usual(entry) usual[("%s %s %s"):format(entry.pid, entry.kind, entry.name)] = entry end
+
+---@param process table
+function takers.processes(process) names[process.pid] = process.name end
+
+---@param part {list: string, items: table[]}
+function model.add(part)
+  for _, item in ipairs(part.items) do
+    takers[part.list](item)
+  end
+end
+
+---A request that the model has no record of still shows that something was not another's.
+---@param rest table
+function model.complete(rest)
+  model.input, model.firings = rest.input, rest.firings
+  for _, list in pairs(by_kind) do
+    for _, record in ipairs(list) do
+      local id = record.request
+      if id and not requests[id] then
+        requests[id] =
+          { kind = "http.request", name = "a request", from = record.from, to = record.to, fields = NONE }
+      end
+      record.request = requests[id]
+    end
+  end
+end
+
+---@param kind string
+---@return Record[]
+function model.all(kind) return by_kind[kind] or NONE end
+
+---@return string[]
+function model.kinds()
+  local kinds = {}
+  for kind in pairs(by_kind) do
+    kinds[#kinds + 1] = kind
+  end
+  table.sort(kinds)
+  return kinds
+end
+
+---Those of one kind that touch a period, in its process if it has one.
+---@param kind string
+---@param period {from: number, to: number, pid: integer?}
+---@return Record[]
+function model.during(kind, period)
+  return records.where(
+    model.all(kind),
+    function(record)
+      return record.to >= period.from and record.from <= period.to and (not period.pid or record.pid == period.pid)
+    end
+  )
+end
+
+---The readings of a metric that cover a period. Each is of the interval before it.
+---@param name string
+---@param period {from: number, to: number, pid: integer?}
+---@return Record[]
+function model.readings(name, period)
+  return records.where(model.all("metric"), function(record)
+    local is_its = not record.pid or record.pid == period.pid
+    return record.name == name and is_its and record.from > period.from and record.from <= period.to + 1
+  end)
+end
+
+---@param name string
+---@param period {from: number, to: number, pid: integer?}
+---@return number?
+function model.mean(name, period)
+  local readings, sum = model.readings(name, period), 0
+  for _, reading in ipairs(readings) do
+    sum = sum + reading.fields.value
+  end
+  return readings[1] and sum / #readings
+end
+
+---Of all that had this record's process, kind and name: how many, the first's time, and for spans that ended before the
+---firing their median, if there were enough.
+---@param record Record
+---@return {count: integer, first: number, median: number?}
+function model.usual(record)
+  return usual[("%s %s %s"):format(record.pid, record.kind, record.name)] or { count = 1, first = record.from }
+end
+
+---@param pid integer?
+---@return string
+function model.process(pid)
+  local name = names[pid]
+  return name and name ~= "" and ("%s (pid %d)"):format(name, pid) or pid and "Process " .. pid or "The process"
+end
+
+return model

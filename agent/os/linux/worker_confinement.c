@@ -30,7 +30,9 @@
 #error "the worker's system call filter does not know this architecture"
 #endif
 
-#define NOBODY 65534
+/* Above what is given to accounts and containers, and with any pid added still below what some programs take as
+ * negative. */
+#define FIRST_WORKER_ID 0x70000000u
 #define DESCRIPTORS_TO_CLOSE 1024 /* On kernels without close_range. */
 
 static const unsigned allowed_calls[] = {
@@ -136,12 +138,13 @@ static bool limit_resources(uint64_t memory, struct error *err)
     return true;
 }
 
-/* A container may have no such user, or no right to become it. Root then keeps its number and loses its powers. */
+/* Whoever shares a worker's user can signal it, so each has its own. A container may have no such user, or no right to
+ * become it. Root then keeps its number and loses its powers. */
 static bool drop_privileges(struct error *err)
 {
     if (geteuid() == 0) {
-        bool has_changed =
-            setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0 && setresuid(NOBODY, NOBODY, NOBODY) == 0;
+        uid_t id = FIRST_WORKER_ID + (uid_t)getpid();
+        bool has_changed = setgroups(0, NULL) == 0 && setresgid(id, id, id) == 0 && setresuid(id, id, id) == 0;
         if (!has_changed && errno != EPERM && errno != EINVAL)
             return error_from_errno(err, errno, "making the worker an unprivileged user");
     }

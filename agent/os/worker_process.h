@@ -22,6 +22,9 @@ struct worker_launch {
 
 /* The worker has no environment to speak of, is spared by Ctrl-C at the terminal, and dies with the agent. */
 bool worker_process_spawn(const struct worker_launch *launch, struct worker_process **out, struct error *err);
+/* On Linux: the same for another hidden subcommand. */
+bool worker_process_spawn_as(const char *subcommand, const struct worker_launch *launch, struct worker_process **out,
+                             struct error *err);
 uint32_t worker_process_id(const struct worker_process *process); /* 0 until it has started. */
 /* Kills it if it still runs; no callback follows. Accepts NULL. The loop must run on to reap and free it. */
 void worker_process_release(struct worker_process *process);

@@ -13,7 +13,8 @@
 #define RECENT (10 * MINUTE)
 #define MAX_HELD 32
 #define DOUBT_CAUSES                                                                                                   \
-    "another tool ended a session in a .NET process, or its stream broke off; a snapshot says which and when"
+    "another tool ended a session in a .NET process, its stream broke off, or the agent stood still; a snapshot "      \
+    "says which and when"
 
 struct held_loss {
     struct loss loss;

@@ -19,7 +19,7 @@ struct worker_process {
     void *context;
     void (*ended)(void *context, const char *how);
     int socket; /* The worker's end, until it has it; then -1. */
-    char *environment[2];
+    char *arguments[3], *environment[2];
     atomic_int pid; /* 0 before its start, and again once it has been reaped. */
     atomic_bool is_released;
     bool has_ended;
@@ -51,8 +51,7 @@ static int spawn(struct worker_process *process, posix_spawn_file_actions_t *fil
         (failure = posix_spawnattr_setsigmask(attributes, &none)) ||
         (failure = posix_spawnattr_setflags(attributes,
                                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK)) ||
-        (failure = posix_spawn(&pid, "/proc/self/exe", files, attributes,
-                               (char *[]){"flightrec", WORKER_SUBCOMMAND, NULL}, process->environment)))
+        (failure = posix_spawn(&pid, "/proc/self/exe", files, attributes, process->arguments, process->environment)))
         return failure;
     process->pid = pid;
     return 0;
@@ -121,7 +120,8 @@ static void on_ended(struct task *task)
         process->ended(process->context, process->how);
 }
 
-bool worker_process_spawn(const struct worker_launch *launch, struct worker_process **out, struct error *err)
+bool worker_process_spawn_as(const char *subcommand, const struct worker_launch *launch, struct worker_process **out,
+                             struct error *err)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
@@ -138,10 +138,17 @@ bool worker_process_spawn(const struct worker_launch *launch, struct worker_proc
     process->context = launch->context;
     process->ended = launch->ended;
     process->socket = ends[1];
+    process->arguments[0] = "flightrec";
+    process->arguments[1] = (char *)subcommand;
     process->environment[0] = library_path_entry();
     task_start(launch->loop, &process->task);
     *out = process;
     return true;
+}
+
+bool worker_process_spawn(const struct worker_launch *launch, struct worker_process **out, struct error *err)
+{
+    return worker_process_spawn_as(WORKER_SUBCOMMAND, launch, out, err);
 }
 
 uint32_t worker_process_id(const struct worker_process *process)

@@ -89,7 +89,8 @@ static void close_session(struct attachment *self, struct pipe_session *session)
 {
     if (!session->link)
         return;
-    self->may_have_leaked |= session->link->state != LINK_ENDED && !session->intake.has_ended;
+    self->may_have_leaked |=
+        (session->link->state != LINK_ENDED || session->link->was_let_go) && !session->intake.has_ended;
     link_close(session->link);
     intake_free(&session->intake);
     session->link = NULL;
@@ -165,7 +166,9 @@ static void explain_end(struct attachment *self, const struct error *broken, int
     const struct link *link = self->current.link;
     if (self->is_stopping || self->current.intake.has_ended || link->must_be_repeated)
         return;
-    if (!link->has_started)
+    if (link->was_let_go)
+        report_break(self, &(struct error){CAUSE_NONE, "the agent stood still, and was cut off to spare it"}, now);
+    else if (!link->has_started)
         self->trouble = link->failure;
     else if (broken->cause)
         report_break(self, broken, now);
@@ -194,7 +197,8 @@ static void advance_current(struct attachment *self, int64_t now)
     struct error broken;
     while (self->current.link &&
            (!take_in(self, &self->current, &broken) || has_timed_out(self, self->current.link, now))) {
-        bool must_be_repeated = self->current.link->must_be_repeated && !self->is_stopping && !self->successor.link;
+        bool must_be_repeated = (self->current.link->must_be_repeated || self->current.link->was_let_go) &&
+                                !self->is_stopping && !self->successor.link;
         explain_end(self, &broken, now);
         if (self->successor.link)
             promote_successor(self);

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "os/clock.h"
 #include "os/file.h"
+#include "session/eventpipe/watchdog.h"
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -37,6 +38,7 @@ static void end(struct link *link)
     if (!link->has_started && !link->failure.cause)
         error_set(&link->failure, CAUSE_FAILED, "it hung up instead of answering");
     link->state = LINK_ENDED;
+    link->was_let_go = watchdog_has_cut(link->socket);
     uv_poll_stop(&link->poll);
 }
 
@@ -127,6 +129,7 @@ struct link *link_open(uv_loop_t *loop, struct endpoint *endpoint, const struct 
         return NULL;
     }
     link->poll.data = link;
+    watchdog_add(loop, socket);
     link_resume(link);
     return link;
 }
@@ -172,7 +175,7 @@ void link_close(struct link *link)
     if (!link)
         return;
     uv_close((uv_handle_t *)&link->poll, on_closed);
-    close(link->socket);
+    watchdog_close(link->socket);
     if (link->stop_socket >= 0)
         close(link->stop_socket);
     buffer_free(&link->input);

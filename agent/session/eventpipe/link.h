@@ -11,6 +11,7 @@ struct link {
     enum link_state state;
     bool has_started;
     bool must_be_repeated; /* The runtime wants the older request, which the next link will make. */
+    bool was_let_go;       /* The watchdog ended it, since the agent stood still. */
     struct error failure;  /* Why it ended without starting. */
     bool is_in_burst;      /* The latest read was a large one. */
     struct buffer input;   /* Stream bytes, for the owner to consume. */

@@ -288,8 +288,8 @@ bool kept_sync(struct kept *kept, struct error *err)
     return true;
 }
 
-/* A file with no intact record was cut short by the crash, and leaves its predecessor in force. */
-static bool load_file(struct kept *kept, const char *name, struct error *err)
+/* A file with no intact record leaves its predecessor in force. An empty one was only just made. */
+static bool load_file(struct kept *kept, const char *name, struct string_list *damaged, struct error *err)
 {
     char key[KEPT_KEY_CAPACITY];
     uint64_t generation, intact = 0;
@@ -301,28 +301,28 @@ static bool load_file(struct kept *kept, const char *name, struct error *err)
     char *path = kept_file_path(kept->folder, key, generation);
     if (!path)
         return error_no_memory(err);
-    struct file_info info;
+    struct file_info info = {.size = 1};
     struct buffer data = {0};
     bool is_usable = path_describe(path, &info, NULL) && info.size <= RING_KEPT_LIMIT &&
                      kept_file_read(path, info.size, &data, &intact, NULL) && intact > 0;
     buffer_free(&data);
     free(path);
     if (!is_usable)
-        return true;
+        return !info.size || string_list_add_once(damaged, name) || error_no_memory(err);
     struct kept_value *value = add_value(kept, key, generation, NULL, 0);
     if (!value)
         return error_no_memory(err);
-    value->size = value->file_size = intact;
-    kept->size += intact;
+    value->size = value->file_size = info.size;
+    kept->size += info.size;
     return true;
 }
 
-bool kept_load(struct kept *kept, struct error *err)
+bool kept_load(struct kept *kept, struct string_list *damaged, struct error *err)
 {
     struct string_list names = {0};
     bool loaded = !path_exists(kept->folder) || folder_list(kept->folder, &names, err);
     for (size_t i = 0; loaded && i < names.count; i++)
-        loaded = load_file(kept, names.items[i], err);
+        loaded = load_file(kept, names.items[i], damaged, err);
     string_list_free(&names);
     return loaded;
 }
@@ -338,7 +338,7 @@ bool kept_set_keys(const struct kept_set *set, const char *prefix, struct string
 }
 
 bool kept_set_read(struct kept *kept, const struct kept_set *set, const char *key, struct buffer *out,
-                   struct error *err)
+                   struct string_list *damaged, struct error *err)
 {
     const struct kept_value *value = id_map_get(&set->values, key_hash(key));
     if (!value)
@@ -350,9 +350,9 @@ bool kept_set_read(struct kept *kept, const struct kept_set *set, const char *ke
     uv_mutex_unlock(&kept->lock);
 
     bool read = !file_size || kept_file_read(value->path, file_size, out, &intact, err);
-    if (read && intact == file_size)
-        buffer_append(out, unsaved.data, unsaved.size);
-    if (read && (unsaved.failed || out->failed))
+    buffer_append(out, unsaved.data, unsaved.size);
+    bool is_noted = intact == file_size || string_list_add_once(damaged, path_name(value->path));
+    if (read && (unsaved.failed || out->failed || !is_noted))
         read = error_no_memory(err);
     buffer_free(&unsaved);
     return read;

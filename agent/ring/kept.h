@@ -14,8 +14,9 @@ struct kept_set {
 };
 
 struct kept *kept_create(const char *folder); /* folder may be NULL. Returns NULL when out of memory. */
-/* What a dead agent left in the folder, for reading. */
-bool kept_load(struct kept *kept, struct error *err);
+/* What a dead agent left in the folder, for reading. Here and in kept_set_read, `damaged` gets the name of each file
+ * that is not whole. */
+bool kept_load(struct kept *kept, struct string_list *damaged, struct error *err);
 void kept_free(struct kept *kept); /* Accepts NULL. */
 
 /* These never wait for the disk. */
@@ -33,4 +34,4 @@ bool kept_sync(struct kept *kept, struct error *err);
 
 bool kept_set_keys(const struct kept_set *set, const char *prefix, struct string_list *keys, struct error *err);
 bool kept_set_read(struct kept *kept, const struct kept_set *set, const char *key, struct buffer *out,
-                   struct error *err);
+                   struct string_list *damaged, struct error *err);

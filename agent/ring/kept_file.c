@@ -47,13 +47,15 @@ static size_t unwrap_records(uint8_t *bytes, size_t size, uint64_t *intact)
 {
     struct cursor cur = cursor_over(bytes, size);
     size_t unwrapped = 0;
-    for (;;) {
-        *intact = size - cursor_left(&cur);
+    for (*intact = 0;;) {
         uint64_t checksum = cursor_u64(&cur);
         size_t length = (size_t)cursor_u64(&cur);
         const uint8_t *data = cursor_take(&cur, length);
-        if (!data || XXH3_64bits(data, length) != checksum)
+        if (!data)
             return unwrapped;
+        if (XXH3_64bits(data, length) != checksum)
+            continue;
+        *intact += KEPT_RECORD_HEADER_SIZE + length;
         memmove(bytes + unwrapped, data, length);
         unwrapped += length;
     }

@@ -12,7 +12,7 @@ bool kept_file_parse_name(const char *name, char key[KEPT_KEY_CAPACITY], uint64_
 
 /* `record` begins with room for the header, which this fills in. */
 bool kept_file_write(const char *path, uint64_t offset, struct buffer *record, struct error *err);
-/* Appends the data of the records within the first `size` bytes, up to the first torn one.
- * *intact is how many of those bytes were good. */
+/* Appends the data of the intact records within the first `size` bytes. *intact is how many of those bytes they take.
+ * A damaged record is passed over; with a damaged size, those after it are lost too. */
 bool kept_file_read(const char *path, uint64_t size, struct buffer *out, uint64_t *intact, struct error *err);
 bool kept_file_sync(const char *path, struct error *err);

@@ -78,6 +78,7 @@ bool ring_recover(const char *stem, const struct string_list *spill_paths, struc
 
 const struct ring_extent *ring_view_extent(const struct ring_view *view);
 uint64_t ring_view_kept_size(const struct ring_view *view);
+const struct string_list *ring_view_damaged_kept(const struct ring_view *view); /* File names, as far as read. */
 /* False when a read failed, which ring_view_next cannot tell from the end. */
 bool ring_view_check(const struct ring_view *view, struct error *err);
 void ring_view_close(struct ring_view *view); /* Accepts NULL. */

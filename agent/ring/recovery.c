@@ -109,7 +109,7 @@ static bool load_kept(const char *stem, struct ring_view *view, struct error *er
     free(folder);
     if (!view->kept)
         return error_no_memory(err);
-    if (!kept_load(view->kept, err))
+    if (!kept_load(view->kept, &view->damaged_kept, err))
         return false;
     kept_hold_all(view->kept, &view->recovered_set);
     view->kept_set = &view->recovered_set;

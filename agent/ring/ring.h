@@ -43,5 +43,8 @@ bool ring_view_next(struct ring_view *view, uint64_t *position, struct ring_chun
 /* Reads the data of the chunk that ring_view_next gave last. `data` holds RING_MAX_CHUNK bytes. */
 bool ring_view_read(struct ring_view *view, void *data, struct error *err);
 bool ring_view_keys(struct ring_view *view, const char *prefix, struct string_list *keys, struct error *err);
-/* Appends what is kept under the key; CAUSE_MISSING when nothing is. */
+/* Appends what is kept under the key, less any calls' bytes that are damaged; CAUSE_MISSING when nothing is. */
 bool ring_view_kept(struct ring_view *view, const char *key, struct buffer *out, struct error *err);
+/* True for a dead agent's ring, and once damaged kept data has been read. A feed then checks that each event is still
+ * described, and counts the others as LOSS_DISK. */
+bool ring_view_may_lack_kept(const struct ring_view *view);

@@ -22,6 +22,7 @@ void ring_view_close(struct ring_view *view)
         for (size_t i = 0; i < view->spill_count; i++)
             file_close(&view->spills[i].file);
     }
+    string_list_free(&view->damaged_kept);
     free(view);
 }
 
@@ -193,5 +194,15 @@ bool ring_view_keys(struct ring_view *view, const char *prefix, struct string_li
 
 bool ring_view_kept(struct ring_view *view, const char *key, struct buffer *out, struct error *err)
 {
-    return kept_set_read(view->kept, view->kept_set, key, out, err);
+    return kept_set_read(view->kept, view->kept_set, key, out, &view->damaged_kept, err);
+}
+
+bool ring_view_may_lack_kept(const struct ring_view *view)
+{
+    return !view->pin || view->damaged_kept.count;
+}
+
+const struct string_list *ring_view_damaged_kept(const struct ring_view *view)
+{
+    return &view->damaged_kept;
 }

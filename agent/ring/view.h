@@ -14,6 +14,7 @@ struct ring_view {
     struct ring_extent extent;
     struct kept *kept;
     const struct kept_set *kept_set;
+    struct string_list damaged_kept;
 
     struct ring_pin *pin; /* NULL for a dead agent's ring, when the view owns `kept` and this group. */
     struct medium medium;

@@ -9,7 +9,6 @@ enum feed_kind { FEED_OWN = 1, FEED_EVENTPIPE = 2, FEED_TRACEFS = 3, FEED_USDT =
 /* A feed's part in turning a ring into log files. */
 struct feed_output {
     const char *folder;
-    bool is_recovered;            /* The ring is a dead agent's. */
     struct string_list *warnings; /* Sentences for the snapshot. */
     /* The feed sets `events` and `last` for the files it wrote, and `lost` as far as its chunks tell.
      * The ring session works out `first`, `wrapped` and the loss at the disk. */

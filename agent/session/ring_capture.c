@@ -30,7 +30,7 @@ static bool write_or_count_as_lost(const struct feed_type *feed, struct ring_vie
     bool written = feed->write_logs(view, output, &failure);
     if (!written && failure.cause != CAUSE_DAMAGED)
         return error_set(err, failure.cause, "%s", failure.message);
-    if (written && (!output->is_recovered || output->coverage.events || coverage_lost(&output->coverage)))
+    if (written && (!ring_view_may_lack_kept(view) || output->coverage.events || coverage_lost(&output->coverage)))
         return true;
     uint64_t lost = events_of_kind(view, feed->kind);
     output->coverage = (struct coverage){.lost[LOSS_DISK] = lost};
@@ -42,10 +42,9 @@ static bool write_or_count_as_lost(const struct feed_type *feed, struct ring_vie
 }
 
 static bool write_feed_logs(const struct feed_type *feed, struct ring_view *view, struct capture *capture,
-                            bool is_recovered, struct coverage *total, struct error *err)
+                            struct coverage *total, struct error *err)
 {
-    struct feed_output output = {
-        .folder = capture->folder, .is_recovered = is_recovered, .warnings = &capture->warnings};
+    struct feed_output output = {.folder = capture->folder, .warnings = &capture->warnings};
     if (!write_or_count_as_lost(feed, view, &output, err) || !ring_view_check(view, err))
         return false;
     total->events += output.coverage.events;
@@ -56,16 +55,23 @@ static bool write_feed_logs(const struct feed_type *feed, struct ring_view *view
 }
 
 static bool write_logs(const struct ring_session_type *type, struct ring_view *view, struct capture *capture,
-                       bool is_recovered, struct error *err)
+                       struct error *err)
 {
     const struct ring_extent *extent = ring_view_extent(view);
     struct coverage total = coverage_of_extent(extent);
     total.events = 0;
     total.last = total.first;
     for (size_t i = 0; i < RING_SESSION_MAX_FEEDS && type->feeds[i]; i++)
-        if (!write_feed_logs(type->feeds[i], view, capture, is_recovered, &total, err))
+        if (!write_feed_logs(type->feeds[i], view, capture, &total, err))
             return error_wrap(err, "saving the %s session", type->type.name);
     coverage_merge(&capture->coverage[type->kind], &total);
+    const struct string_list *damaged = ring_view_damaged_kept(view);
+    if (damaged->count &&
+        !string_list_addf(&capture->warnings,
+                          "%s file(s) in %s.kept are damaged, such as %s. Events that only they described are counted "
+                          "as lost, and frames may lack their names.",
+                          count_text(damaged->count).text, type->type.name, damaged->items[0]))
+        return error_no_memory(err);
     const char *cause = extent->has_gap ? "were overwritten after the pinned history was full, or torn"
                                         : "were torn or never reached the disk";
     if (extent->lost_chunks &&
@@ -143,7 +149,7 @@ bool ring_session_recover(const struct session_type *type, const struct session_
 {
     struct ring_view *view = NULL;
     bool recovered =
-        view_leftovers(type, plan, &view, err) && write_logs(ring_session_type_of(type), view, capture, true, err);
+        view_leftovers(type, plan, &view, err) && write_logs(ring_session_type_of(type), view, capture, err);
     ring_view_close(view);
     return recovered;
 }
@@ -233,7 +239,7 @@ static bool view_and_write(const struct ring_session_type *type, struct capture 
             string_list_addf(&capture->warnings,
                              "A write to the %s ring did not return, so its newest events were taken from memory.",
                              type->type.name);
-        bool written = write_logs(type, view, capture, false, err);
+        bool written = write_logs(type, view, capture, err);
         ring_view_close(view);
         return written;
     }

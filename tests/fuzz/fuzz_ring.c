@@ -77,7 +77,7 @@ static void read_everything(struct ring_view *view)
     ring_view_kept(view, "key", &kept, NULL);
     buffer_free(&kept);
     struct string_list warnings = {0};
-    struct feed_output output = {.folder = folder, .is_recovered = true, .warnings = &warnings};
+    struct feed_output output = {.folder = folder, .warnings = &warnings};
     require(own_feed.write_logs(view, &output, NULL) && path_remove(log_path, NULL));
     string_list_free(&warnings);
 }

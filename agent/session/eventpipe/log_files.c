@@ -19,7 +19,8 @@ struct log_file {
     struct byte_sink sink;
     struct nettrace_writer writer;
     struct nettrace_trace trace;
-    char *path; /* NULL when the process's description is gone. */
+    char *path;          /* NULL when the process's description is gone. */
+    struct id_map types; /* The ids that are described. */
     struct buffer pending;
     uint64_t written;
     int64_t clock_offset, first, last;
@@ -119,6 +120,11 @@ static char *choose_path(struct job *job, const char *process, uint32_t pid)
     return path;
 }
 
+static bool note_type(struct log_file *log, struct cursor metadata, struct error *err)
+{
+    return id_map_put(&log->types, cursor_u32(&metadata), log) || error_no_memory(err);
+}
+
 /* The runtime describes each type once, long before the ring's oldest event perhaps. Here they all come again. */
 static bool write_metadata(struct job *job, struct log_file *log, const char *process, struct error *err)
 {
@@ -130,7 +136,7 @@ static bool write_metadata(struct job *job, struct log_file *log, const char *pr
 
     struct cursor items = cursor_over(job->kept.data, job->kept.size), content;
     for (uint32_t kind = 0; ok && stored_next_item(&items, &kind, &content);)
-        ok = kind != STORED_TYPE || add_record(job, log, record, content, err);
+        ok = kind != STORED_TYPE || (note_type(log, content, err) && add_record(job, log, record, content, err));
     return ok && write_block(job, log, NETTRACE_METADATA, err);
 }
 
@@ -154,6 +160,19 @@ static struct log_file *begin_file(struct job *job, const struct ring_chunk *chu
     return ok ? log : NULL;
 }
 
+/* Puts those of a block's events that are still described into job->block, and returns their count. */
+static uint32_t keep_described(struct job *job, const struct log_file *log, struct cursor block)
+{
+    struct nettrace_records records = nettrace_records_over(block.at, cursor_left(&block));
+    while (nettrace_records_next(&records)) {
+        struct nettrace_record record = records.current;
+        record.is_sorted |= !job->block.count || record.capture_thread != job->block.previous.capture_thread;
+        if (id_map_get(&log->types, record.type))
+            nettrace_block_add(&job->block, &record);
+    }
+    return job->block.count;
+}
+
 static bool write_events(struct job *job, const struct ring_chunk *chunk, struct cursor content, struct error *err)
 {
     struct log_file *log = id_map_get(&job->files, chunk->stream);
@@ -167,10 +186,15 @@ static bool write_events(struct job *job, const struct ring_chunk *chunk, struct
     }
     log->first = LESSER(log->first, chunk->first);
     log->last = GREATER(log->last, chunk->last);
-    job->output->coverage.events += chunk->events;
+    bool is_checked = ring_view_may_lack_kept(job->view);
+    uint32_t described = is_checked ? LESSER(keep_described(job, log, content), chunk->events) : chunk->events;
+    job->undescribed += chunk->events - described;
+    job->output->coverage.events += described;
     job->output->coverage.last = GREATER(job->output->coverage.last, chunk->last);
-    return (!stacks_size || nettrace_write_block(&log->writer, NETTRACE_STACKS, stacks, stacks_size, err)) &&
-           nettrace_write_block(&log->writer, NETTRACE_EVENTS, content.at, cursor_left(&content), err);
+    if (stacks_size && !nettrace_write_block(&log->writer, NETTRACE_STACKS, stacks, stacks_size, err))
+        return false;
+    return is_checked ? write_block(job, log, NETTRACE_EVENTS, err)
+                      : nettrace_write_block(&log->writer, NETTRACE_EVENTS, content.at, cursor_left(&content), err);
 }
 
 static bool take_chunk(struct job *job, const struct ring_chunk *chunk, struct error *err)
@@ -206,6 +230,8 @@ static bool write_rundown(struct job *job, struct log_file *log, uint32_t stream
                                      .ticks = ticks_at(log, log->last)};
     struct cursor items = cursor_over(job->kept.data, job->kept.size), content;
     while (ok && stored_next_item(&items, &record.type, &content)) {
+        if (!id_map_get(&log->types, record.type))
+            continue;
         record.sequence++;
         ok = add_record(job, log, record, content, err);
     }
@@ -243,14 +269,14 @@ static bool add_totals(const struct job *job)
     return (job->warning_count <= MAX_WARNINGS ||
             string_list_addf(warnings, "%s earlier warnings about .NET streams are left out.",
                              count_text(job->warning_count - MAX_WARNINGS).text)) &&
-           (!job->undescribed ||
-            string_list_addf(warnings, "%s events of ended .NET processes are left out: their metadata is gone.",
-                             count_text(job->undescribed).text));
+           (!job->undescribed || string_list_addf(warnings, "%s .NET events are left out: their metadata is gone.",
+                                                  count_text(job->undescribed).text));
 }
 
 static void free_file(void *value)
 {
     struct log_file *log = value;
+    id_map_free(&log->types, NULL);
     buffer_free(&log->pending);
     free(log->path);
     free(log);

@@ -18,7 +18,10 @@
 #define PAGES_PER_PADDED 16
 #define MAX_FRAMES 256
 
+enum record_role { RECORD_UNDESCRIBED, RECORD_IS_EVENT, RECORD_IS_STACK };
+
 struct cpu_output {
+    bool follows_undescribed;
     struct page_builder builder;
     uint32_t pages_since_padded;
     uint64_t offset; /* Where `pending` goes. */
@@ -35,13 +38,14 @@ struct log_writer {
     size_t format_capacity;
     struct thread_log threads;
     struct kallsyms symbols;
+    uint8_t *roles; /* An enum record_role for each id. NULL when every record is known to be described. */
     int32_t stack_id;
     struct stack_format stack;
     struct cpu_output *cpus;
     uint64_t *page_counts;
     uint8_t *chunk;
     struct file file; /* Closed during the first pass. */
-    uint64_t unsent;
+    uint64_t unsent, described;
     struct coverage coverage;
 };
 
@@ -81,18 +85,23 @@ static bool parse_head(struct log_writer *writer)
     return page_layout_parse(description->header_page, &description->layout, writer->err);
 }
 
-static void note_if_stack(struct log_writer *writer, struct event_format_text format)
+static void note_format(struct log_writer *writer, struct event_format_text format)
 {
     struct schema *schema = event_format_parse(format.system, format.text, SESSION_KERNEL, NULL);
     if (schema && stack_format_of(schema).kind == STACK_KERNEL) {
         writer->stack = stack_format_of(schema);
         writer->stack_id = schema->id;
     }
+    if (schema && writer->roles)
+        writer->roles[(uint16_t)schema->id] =
+            stack_format_of(schema).kind == STACK_NONE ? RECORD_IS_EVENT : RECORD_IS_STACK;
     schema_release(schema);
 }
 
 static bool parse_formats(struct log_writer *writer)
 {
+    if (ring_view_may_lack_kept(writer->view) && !(writer->roles = calloc(UINT16_MAX + 1, 1)))
+        return error_no_memory(writer->err);
     size_t count = 0;
     for (struct cursor cur = cursor_over(writer->formats.data, writer->formats.size); cursor_left(&cur) > 0; count++) {
         if (!ARRAY_RESERVE(writer->format_list, writer->format_capacity, count + 1))
@@ -102,8 +111,8 @@ static bool parse_formats(struct log_writer *writer)
         format->text = cursor_text(&cur);
         if (cur.failed)
             return damaged(writer, "event formats");
-        if (strcmp(format->system, "ftrace") == 0)
-            note_if_stack(writer, *format);
+        if (writer->roles || strcmp(format->system, "ftrace") == 0)
+            note_format(writer, *format);
     }
     writer->description.formats = writer->format_list;
     writer->description.format_count = count;
@@ -168,6 +177,16 @@ static bool finish_page(struct log_writer *writer, uint32_t cpu)
     return emit_page(writer, cpu, builder->page, page_builder_finish(builder));
 }
 
+/* An event that nothing describes is left out, with its stacks. */
+static bool admit_record(struct log_writer *writer, struct cpu_output *output, const uint8_t *record)
+{
+    enum record_role role = writer->roles[record_event_id(record)];
+    if (role != RECORD_IS_STACK)
+        output->follows_undescribed = role == RECORD_UNDESCRIBED;
+    writer->described += role == RECORD_IS_EVENT && !is_writing(writer);
+    return !output->follows_undescribed;
+}
+
 static bool repack_page(struct log_writer *writer, uint32_t cpu, struct page_walk walk)
 {
     struct page_builder *builder = &writer->cpus[cpu].builder;
@@ -177,7 +196,8 @@ static bool repack_page(struct log_writer *writer, uint32_t cpu, struct page_wal
         page_builder_add_gap(builder, walk.gap.count, walk.time);
     }
     while (page_walk_next(&walk)) {
-        if (page_builder_add(builder, walk.time, walk.record, walk.record_size))
+        if ((writer->roles && !admit_record(writer, &writer->cpus[cpu], walk.record)) ||
+            page_builder_add(builder, walk.time, walk.record, walk.record_size))
             continue;
         if (!finish_page(writer, cpu))
             return false;
@@ -192,7 +212,7 @@ static bool take_page(struct log_writer *writer, uint32_t cpu, const uint8_t *pa
     struct cpu_output *output = &writer->cpus[cpu];
     uint32_t page_size = writer->description.layout.size;
     bool must_pad = page_builder_has_records(&output->builder);
-    if (walk.extent < page_size - page_size / 16 || output->builder.gap.present ||
+    if (writer->roles || walk.extent < page_size - page_size / 16 || output->builder.gap.present ||
         (must_pad && output->pages_since_padded < PAGES_PER_PADDED))
         return repack_page(writer, cpu, walk);
     if (must_pad)
@@ -250,6 +270,7 @@ static bool run_pass(struct log_writer *writer)
         struct cpu_output *output = &writer->cpus[cpu];
         page_builder_start(&output->builder, &writer->description.layout, output->builder.page);
         output->pages_since_padded = 0;
+        output->follows_undescribed = false;
     }
     struct ring_chunk chunk;
     for (uint64_t position = 0; ring_view_next(writer->view, &position, &chunk);)
@@ -290,6 +311,7 @@ static void free_writer(struct log_writer *writer)
         buffer_free(&writer->cpus[cpu].pending);
     }
     file_close(&writer->file);
+    free(writer->roles);
     free(writer->cpus);
     free(writer->page_counts);
     free(writer->chunk);
@@ -308,6 +330,10 @@ bool stored_write_log(const struct stored_feed *feed, struct ring_view *view, st
     bool ok = load_kept(&writer, "head", &writer.head);
     if (ok && writer.head.size > 0)
         ok = prepare(&writer) && run_pass(&writer) && write_head(&writer, output->folder) && run_pass(&writer);
+    if (writer.roles && writer.described < writer.coverage.events) {
+        writer.coverage.lost[LOSS_DISK] += writer.coverage.events - writer.described;
+        writer.coverage.events = writer.described;
+    }
     output->coverage = writer.coverage;
     free_writer(&writer);
     return ok;

@@ -106,10 +106,15 @@ static void print_warnings(const struct input *input)
 
 int reading_run(struct invocation *invocation, reading_job *job)
 {
+    return reading_run_on(invocation->operands.items[0], invocation, job);
+}
+
+int reading_run_on(const char *name, struct invocation *invocation, reading_job *job)
+{
     struct error err = {0};
     struct input *input = NULL;
     progress.due = clock_now() + PROGRESS_DELAY;
-    if (!input_open(invocation->operands.items[0], invocation->settings.agent.dir, &input, &err))
+    if (!input_open(name, invocation->settings.agent.dir, &input, &err))
         return output_failure(&err);
     bool is_done = job(invocation, input, &err);
     reading_clear_progress();

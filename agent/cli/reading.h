@@ -12,6 +12,7 @@ typedef bool reading_job(struct invocation *invocation, struct input *input, str
 
 /* Runs the job on the first operand. Damage is named on standard error, and makes the status 1. */
 int reading_run(struct invocation *invocation, reading_job *job);
+int reading_run_on(const char *name, struct invocation *invocation, reading_job *job);
 /* Shows "LABEL: 42%" while the input is read, if standard error is a terminal and the work is long. */
 void reading_show_progress(struct input *input, const char *label);
 /* The same for other work. `label` is the context. */

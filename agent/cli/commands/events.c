@@ -1,7 +1,7 @@
 #include "base/log.h"
 #include "cli/asking.h"
+#include "cli/reading.h"
 #include "script/router.h"
-#include "snapshot/input.h"
 
 static json_t *select_events(const struct invocation *invocation, const json_t *catalog)
 {
@@ -42,33 +42,28 @@ static int present(const struct invocation *invocation, json_t *reply)
     return EXIT_DONE;
 }
 
-static json_t *catalog_of_input(const char *name, const char *agent_dir, struct error *err)
+static bool list_input(struct invocation *invocation, struct input *input, struct error *err)
 {
-    struct input *input = NULL;
     struct router *router = router_create(NULL);
-    enum read_result result = READ_FAILED;
-    const struct event *event;
-    if (router ? input_open(name, agent_dir, &input, err) : error_no_memory(err))
-        while ((result = input_next(input, &event, err)) == READ_EVENT)
-            router_publish(router, event);
+    if (!router)
+        return error_no_memory(err);
+    enum read_result result;
+    reading_show_progress(input, "Reading");
+    for (const struct event *event; (result = input_next(input, &event, err)) == READ_EVENT;)
+        router_publish(router, event);
+    reading_clear_progress();
     json_t *reply = result == READ_END ? json_pack("{so}", "events", router_catalog(router)) : NULL;
-    if (result == READ_END && !reply)
-        error_no_memory(err);
+    bool ok = reply ? present(invocation, reply) == EXIT_DONE : result == READ_END && error_no_memory(err);
+    json_decref(reply);
     router_free(router);
-    input_close(input);
-    return reply;
+    return ok;
 }
 
 static int run(struct invocation *invocation)
 {
     const char *input = invocation_option(invocation, "from");
-    if (!input)
-        return asking_run(invocation, json_pack("{ss}", "command", "events"), present);
-    struct error err = {0};
-    json_t *reply = catalog_of_input(input, invocation->settings.agent.dir, &err);
-    int status = reply ? present(invocation, reply) : output_failure(&err);
-    json_decref(reply);
-    return status;
+    return input ? reading_run_on(input, invocation, list_input)
+                 : asking_run(invocation, json_pack("{ss}", "command", "events"), present);
 }
 
 const struct subcommand events_command = {

@@ -1,5 +1,9 @@
 #include "base/json.h"
 #include "base/unicode.h"
+#include "base/units.h"
+
+/* What Jansson and the heap take, rounded up. A place is that of a value in its container, with a number's own. */
+enum { OBJECT_MEMORY = 224, ARRAY_MEMORY = 128, STRING_MEMORY = 96, PLACE_MEMORY = 56 };
 
 const char *json_text_of(const json_t *object, const char *key)
 {
@@ -31,6 +35,43 @@ json_t *json_from_list(const struct string_list *list)
         }
     }
     return array;
+}
+
+uint64_t json_memory_for(const char **at, const char *end)
+{
+    const char *next = *at;
+    uint64_t memory = 0;
+    for (size_t depth = 0; next < end;) {
+        char token = *next++;
+        if (token == '"') {
+            for (memory += STRING_MEMORY; next < end && *next++ != '"'; memory++)
+                if (next[-1] == '\\' && next < end)
+                    next++, memory++;
+        } else if (token == '{' || token == '[') {
+            depth++;
+            memory += token == '{' ? PLACE_MEMORY + OBJECT_MEMORY : PLACE_MEMORY + ARRAY_MEMORY;
+        } else if (token == ',') {
+            memory += PLACE_MEMORY;
+        } else if ((token == '}' || token == ']') && depth-- <= 1) {
+            break;
+        }
+    }
+    *at = next;
+    return memory;
+}
+
+json_t *json_parse(const char *text, size_t size, uint64_t memory, struct error *err)
+{
+    if (json_memory_for(&(const char *){text}, text + size) > memory) {
+        error_set(err, CAUSE_DAMAGED, "its values would take more than the limit of %s of memory",
+                  size_text(memory).text);
+        return NULL;
+    }
+    json_error_t fault;
+    json_t *document = json_loadb(text, size, JSON_ALLOW_NUL, &fault);
+    if (!document)
+        error_set(err, CAUSE_DAMAGED, "offset %d: %s", fault.position, fault.text);
+    return document;
 }
 
 static int append_part(const char *part, size_t size, void *out)

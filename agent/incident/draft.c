@@ -1,5 +1,6 @@
 #include "incident/draft.h"
 #include "base/array.h"
+#include "base/json.h"
 #include "base/timestamp.h"
 #include "os/clock.h"
 #include <stdlib.h>
@@ -17,6 +18,20 @@ static bool has_rule(const struct draft *draft, const char *rule)
     return false;
 }
 
+/* A rule's repeats may take half of the room, which leaves the rest for other rules' first firings. */
+static bool take_evidence_room(struct draft *draft, const struct firing *firing)
+{
+    struct buffer text = {0};
+    json_append_compact(&text, firing->evidence);
+    const char *at = buffer_text(&text);
+    uint64_t total = draft->evidence_memory + json_memory_for(&at, at + strlen(at));
+    buffer_free(&text);
+    bool fits = total <= MANIFEST_EVIDENCE_MEMORY / (has_rule(draft, firing->rule) ? 2 : 1);
+    draft->evidence_memory = fits ? total : draft->evidence_memory;
+    draft->evidence_left_out += !fits;
+    return fits;
+}
+
 bool draft_add_firing(struct draft *draft, const struct firing *firing)
 {
     struct firing listed = *firing;
@@ -27,6 +42,8 @@ bool draft_add_firing(struct draft *draft, const struct firing *firing)
         }
         listed.evidence = NULL;
     }
+    if (json_array_size(listed.evidence) && !take_evidence_room(draft, firing))
+        listed.evidence = NULL;
     if (!ARRAY_RESERVE(draft->firings, draft->firing_capacity, draft->firing_count + 1))
         return false;
     if (firing_copy(&listed, &draft->firings[draft->firing_count])) {
@@ -88,6 +105,9 @@ void draft_review(struct draft *draft)
     if (draft->firings_left_out)
         string_list_addf(&draft->warnings, "%s more firings joined this snapshot and are not listed.",
                          count_text(draft->firings_left_out).text);
+    if (draft->evidence_left_out)
+        string_list_addf(&draft->warnings, "%s firing(s) are listed without evidence, which was too large.",
+                         count_text(draft->evidence_left_out).text);
     int64_t change = clock_wall() - clock_now();
     if (!draft->crash && llabs(change) > NOTABLE_CLOCK_CHANGE)
         string_list_addf(&draft->warnings,

@@ -11,7 +11,7 @@ struct draft {
 
     struct firing *firings;
     size_t firing_count, firing_capacity;
-    uint64_t firings_left_out;
+    uint64_t firings_left_out, evidence_left_out, evidence_memory;
 
     uint64_t bytes; /* An upper bound, as of the first firing. */
     char *folder;   /* Unfinished until the commit, and NULL after a failure. */

@@ -195,14 +195,13 @@ bool journal_restore_firings(const json_t *entry, struct draft *draft)
 
 json_t *journal_parse(const char *text, size_t size, struct error *err)
 {
-    json_error_t fault;
-    json_t *document = json_loadb(text, size, JSON_ALLOW_NUL, &fault);
+    json_t *document = json_parse(text, size, MAX_FILE_SIZE, err);
+    if (!document)
+        return NULL;
     json_t *entries = json_object_get(document, "incidents");
     long long format = json_count_of(document, "format");
     bool ok = format == JOURNAL_FORMAT && json_is_array(entries);
-    if (!document)
-        error_set(err, CAUSE_DAMAGED, "offset %d: %s", fault.position, fault.text);
-    else if (format > JOURNAL_FORMAT)
+    if (format > JOURNAL_FORMAT)
         error_set(err, CAUSE_TOO_NEW,
                   "it is in format %lld and this release knows format %d; run a newer flightrec, or move the file away",
                   format, JOURNAL_FORMAT);

@@ -6,6 +6,7 @@
 #include "lua/allowance.h"
 #include "os/clock.h"
 #include "script/description.h"
+#include "snapshot/store.h"
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -103,7 +104,7 @@ bool rule_activity_count(struct rule_activity *activity, const struct wire_count
 
 static json_t *read_evidence(const char *text)
 {
-    json_t *evidence = json_loads(text, JSON_ALLOW_NUL, NULL);
+    json_t *evidence = json_parse(text, strlen(text), MANIFEST_MAX_MEMORY, NULL);
     bool is_valid = json_is_array(evidence) && json_array_size(evidence) <= MOST_EVIDENCE;
     for (size_t i = 0; is_valid && i < json_array_size(evidence); i++)
         is_valid = json_is_object(json_array_get(evidence, i));

@@ -9,7 +9,6 @@
 #include <xxhash.h>
 
 #define LATEST "latest"
-#define MAX_MANIFEST (16 * MEGABYTE)
 
 static const char *choose_id(const char *name, const struct string_list *ids, const char *agent_dir, struct error *err)
 {
@@ -65,9 +64,9 @@ bool input_load_manifest(const struct bundle *bundle, json_t **out, struct error
     struct byte_source *source = &file->source;
     if (bundle->is_one_log)
         return error_set(err, CAUSE_USAGE, "%s only describes a snapshot; give its folder", source->name);
-    if (source->size > MAX_MANIFEST)
+    if (source->size > MANIFEST_MAX_SIZE)
         return error_set(err, CAUSE_DAMAGED, "%s: larger than the limit of %s", source->name,
-                         size_text(MAX_MANIFEST).text);
+                         size_text(MANIFEST_MAX_SIZE).text);
     char *text = malloc((size_t)source->size + 1);
     if (!text)
         return error_no_memory(err);

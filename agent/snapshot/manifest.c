@@ -1,5 +1,6 @@
 #include "snapshot/manifest.h"
 #include "base/array.h"
+#include "base/encoding.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/timestamp.h"
@@ -7,8 +8,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <uv.h>
-
-#define MAX_MANIFEST_SIZE (64 * MEGABYTE)
 
 static const char *const kind_names[] = {
     [SNAPSHOT_TRIGGER] = "trigger",
@@ -183,14 +182,52 @@ static bool check_format(const char *name, const json_t *manifest, struct error 
     return true;
 }
 
+/* Version 0.1.0 put no bound on all evidence together. This copies a manifest, as the agent lays it out, without the
+ * evidence that passes today's bound, and returns how many firings lose theirs. */
+static uint64_t copy_bounding_evidence(const char *text, const char *end, struct buffer *out)
+{
+    static const char key[] = "\n   \"evidence\": ";
+    uint64_t left = MANIFEST_EVIDENCE_MEMORY, dropped = 0;
+    for (const char *at = text; (size_t)(end - at) > sizeof key;) {
+        if (*at++ != '\n' || memcmp(at - 1, key, strlen(key)) != 0)
+            continue;
+        const char *start = at += strlen(key) - 1;
+        uint64_t memory = json_memory_for(&at, end);
+        if (memory <= left) {
+            left -= memory;
+            continue;
+        }
+        buffer_append(out, text, (size_t)(start - text));
+        buffer_append_text(out, "[]");
+        text = at;
+        dropped++;
+    }
+    buffer_append(out, text, dropped ? (size_t)(end - text) : 0);
+    return dropped;
+}
+
+static json_t *parse_within_limit(const char *text, size_t size, struct error *err)
+{
+    if (json_memory_for(&(const char *){text}, text + size) <= MANIFEST_MAX_MEMORY)
+        return json_parse(text, size, MANIFEST_MAX_MEMORY, err);
+    struct buffer shorter = {0};
+    uint64_t dropped = copy_bounding_evidence(text, text + size, &shorter);
+    const char *rest = buffer_text(&shorter);
+    json_t *manifest = json_parse(*rest ? rest : text, *rest ? shorter.size : size, MANIFEST_MAX_MEMORY, err);
+    json_array_append_new(json_object_get(manifest, "warnings"),
+                          json_sprintf("The evidence of %s firing(s) is too large to read; it is in the file.",
+                                       count_text(dropped).text));
+    buffer_free(&shorter);
+    return manifest;
+}
+
 json_t *snapshot_parse_manifest(const char *name, const void *text, size_t size, struct error *err)
 {
-    static const char byte_order_mark[] = "\xEF\xBB\xBF";
-    size_t skipped = size >= 3 && memcmp(text, byte_order_mark, 3) == 0 ? 3 : 0;
-    json_error_t fault;
-    json_t *manifest = json_loadb(size ? (const char *)text + skipped : "", size - skipped, JSON_ALLOW_NUL, &fault);
+    size_t mark_size;
+    size_t skipped = text_encoding_of(text, size, &mark_size) == ENCODING_UTF8 ? mark_size : 0;
+    json_t *manifest = parse_within_limit(size ? (const char *)text + skipped : "", size - skipped, err);
     if (!manifest) {
-        error_set(err, CAUSE_DAMAGED, "%s: offset %d: %s", name, fault.position, fault.text);
+        error_wrap(err, "%s", name);
     } else if (!check_format(name, manifest, err)) {
         json_decref(manifest);
         manifest = NULL;
@@ -205,7 +242,7 @@ json_t *snapshot_read_manifest(const char *folder, struct error *err)
     json_t *manifest = NULL;
     if (!path)
         error_no_memory(err);
-    else if (file_read_whole(path, MAX_MANIFEST_SIZE, &text, err))
+    else if (file_read_whole(path, MANIFEST_MAX_SIZE, &text, err))
         manifest = snapshot_parse_manifest(path, text.data, text.size, err);
     buffer_free(&text);
     free(path);

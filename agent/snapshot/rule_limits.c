@@ -291,10 +291,9 @@ static json_t *read_document(const char *path, struct error *err)
 {
     struct buffer text = {0};
     json_t *document = NULL;
-    json_error_t fault;
     if (file_read_whole(path, MAX_FILE_SIZE, &text, err) &&
-        !(document = json_loadb(buffer_text(&text), text.size, 0, &fault)))
-        error_set(err, CAUSE_DAMAGED, "%s: offset %d: %s", path, fault.position, fault.text);
+        !(document = json_parse(buffer_text(&text), text.size, 4 * MAX_FILE_SIZE, err)))
+        error_wrap(err, "%s", path);
     buffer_free(&text);
     return document;
 }

@@ -8,6 +8,10 @@
 #define SNAPSHOT_FORMAT 1
 #define SNAPSHOT_FOLDER "snapshots"
 #define SNAPSHOT_MANIFEST "snapshot.json"
+#define MANIFEST_MAX_SIZE (64 * MEGABYTE)
+/* By json_memory_for, which is more than the size of the text. */
+#define MANIFEST_MAX_MEMORY (128 * MEGABYTE)
+#define MANIFEST_EVIDENCE_MEMORY (48 * MEGABYTE)
 /* Beside the logs, which lie at the top. Nothing in these is read as a log. */
 #define SNAPSHOT_SETTINGS "settings.ini"
 #define SNAPSHOT_SCRIPTS "scripts"

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import warnings
 
 import pytest
 
@@ -97,27 +98,37 @@ run_as_pid 9100 ./alpha "calls 2"
 finish
 
 cat /run/tracing/uprobe_events > /out/left && ls /run/tracing/instances >> /out/left
-# Now and then trace-cmd saves nothing of a buffer, so it records until its own report shows the events.
+# Now and then trace-cmd saves nothing of a buffer. Its own report shows that.
+try_thrice() {
+    for try in 1 2 3; do
+        "$@" > said 2>&1 && return
+        echo "try $try of $* failed: $(cat said)" | tee -a /out/retries
+    done
+    return 1
+}
 record_both() {
     trace-cmd record --file-version $1 -o /out/foreign-$1.dat -e sched:sched_switch \\
         -e sched:sched_process_exec -B second -e CALL ./alpha "calls 5000" &&
         trace-cmd report -i /out/foreign-$1.dat > report &&
         grep -q sched_switch report && [ $(grep -c sys_enter_ report) -ge 5000 ]
 }
-wait_for record_both 6
-wait_for record_both 7
+try_thrice record_both 6
+try_thrice record_both 7
 record_dropping() {
     trace-cmd record -o /out/dropping.dat -b 8 -s 60000000 -O nooverwrite -e CALL ./alpha "calls 5000" &&
-        trace-cmd report -i /out/dropping.dat | grep sys_enter_
+        trace-cmd report -i /out/dropping.dat | grep -q sys_enter_
 }
-wait_for record_dropping
+try_thrice record_dropping
 """.replace("CALL", CALL)
 
 
 @pytest.fixture(scope="module")
 def out(tmp_path_factory):
     programs = [PROGRAM, WORKLOAD, require_tool("trace-cmd")]
-    return Guest(tmp_path_factory.mktemp("kernel"), programs, disk="96M").run(SCRIPT)
+    folder = Guest(tmp_path_factory.mktemp("kernel"), programs, disk="96M").run(SCRIPT)
+    if (folder / "retries").exists():
+        warnings.warn((folder / "retries").read_text(), stacklevel=1)
+    return folder
 
 
 def requests_in(events, step):

@@ -15,7 +15,9 @@ struct ring_view *view_create(void)
 
 void ring_view_close(struct ring_view *view)
 {
-    if (view && !view->pin) {
+    if (!view)
+        return;
+    if (!view->pin) {
         id_map_free(&view->recovered_set.values, NULL);
         kept_free(view->kept);
         medium_close(&view->medium);

@@ -15,8 +15,9 @@ static inline size_t text_unit_size(enum text_encoding encoding)
 
 static inline unsigned text_unit_at(enum text_encoding encoding, const uint8_t *at)
 {
-    return encoding == ENCODING_UTF8 ? at[0]
-                                     : at[encoding == ENCODING_UTF16_BE] | at[encoding == ENCODING_UTF16_LE] << 8;
+    if (encoding == ENCODING_UTF8)
+        return at[0];
+    return at[encoding == ENCODING_UTF16_BE] + at[encoding == ENCODING_UTF16_LE] * 256u;
 }
 
 /* The first of an ASCII character, or NULL. */

@@ -327,16 +327,6 @@ bool kept_load(struct kept *kept, struct string_list *damaged, struct error *err
     return loaded;
 }
 
-bool kept_set_keys(const struct kept_set *set, const char *prefix, struct string_list *keys, struct error *err)
-{
-    size_t position = 0;
-    for (const struct kept_value *value; (value = id_map_next(&set->values, &position, NULL));)
-        if (text_starts_with(value->key, prefix) && !string_list_add(keys, value->key))
-            return error_no_memory(err);
-    string_list_sort(keys);
-    return true;
-}
-
 bool kept_set_read(struct kept *kept, const struct kept_set *set, const char *key, struct buffer *out,
                    struct string_list *damaged, struct error *err)
 {

@@ -32,6 +32,5 @@ bool kept_save(struct kept *kept, struct error *err);
 /* One thread calls it, which may be another. */
 bool kept_sync(struct kept *kept, struct error *err);
 
-bool kept_set_keys(const struct kept_set *set, const char *prefix, struct string_list *keys, struct error *err);
 bool kept_set_read(struct kept *kept, const struct kept_set *set, const char *key, struct buffer *out,
                    struct string_list *damaged, struct error *err);

@@ -45,7 +45,6 @@ bool ring_pin(struct ring *ring, const char *spill_path, struct ring_pin **out, 
     pin->end = history->head;
     pin->spilled = pin->spill.origin.start.position;
     pin->limit = history->head.position + history->capacity;
-    pin->evicted_until = history->evicted_until;
     if (!take_slot(ring, pin)) {
         pin_free(pin);
         return error_set(err, CAUSE_FAILED, "%d snapshots are under way already", RING_MAX_PINS);

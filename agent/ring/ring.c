@@ -175,34 +175,17 @@ bool ring_is_congested(struct ring *ring)
     return is_congested;
 }
 
-struct oldest {
-    uint64_t sequence;
-    int64_t evicted_until;
-};
-
 /* What a pin holds counts as held until it is released, so that feeds keep what it or a recovery needs. */
-static struct oldest oldest_held(const struct ring *ring)
-{
-    struct oldest oldest = {history_tail(&ring->history).sequence, ring->history.evicted_until};
-    uv_mutex_t *lock = (uv_mutex_t *)&ring->lock;
-    uv_mutex_lock(lock);
-    for (size_t i = 0; i < RING_MAX_PINS; i++) {
-        const struct ring_pin *pin = ring->pins[i];
-        if (pin && pin->spill.origin.start.sequence < oldest.sequence)
-            oldest = (struct oldest){pin->spill.origin.start.sequence, pin->evicted_until};
-    }
-    uv_mutex_unlock(lock);
-    return oldest;
-}
-
 uint64_t ring_oldest_sequence(const struct ring *ring)
 {
-    return oldest_held(ring).sequence;
-}
-
-int64_t ring_evicted_until(const struct ring *ring)
-{
-    return oldest_held(ring).evicted_until;
+    uint64_t oldest = history_tail(&ring->history).sequence;
+    uv_mutex_t *lock = (uv_mutex_t *)&ring->lock;
+    uv_mutex_lock(lock);
+    for (size_t i = 0; i < RING_MAX_PINS; i++)
+        if (ring->pins[i] && ring->pins[i]->spill.origin.start.sequence < oldest)
+            oldest = ring->pins[i]->spill.origin.start.sequence;
+    uv_mutex_unlock(lock);
+    return oldest;
 }
 
 static bool keep(struct ring *ring, const char *key, const void *data, size_t size, bool replaces)

@@ -26,8 +26,6 @@ void ring_append(struct ring *ring, struct ring_chunk *chunk, const void *data);
 bool ring_is_congested(struct ring *ring);
 /* The sequence of the oldest chunk still held; kept data that only older chunks need can be forgotten. */
 uint64_t ring_oldest_sequence(const struct ring *ring);
-/* The newest event time that has been evicted; 0 before the first wrap. */
-int64_t ring_evicted_until(const struct ring *ring);
 
 /* Kept data, by a key of up to 64 characters from [a-z0-9.-]. It reaches the disk before any chunk appended later,
  * and each call's bytes are there whole or not at all. False when the store's bound would be passed. */
@@ -42,7 +40,6 @@ struct ring_view;
 bool ring_view_next(struct ring_view *view, uint64_t *position, struct ring_chunk *out);
 /* Reads the data of the chunk that ring_view_next gave last. `data` holds RING_MAX_CHUNK bytes. */
 bool ring_view_read(struct ring_view *view, void *data, struct error *err);
-bool ring_view_keys(struct ring_view *view, const char *prefix, struct string_list *keys, struct error *err);
 /* Appends what is kept under the key, less any calls' bytes that are damaged; CAUSE_MISSING when nothing is. */
 bool ring_view_kept(struct ring_view *view, const char *key, struct buffer *out, struct error *err);
 /* True for a dead agent's ring, and once damaged kept data has been read. A feed then checks that each event is still

@@ -42,7 +42,6 @@ struct ring_pin {
     size_t slot;
     char *spill_path;
     struct spill spill; /* Holds the positions up to `spilled`. */
-    int64_t evicted_until;
     struct kept_set kept;
     uint64_t unwritten_from; /* 0 unless the writer was found stuck there. */
     struct buffer unwritten;

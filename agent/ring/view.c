@@ -189,11 +189,6 @@ void view_count_losses(struct ring_view *view, const struct view_survey *survey,
     view->extent.lost_events = shortfall(from.events, to.events, view->extent.events);
 }
 
-bool ring_view_keys(struct ring_view *view, const char *prefix, struct string_list *keys, struct error *err)
-{
-    return kept_set_keys(view->kept_set, prefix, keys, err);
-}
-
 bool ring_view_kept(struct ring_view *view, const char *key, struct buffer *out, struct error *err)
 {
     return kept_set_read(view->kept, view->kept_set, key, out, &view->damaged_kept, err);

@@ -186,7 +186,6 @@ static void check_newest_are_held(struct fixture *fixture)
     assert_int_equal(span.first, ring_oldest_sequence(fixture->ring));
     assert_true(extent.wrapped);
     assert_int_equal(extent.complete_from, time_of(span.first));
-    assert_int_equal(ring_evicted_until(fixture->ring), time_of(span.first - 1) + 5);
     assert_in_range(extent.bytes, MEGABYTE - RING_MAX_CHUNK - 16 * KILOBYTE, MEGABYTE);
 }
 
@@ -427,10 +426,6 @@ static void check_kept_data(struct fixture *fixture)
     assert_kept(view, "p1.meta", "abcd");
     assert_kept(view, "p2.meta", "new");
     assert_kept(view, "gone", "bye");
-    struct string_list keys = {0};
-    assert_ok(ring_view_keys(view, "p", &keys, &err), err);
-    assert_int_equal(keys.count, 2);
-    string_list_free(&keys);
     ring_view_close(view);
     ring_pin_release(past);
 }

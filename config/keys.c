@@ -46,6 +46,7 @@ const struct key keys[] = {
     {"user", "manifest_cache", KEY_SWITCH, AT(user.manifest_cache), "yes",
      .help = "Keep ETW manifests for processes that die"},
     {"user", "stacks", KEY_CHOICE, AT(user.stacks), "auto", .help = "Record call stacks with application events"},
+    {"user", "suspend", KEY_SWITCH, AT(user.suspend), "no", .help = "Make COMMAND's .NET programs wait for the agent"},
 
     {"causes", "record", KEY_WORDS, AT(causes.record), "auto", "What is recorded to explain a symptom",
      .words = record_words},

@@ -49,7 +49,7 @@ struct settings {
     struct {
         uint64_t size, memory, buffer_size;
         enum choice paged, stacks;
-        bool per_cpu, manifest_cache;
+        bool per_cpu, manifest_cache, suspend;
         struct string_list providers, probes; /* providers holds only those added to the default. */
     } user;
     struct {

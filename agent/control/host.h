@@ -6,6 +6,7 @@
 
 struct control_host {
     const struct settings *settings;
+    const char *shortfall; /* A sentence on how and why those ask for less than the user did, or NULL. */
     int64_t started;
     bool is_closing; /* The sessions are being removed: nothing more is recorded or saved. */
 

@@ -103,6 +103,8 @@ json_t *status_describe(struct control_host *host)
 {
     struct session_status status;
     session_set_status(&host->sessions, &status);
+    if (host->shortfall)
+        string_list_add(&status.problems, host->shortfall);
     loss_reports_put_tap(host->losses, status.coverage);
     json_t *rules = script_set_status(host->scripts, &status.problems);
     json_t *sessions = describe_sessions(host, rules, &status);

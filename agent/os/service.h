@@ -13,12 +13,16 @@ struct service_listener {
 /* Runs `main` and returns its status: as a service where the manager started this process, else directly. */
 int service_main(int (*main)(void *context), void *context);
 
-/* Turns signals, console events and the manager's requests into callbacks on the loop, and feeds its watchdog. */
+/* Turns signals, console events and the manager's requests into callbacks on the loop, and feeds its watchdog.
+ * On Linux, with a COMMAND, the signals and the manager are that program's, and none of this is done.
+ * On failure too, the caller detaches *out. */
 struct service;
-bool service_attach(uv_loop_t *loop, struct service_listener listener, struct service **out, struct error *err);
+bool service_attach(uv_loop_t *loop, struct service_listener listener, bool has_command, struct service **out,
+                    struct error *err);
+/* These accept NULL. */
 void service_report_ready(struct service *service);
 void service_report_stopping(struct service *service);
-void service_detach(struct service *service); /* Accepts NULL. The loop must run on to free it. */
+void service_detach(struct service *service); /* The loop must run on to free it. */
 
 struct service_definition {
     const char *name;

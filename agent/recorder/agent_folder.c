@@ -1,5 +1,6 @@
 #include "recorder/agent_folder.h"
 #include "base/array.h"
+#include "base/text.h"
 #include "base/timestamp.h"
 #include "os/channel.h"
 #include "os/clock.h"
@@ -12,7 +13,7 @@
 #define LOCK_NAME "agent.lock"
 #define HOLDER_SIZE 80
 #define WATCH_MILLISECONDS 2000
-#define UNLOCK_PATIENCE (2 * SECOND)
+#define DISK_PATIENCE (2 * SECOND)
 
 static bool name_holder(struct file *lock, const char *folder, struct error *err)
 {
@@ -35,24 +36,58 @@ static void sign(struct file *lock)
     file_write_at(lock, 0, holder, (size_t)size, NULL);
 }
 
+struct locking {
+    struct task task;
+    char *dir, *ring_dir;
+    struct file lock;
+    struct error error;
+};
+
+static void lock_folder(struct task *task)
+{
+    struct locking *self = (struct locking *)task;
+    struct error *err = &self->error;
+    if (!folder_make_private(self->dir, err) || !folder_make_private(self->ring_dir, err))
+        return;
+    char *path = path_join(self->dir, LOCK_NAME);
+    bool is_open = path ? file_open(path, FILE_MODE_UPDATE, &self->lock, err) : error_no_memory(err);
+    free(path);
+    if (is_open && file_lock(&self->lock, err)) {
+        sign(&self->lock);
+        return;
+    }
+    if (is_open && err->cause == CAUSE_EXISTS)
+        name_holder(&self->lock, self->dir, err);
+    file_close(&self->lock);
+}
+
+static void free_locking(struct task *task)
+{
+    struct locking *self = (struct locking *)task;
+    file_close(&self->lock);
+    free(self->dir);
+    free(self->ring_dir);
+    free(self);
+}
+
 bool agent_folder_lock(const struct settings *settings, struct file *lock, struct error *err)
 {
     *lock = (struct file){0};
-    if (!folder_make_private(settings->agent.dir, err) || !folder_make_private(settings->agent.ring_dir, err))
-        return false;
-    char *path = path_join(settings->agent.dir, LOCK_NAME);
-    bool ok = path ? file_open(path, FILE_MODE_UPDATE, lock, err) : error_no_memory(err);
-    free(path);
-    if (!ok)
-        return false;
-    if (file_lock(lock, err)) {
-        sign(lock);
-        return true;
-    }
-    if (err->cause == CAUSE_EXISTS)
-        name_holder(lock, settings->agent.dir, err);
-    file_close(lock);
-    return false;
+    struct locking *self = malloc(sizeof *self);
+    if (!self)
+        return error_no_memory(err);
+    *self = (struct locking){.task = {.work = lock_folder, .free = free_locking},
+                             .dir = text_copy(settings->agent.dir),
+                             .ring_dir = text_copy(settings->agent.ring_dir)};
+    if (!self->dir || !self->ring_dir)
+        error_no_memory(&self->error);
+    else if (!task_run(&self->task, GREATER(settings->snapshots.timeout, DISK_PATIENCE), err))
+        return error_wrap(err, "preparing %s", settings->agent.dir);
+    *lock = self->lock;
+    *err = self->error;
+    self->lock = (struct file){0};
+    free_locking(&self->task);
+    return lock->path != NULL;
 }
 
 struct unlocking {
@@ -82,7 +117,7 @@ void agent_folder_unlock(const struct settings *settings, struct file *lock)
     *unlocking = (struct unlocking){
         {.work = unlock, .free = free_unlocking}, *lock, path_join(settings->agent.dir, channel_file_name)};
     *lock = (struct file){0};
-    if (!unlocking->endpoint || task_run(&unlocking->task, UNLOCK_PATIENCE, NULL))
+    if (!unlocking->endpoint || task_run(&unlocking->task, DISK_PATIENCE, NULL))
         free_unlocking(&unlocking->task);
 }
 

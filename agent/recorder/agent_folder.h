@@ -5,7 +5,7 @@
 #include <uv.h>
 
 /* Makes the agent's folder and ring folder private, and locks the first until `lock` is closed.
- * Fails with CAUSE_EXISTS, naming the agent that holds it. */
+ * Fails with CAUSE_EXISTS, naming the agent that holds it, and with CAUSE_TIMEOUT when the disk does not answer. */
 bool agent_folder_lock(const struct settings *settings, struct file *lock, struct error *err);
 /* Removes the control channel's endpoint, unless the disk does not answer, and then closes the lock. */
 void agent_folder_unlock(const struct settings *settings, struct file *lock);

@@ -17,13 +17,12 @@
 
 #define CHORE_PERIOD (10 * SECOND)
 #define PHASE_MILLISECONDS 5
-/* As shells report a program that is missing, cannot be run, or was ended by a signal. */
-enum { STATUS_NOT_RUNNABLE = 126, STATUS_NOT_FOUND = 127, STATUS_SIGNALLED = 128 };
+/* COMMAND starts after this long even if the agent is stuck, or is still saving a dead agent's history. */
+#define LONGEST_HOLD (10 * SECOND)
 
 enum phase {
     PHASE_SETTLING, /* The first attachments are under way; commands wait. */
     PHASE_RECORDING,
-    PHASE_AWAITING_COMMAND, /* It has been asked to end, and its last events are still wanted. */
     PHASE_AWAITING_EXITS,
     PHASE_FINISHING_RULES,
     PHASE_FINISHING_SNAPSHOTS,
@@ -55,7 +54,7 @@ struct recorder {
     bool has_scanned, command_has_ended, folder_is_gone;
     bool is_impatient; /* No `after` is waited for: the target has ended, or the user has asked twice. */
     uint64_t failures_before_stop;
-    int status;
+    struct recorder_outcome outcome;
 };
 
 /* Phases. */
@@ -106,8 +105,6 @@ static void check_phase(uv_timer_t *timer)
     bool is_overdue = clock_now() > recorder->phase_deadline;
     if (recorder->phase == PHASE_SETTLING && session_set_is_settled(&parts->sessions))
         announce_recording(recorder);
-    if (recorder->phase == PHASE_AWAITING_COMMAND && is_overdue)
-        stop(parts, "the command was asked to end, and goes on running");
     if (recorder->phase == PHASE_AWAITING_EXITS && script_set_is_idle(parts->scripts) &&
         (is_overdue || !sources_are_pending(parts->sources))) {
         enter(recorder, PHASE_FINISHING_RULES);
@@ -123,7 +120,7 @@ static void check_phase(uv_timer_t *timer)
         bool has_failed =
             recorder->folder_is_gone || incidents_failures(parts->incidents) > recorder->failures_before_stop;
         if (has_failed && !recorder->command_has_ended)
-            recorder->status = 1;
+            recorder->outcome.status = 1;
         enter(recorder, PHASE_ENDED);
         uv_stop(&recorder->loop);
     }
@@ -148,22 +145,25 @@ static void stop(struct control_host *parts, const char *why)
     watch_phase(recorder, PHASE_AWAITING_EXITS);
 }
 
+static void lose_patience(struct recorder *recorder)
+{
+    recorder->is_impatient = true;
+    if (recorder->phase == PHASE_FINISHING_SNAPSHOTS)
+        incidents_hurry(recorder->parts.incidents, 0);
+}
+
+/* With a COMMAND the request is that program's, and its shutdown is recorded however long it takes. */
 static void on_stop_signal(void *context, int signal, bool reached_command)
 {
     struct recorder *recorder = context;
     struct command *command = recorder->command_has_ended ? NULL : recorder->parts.session_host.command;
     if (recorder->phase >= PHASE_AWAITING_EXITS) {
         log_info("already stopping; pending snapshots are being saved");
-        recorder->is_impatient = true;
-        if (recorder->phase == PHASE_FINISHING_SNAPSHOTS)
-            incidents_hurry(recorder->parts.incidents, 0);
-    } else if (command && recorder->phase < PHASE_AWAITING_COMMAND) {
-        if (!reached_command)
-            command_signal(command, signal);
-        control_server_answer(recorder->control);
-        watch_phase(recorder, PHASE_AWAITING_COMMAND);
-    } else {
+        lose_patience(recorder);
+    } else if (!command) {
         stop(&recorder->parts, signal == SIGINT ? "interrupted" : "asked to end");
+    } else if (!reached_command) {
+        command_signal(command, signal);
     }
 }
 
@@ -389,10 +389,11 @@ static void on_command_exited(void *context, uint32_t pid, struct process_exit s
 {
     struct recorder *recorder = context;
     struct control_host *parts = context;
+    recorder->command_has_ended = true;
+    recorder->outcome.status = command_status(status);
     if (parts->is_closing)
         return;
-    recorder->command_has_ended = recorder->is_impatient = true;
-    recorder->status = status.signal ? STATUS_SIGNALLED + status.signal : (int)status.code;
+    lose_patience(recorder);
     sources_command_exited(parts->sources, pid, status);
     targets_examine(parts->session_host.targets, pid);
     stop(parts, "the command has ended");
@@ -477,7 +478,11 @@ static bool claim_folder(struct recorder *recorder, struct error *err)
     struct control_host *parts = &recorder->parts;
     const char *folder = parts->settings->agent.dir;
     struct service_listener listener = {recorder, on_stop_signal, on_reload_signal};
-    if (!service_attach(&recorder->loop, listener, &recorder->service, err) ||
+    struct command *command = recorder->options->command;
+    recorder->outcome.stage = STAGE_FOLDER;
+    if (command && parts->settings->kernel.enabled != CHOICE_YES)
+        command_pledge(command, LONGEST_HOLD);
+    if (!service_attach(&recorder->loop, listener, command != NULL, &recorder->service, err) ||
         !agent_folder_lock(parts->settings, &recorder->lock, err))
         return false;
     /* The folder exists only now, and the name comes from its real path. */
@@ -495,20 +500,20 @@ static bool claim_folder(struct recorder *recorder, struct error *err)
 }
 
 /* Linux finds this out when the command is released, and Windows when it is created. */
-static bool command_cannot_run(struct recorder *recorder, const struct error *err)
+static bool command_cannot_run(struct recorder *recorder)
 {
-    recorder->status = err->cause == CAUSE_MISSING ? STATUS_NOT_FOUND : STATUS_NOT_RUNNABLE;
+    recorder->outcome.stage = STAGE_COMMAND;
     return false;
 }
 
 static bool hold_command(struct recorder *recorder, struct error *err)
 {
     struct session_host *host = &recorder->parts.session_host;
-    if (!recorder->options->command)
+    if (!(host->command = recorder->options->command))
         return true;
-    if (!command_prepare(host->loop, &host->plan, recorder->options->command,
-                         (struct command_listener){recorder, on_command_exited}, &host->command, err))
-        return command_cannot_run(recorder, err);
+    struct command_listener listener = {recorder, on_command_exited, on_reload_signal};
+    if (!command_attach(host->command, host->loop, listener, err))
+        return command_cannot_run(recorder);
     targets_follow_family(host->targets, command_ancestor(host->command), command_pid(host->command));
     return true;
 }
@@ -555,6 +560,8 @@ static void log_start(const struct control_host *parts)
     bool has_kernel = !parts->sessions.kernel_problem && parts->settings->kernel.enabled != CHOICE_NO;
     log_info("recording %s in %s", has_kernel ? "the kernel and user sessions" : "the user session",
              parts->settings->agent.dir);
+    if (parts->shortfall)
+        log_warning("%s", parts->shortfall);
     targets_explain_misses(parts->session_host.targets, &misses);
     for (size_t i = 0; i < misses.count; i++)
         log_info("%s", misses.items[i]);
@@ -565,6 +572,7 @@ static bool start_recording(struct recorder *recorder, struct error *err)
 {
     struct control_host *parts = &recorder->parts;
     struct session_host *host = &parts->session_host;
+    recorder->outcome.stage = STAGE_SESSIONS;
     parts->started = clock_now();
     if (!hold_command(recorder, err) || !session_set_open(&parts->sessions, host, err) ||
         !script_set_begin(parts->scripts, parts->router, parts->started, err) || !publish_start(recorder, err) ||
@@ -572,12 +580,12 @@ static bool start_recording(struct recorder *recorder, struct error *err)
         return false;
     sources_await_settling(parts->sources);
     if (host->command)
-        sources_command_started(parts->sources, command_pid(host->command), recorder->options->command);
+        sources_command_started(parts->sources, command_pid(host->command), recorder->options->argv);
     targets_scan(host->targets);
     recorder->has_scanned = true;
     log_start(parts);
     if (host->command && !command_release(host->command, err))
-        return command_cannot_run(recorder, err);
+        return command_cannot_run(recorder);
     incidents_check_disk(parts->incidents, NULL, NULL);
     uv_update_time(&recorder->loop);
     uv_prepare_start(&recorder->before_waiting, before_waiting);
@@ -605,7 +613,7 @@ static void take_down(struct recorder *recorder)
     script_set_close(parts->scripts);
     leases_close(parts->leases);
     sources_close(parts->sources);
-    command_close(parts->session_host.command);
+    command_detach(parts->session_host.command);
     targets_close(parts->session_host.targets);
     incidents_close(parts->incidents);
     loss_reports_close(parts->losses);
@@ -625,17 +633,15 @@ static void take_down(struct recorder *recorder)
     needs_free(&recorder->needs);
 }
 
-bool recorder_run(const struct recorder_options *options, int *status, struct error *err)
+bool recorder_run(const struct recorder_options *options, struct recorder_outcome *outcome, struct error *err)
 {
-    *status = 0;
-    if (options->settings->agent.until <= clock_wall()) {
-        log_info("not recording: agent.until (%.19sZ) has passed", timestamp_text(options->settings->agent.until).text);
-        return !options->command ||
-               error_set(err, CAUSE_USAGE,
-                         "the command was not started; run it without flightrec, or change agent.until");
-    }
-    struct recorder recorder = {
-        .parts = {.settings = options->settings, .publish = publish, .mark = mark, .stop = stop}, .options = options};
+    *outcome = (struct recorder_outcome){0};
+    struct recorder recorder = {.parts = {.settings = options->settings,
+                                          .shortfall = options->shortfall,
+                                          .publish = publish,
+                                          .mark = mark,
+                                          .stop = stop},
+                                .options = options};
     uv_loop_t *loop = &recorder.loop;
     int loop_status = uv_loop_init(loop);
     if (loop_status)
@@ -648,6 +654,8 @@ bool recorder_run(const struct recorder_options *options, int *status, struct er
     while (ok && recorder.phase != PHASE_ENDED)
         uv_run(loop, UV_RUN_DEFAULT);
     take_down(&recorder);
-    *status = recorder.status;
+    *outcome = recorder.outcome;
+    outcome->leaves_command =
+        options->command && !recorder.command_has_ended && recorder.parts.session_host.leaves_history;
     return ok;
 }

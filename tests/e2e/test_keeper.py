@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.program import PATIENCE, PROGRAM
 
 HELD, EXECUTED, EXITED, RUNTIME_WAITS, RELEASE = range(5)
-MESSAGE = struct.Struct("ii")
+MESSAGE = struct.Struct("iiq")
 
 
 def port_of(keeper):
@@ -27,16 +27,18 @@ def greet(port, number):
 
 def test_strangers_can_neither_fail_the_start_nor_hide_the_exit(processes):
     ours, its = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    with ours:
-        with its:
-            keeper = processes.start(PROGRAM, "keeper", its.fileno(), "--", "cat", pass_fds=[its.fileno()])
+    front, to_front = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    with ours, front:
+        with its, to_front:
+            channels = [its.fileno(), to_front.fileno()]
+            keeper = processes.start(PROGRAM, "keeper", *channels, "--", "cat", pass_fds=channels)
         ours.settimeout(PATIENCE)
         assert MESSAGE.unpack(ours.recv(MESSAGE.size))[0] == HELD
         port = port_of(keeper)
         for number in range(100):
             greet(port, number).close()
-        ours.send(MESSAGE.pack(RELEASE, 0))
-        assert MESSAGE.unpack(ours.recv(MESSAGE.size)) == (EXECUTED, 0)
+        ours.send(MESSAGE.pack(RELEASE, 0, 0))
+        assert MESSAGE.unpack(ours.recv(MESSAGE.size))[:2] == (EXECUTED, 0)
 
         for number in range(100, 1000):
             greet(port, number).close()
@@ -45,4 +47,4 @@ def test_strangers_can_neither_fail_the_start_nor_hide_the_exit(processes):
         keeper.stdin.close()
         assert keeper.wait(PATIENCE) == 0
         messages = [MESSAGE.unpack(packet) for packet in iter(lambda: ours.recv(MESSAGE.size), b"")]
-        assert messages[0][0] == RUNTIME_WAITS and messages[-1] == (EXITED, 0)
+        assert messages[0][0] == RUNTIME_WAITS and messages[-1][:2] == (EXITED, 0)

@@ -3,7 +3,7 @@
 #include "cli/subcommand.h"
 #include "config/cautions.h"
 #include "os/service.h"
-#include "recorder/recorder.h"
+#include "recorder/launch.h"
 
 static bool read_duration(const struct invocation *invocation, int64_t *out, struct error *err)
 {
@@ -36,12 +36,12 @@ static int record(void *context)
         .params = &invocation->params,
         .pids = invocation->pids,
         .pid_count = invocation->pid_count,
-        .command = invocation->command,
+        .argv = invocation->command,
         .dry_run = invocation_option(invocation, "dry-run") != NULL,
     };
     int status = EXIT_DONE;
     if (!read_duration(invocation, &options.duration, &err) || !invocation_script_names(invocation, &names, &err) ||
-        !warn_of_settings(&invocation->settings, &err) || !recorder_run(&options, &status, &err)) {
+        !warn_of_settings(&invocation->settings, &err) || !launch_run(&options, &status, &err)) {
         int usual = output_failure(&err);
         status = status ? status : usual;
     }
@@ -63,7 +63,8 @@ const struct subcommand run_command = {
     .details = "SCRIPT is a Lua file or a recipe's name. With COMMAND, it and its descendants are recorded from their "
                "first event, and the agent ends with it and takes its exit status. With --pid, the agent ends after "
                "that process. With no target, the whole machine is recorded.\n"
-               "Ctrl-C and SIGTERM are passed on to COMMAND; `stop` and --for leave it running. "
+               "COMMAND starts even if it cannot be recorded, and gets the signals that are sent to the agent; "
+               "`stop` and --for leave it running. "
                "Pending snapshots are always finished first.",
     .example = "flightrec run -e 'on(\"Acme-Orders/Failed\", { code = 503 }):snapshot()' -- dotnet Orders.dll",
     .takes = TAKES_AGENT | TAKES_RECORDING | TAKES_SCRIPTS | TAKES_COMMAND,

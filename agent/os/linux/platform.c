@@ -12,16 +12,29 @@
 const enum platform this_platform = PLATFORM_LINUX;
 const int platform_no_follow_flag = O_NOFOLLOW;
 
+static void do_nothing(int number)
+{
+    (void)number;
+}
+
+/* Unlike SIG_IGN, a handler is not inherited by a program that this one starts. */
+static bool disregard(int number)
+{
+    struct sigaction given, quiet = {.sa_handler = do_nothing, .sa_flags = SA_RESTART};
+    return sigaction(number, NULL, &given) == 0 &&
+           (given.sa_handler == SIG_IGN || sigaction(number, &quiet, NULL) == 0);
+}
+
 bool platform_start(int *argc, char ***argv, struct error *err)
 {
     (void)argc;
     (void)argv;
     /* With a standard stream closed, the next file opened would take its place and receive messages. */
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
-        if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+        if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR | O_CLOEXEC) < 0)
             return error_from_errno(err, errno, "opening /dev/null for a closed standard stream");
-    if (signal(SIGPIPE, SIG_IGN) == SIG_ERR)
-        return error_from_errno(err, errno, "ignoring SIGPIPE");
+    if (!disregard(SIGPIPE) || !disregard(SIGXFSZ))
+        return error_from_errno(err, errno, "turning signals for failed writes into errors");
     return true;
 }
 

@@ -139,8 +139,10 @@ static void set_attached(struct service *service)
     ReleaseSRWLockExclusive(&process.lock);
 }
 
-bool service_attach(uv_loop_t *loop, struct service_listener listener, struct service **out, struct error *err)
+bool service_attach(uv_loop_t *loop, struct service_listener listener, bool has_command, struct service **out,
+                    struct error *err)
 {
+    (void)has_command;
     struct service *service = calloc(1, sizeof *service);
     if (!service)
         return error_no_memory(err);

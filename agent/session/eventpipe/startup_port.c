@@ -66,18 +66,18 @@ static bool listen_under(struct startup_port *port, const char *parent)
     return false;
 }
 
-static bool name_in_environment(const struct startup_port *port)
+static bool name_in_environment(const struct startup_port *port, bool suspends)
 {
     const char *others = getenv(PORTS_VARIABLE);
     bool has_others = others && *others;
-    char *ports =
-        text_format("%s%s%s,suspend", has_others ? others : "", has_others ? ";" : "", port->address.sun_path);
+    char *ports = text_format("%s%s%s,%s", has_others ? others : "", has_others ? ";" : "", port->address.sun_path,
+                              suspends ? "suspend" : "nosuspend");
     bool named = ports && setenv(PORTS_VARIABLE, ports, 1) == 0;
     free(ports);
     return named;
 }
 
-struct startup_port *startup_port_open(void)
+struct startup_port *startup_port_open(bool suspends)
 {
     struct startup_port *port = calloc(1, sizeof *port);
     /* /tmp comes last: it is swept by cleaners, and sandboxes hide it. */
@@ -85,7 +85,7 @@ struct startup_port *startup_port_open(void)
         free(port);
         return NULL;
     }
-    if (name_in_environment(port))
+    if (name_in_environment(port, suspends))
         return port;
     startup_port_close(port);
     return NULL;
@@ -127,13 +127,6 @@ static bool was_resumed(const struct startup_port *port, const struct caller *ca
     return false;
 }
 
-/* A socket stops being writable well before it is full. So callers cannot take the room that COMMAND's exit needs. */
-static bool announce(int channel, uint32_t pid)
-{
-    struct pollfd room = {.fd = channel, .events = POLLOUT};
-    return poll(&room, 1, 0) == 1 && keeper_send(channel, KEEPER_RUNTIME_WAITS, (int32_t)pid);
-}
-
 /* False when the caller has hung up. */
 static bool hear(struct startup_port *port, struct caller *caller, int channel)
 {
@@ -148,7 +141,7 @@ static bool hear(struct startup_port *port, struct caller *caller, int channel)
         return true;
 
     caller->state = was_resumed(port, caller) ? CALLER_RUNNING : CALLER_WAITING;
-    if (caller->state == CALLER_WAITING && !announce(channel, caller->pid))
+    if (caller->state == CALLER_WAITING && !keeper_offer(channel, KEEPER_RUNTIME_WAITS, (int32_t)caller->pid))
         resume(port, caller);
     return true;
 }
@@ -185,25 +178,23 @@ static void admit(struct startup_port *port)
     socklen_t size = sizeof peer;
     (void)getsockopt(accepted, SOL_SOCKET, SO_PEERCRED, &peer, &size);
     port->callers[port->caller_count++] =
-        (struct caller){.socket = accepted, .pid = (uint32_t)peer.pid, .deadline = clock_now() + CLAIM_TIMEOUT};
+        (struct caller){.socket = accepted, .pid = (uint32_t)peer.pid, .deadline = clock_monotonic() + CLAIM_TIMEOUT};
 }
 
-size_t startup_port_watch(const struct startup_port *port, struct pollfd *watched, int *timeout)
+size_t startup_port_watch(const struct startup_port *port, struct pollfd *watched, int64_t *due)
 {
-    int64_t deadline = TIME_NEVER;
     watched[0] = (struct pollfd){.fd = port->listener, .events = POLLIN};
     for (size_t i = 0; i < port->caller_count; i++) {
         watched[i + 1] = (struct pollfd){.fd = port->callers[i].socket, .events = POLLIN};
         if (port->callers[i].state == CALLER_WAITING)
-            deadline = LESSER(deadline, port->callers[i].deadline);
+            *due = LESSER(*due, port->callers[i].deadline);
     }
-    *timeout = deadline == TIME_NEVER ? -1 : (int)clock_milliseconds_until(deadline);
     return port->caller_count + 1;
 }
 
 void startup_port_serve(struct startup_port *port, const struct pollfd *watched, int channel)
 {
-    int64_t now = clock_now();
+    int64_t now = clock_monotonic();
     for (size_t i = port->caller_count; i-- > 0;) {
         struct caller *caller = &port->callers[i];
         if (watched[i + 1].revents && !hear(port, caller, channel))

@@ -4,13 +4,20 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
+static bool read_channel(const char *text, int *channel)
+{
+    int type = 0;
+    *channel = (int)strtol(text, NULL, 10);
+    return getsockopt(*channel, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) == 0 && type == SOCK_SEQPACKET;
+}
+
 static int run_keeper(struct invocation *invocation)
 {
-    int channel = (int)strtol(invocation->operands.items[0], NULL, 10);
-    int type = 0;
-    socklen_t size = sizeof type;
-    if (invocation->command && getsockopt(channel, SOL_SOCKET, SO_TYPE, &type, &size) == 0 && type == SOCK_SEQPACKET)
-        return keeper_run(channel, invocation->command);
+    const struct string_list *operands = &invocation->operands;
+    struct keeper_orders orders = {.suspends = operands->count > 2, .argv = invocation->command};
+    if (orders.argv && read_channel(operands->items[0], &orders.agent) &&
+        read_channel(operands->items[1], &orders.front))
+        return keeper_run(&orders);
     struct error err;
     error_set(&err, CAUSE_USAGE, "only the agent starts a keeper; use: flightrec run -- COMMAND");
     return output_failure(&err);
@@ -19,9 +26,9 @@ static int run_keeper(struct invocation *invocation)
 const struct subcommand keeper_command = {
     .name = KEEPER_SUBCOMMAND,
     .section = HELP_HIDDEN,
-    .operands = "CHANNEL",
-    .min_operands = 1,
-    .max_operands = 1,
+    .operands = "AGENT FRONT [" KEEPER_SUSPENDS "]",
+    .min_operands = 2,
+    .max_operands = 3,
     .summary = "Stay with the COMMAND of `run` until its last descendant has ended",
     .example = "flightrec run -- dotnet Orders.dll",
     .takes = TAKES_COMMAND,

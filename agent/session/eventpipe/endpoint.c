@@ -2,17 +2,16 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "os/clock.h"
+#include "os/linux/process_path.h"
 #include "os/task.h"
 #include "session/eventpipe/peek.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -26,24 +25,6 @@ static const char *find_variable(struct buffer *environment, const char *name)
         if (strncmp(entry, name, size) == 0 && entry[size] == '=')
             return entry + size + 1;
     return "";
-}
-
-/* Opens a path as the process would: a link in a container must not lead out to the host. Sets errno. */
-static int open_as_seen_by(uint32_t pid, const char *path)
-{
-    char start_path[48];
-    snprintf(start_path, sizeof start_path, "/proc/%" PRIu32 "/%s", pid, *path == '/' ? "root" : "cwd");
-    int start = open(start_path, O_PATH | O_CLOEXEC);
-    if (start < 0)
-        return -1;
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC | O_NOFOLLOW, .resolve = *path == '/' ? RESOLVE_IN_ROOT : 0};
-    int place = (int)syscall(SYS_openat2, start, path, &how, sizeof how);
-    if (place < 0 && errno != ENOENT)
-        place = openat(start, path + strspn(path, "/"), (int)how.flags);
-    int reason = errno;
-    close(start);
-    errno = reason;
-    return place;
 }
 
 /* The runtime silently cuts a path that is too long for a socket, and so does this. */
@@ -76,7 +57,7 @@ static bool open_socket_file(const struct process_info *process, struct buffer *
     char path[SOCKET_PATH_SIZE];
     uint32_t inner_pid = peek_inner_id(process->pid, process->pid, &out->has_own_pids);
     name_socket(process, inner_pid, find_variable(environment, "TMPDIR"), path);
-    out->place = open_as_seen_by(process->pid, path);
+    out->place = process_path_open(process->pid, path);
     if (out->place < 0 && errno != ENOENT && errno != ENOTDIR)
         return error_from_errno(err, errno, "looking for %s", path);
     struct stat file;

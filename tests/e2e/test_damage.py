@@ -1,7 +1,6 @@
 """Damage is counted and named: in a ring's kept data, in a log, and in a manifest that passes its limits."""
 
 import json
-import random
 import re
 import shutil
 import struct
@@ -48,13 +47,15 @@ def accounted_events(snapshot, session):
     return listed["events"], listed["lost"]
 
 
-def check_each_record(processes, folder, session, files, count):
+def check_each_record(processes, folder, session, count):
     """Flips a bit in the data, the checksum or the size of kept records. Returns the snapshots that lost events."""
     whole = count(recover_copy(processes, folder, "whole", lambda copy: None))
-    places = [(path, start) for path in files for start in record_starts(path)]
-    chosen = random.Random(12).sample(places, min(len(places), 6))
+    by_age = sorted(folder.glob(f"{session}.kept/*"), key=lambda path: int(path.name.split("@")[1]))
+    in_force = {path.name.split("@")[0]: path for path in by_age}.values()
+    records = [(path, start) for path in in_force for start in record_starts(path)]
+    flips = [(*record, 16) for record in records] + [(*records[1], 0), (*records[1], 12)]
     poorer = []
-    for number, ((path, start), within) in enumerate(zip(chosen * 3, [16] * len(chosen) + [0, 12])):
+    for number, (path, start, within) in enumerate(flips):
         name = path.relative_to(folder)
         snapshot = recover_copy(processes, folder, f"copy{number}", lambda copy: flip(copy / name, start + within))
         _, lost = accounted_events(snapshot, session)
@@ -85,8 +86,8 @@ def test_damaged_descriptions_of_dotnet_events(processes):
     agent = described_ticks(processes)
     mark_and_await_ring(agent, "last words")
     kill(agent)
-    poorer = check_each_record(processes, agent.folder, "user", agent.folder.glob("user.kept/*"), count_unless_rundown)
-    partial = next(snapshot for snapshot in poorer if list(snapshot.glob("*.nettrace")))
+    poorer = check_each_record(processes, agent.folder, "user", count_unless_rundown)
+    partial = next(snapshot for snapshot in poorer if dump(snapshot, "--event", "Acme-Orders/*"))
     theirs = [each for each in reference_read(only_log(partial))[0] if each["provider"] == "Acme-Orders"]
     assert len(theirs) == len(dump(partial, "--event", "Acme-Orders/*")) > 0
 
@@ -108,8 +109,7 @@ def test_damaged_formats_of_kernel_events(processes):
     wait_until(lambda: dump(agent.snapshot(), "--event", f"kernel/{NUMBERED_EVENT}"), "the calls")
     mark_and_await_ring(agent, "last words")
     kill(agent)
-    files = list(agent.folder.glob("kernel.kept/*"))
-    assert check_each_record(processes, agent.folder, "kernel", files, lambda each: accounted_events(each, "kernel")[0])
+    assert check_each_record(processes, agent.folder, "kernel", lambda each: accounted_events(each, "kernel")[0])
 
 
 def reading_commands():

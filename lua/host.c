@@ -113,7 +113,7 @@ static struct source_spec check_source(lua_State *lua)
 {
     static const char *const kinds[SOURCE_KIND_COUNT + 1] = {"on", "span", "metric", "tail", NULL};
     return (struct source_spec){(enum source_kind)luaL_checkoption(lua, 1, NULL, kinds), luaL_checkstring(lua, 2),
-                                luaL_optinteger(lua, 3, 0)};
+                                luaL_optinteger(lua, 3, 0), NULL};
 }
 
 static void set_flag(lua_State *lua, const char *name, bool flag)

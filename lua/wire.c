@@ -4,6 +4,7 @@
 /* The payload, the activity ids and the process's name follow, in that order. */
 struct packed_event {
     int64_t time;
+    uint64_t stack_digest;
     uint32_t pid, tid, cpu, payload_size;
     uint32_t process_size; /* With its NUL; 0 when unknown. */
     uint8_t session, pointer_size;
@@ -179,6 +180,7 @@ void wire_append_event(struct buffer *out, const struct event *event)
     if (!head)
         return;
     store_u64(HEAD(head, time), (uint64_t)event->time);
+    store_u64(HEAD(head, stack_digest), event_stack_digest(event));
     store_u32(HEAD(head, pid), event->pid);
     store_u32(HEAD(head, tid), event->tid);
     store_u32(HEAD(head, cpu), event->cpu);
@@ -208,6 +210,7 @@ void wire_view_event(const uint8_t *packed, struct schema *schema, struct event 
     bool has_activity = *HEAD(packed, has_activity), has_related = *HEAD(packed, has_related);
     *out = (struct event){
         .time = (int64_t)load_u64(HEAD(packed, time)),
+        .stack_digest = load_u64(HEAD(packed, stack_digest)),
         .schema = schema,
         .payload = payload,
         .payload_size = payload_size,

@@ -3,19 +3,23 @@
 
 #include "base/array.h"
 #include "base/text.h"
+#include "builtin/causes.h"
 #include "os/platform.h"
 
 #define MAX_NAME 4096
 
-static const struct builtin *const families[] = {http_builtins,   dotnet_builtins,  disk_builtins,   process_builtins,
-                                                 metric_builtins, counter_builtins, message_builtins};
+static const struct builtin *const families[] = {
+    request_builtins, http_client_builtins, query_builtins,  log_builtins,     exception_builtins, dotnet_builtins,
+    disk_builtins,    process_builtins,     metric_builtins, counter_builtins, message_builtins};
 static const char *const calls[SOURCE_KIND_COUNT] = {"on", "span", "metric", "tail"};
 
 const char *const *builtin_names(enum source_kind kind)
 {
     static const char *const names[SOURCE_KIND_COUNT][16] = {
-        [SOURCE_ON] = {"process.start", "process.exit", "process.crash", "dotnet.exception", "mark", "agent.loss"},
-        [SOURCE_SPAN] = {"http.request", "http.client", "dotnet.gc.pause", "dotnet.contention", "disk.io"},
+        [SOURCE_ON] = {"process.start", "process.exit", "process.crash", "dotnet.exception", "dotnet.log",
+                       "dotnet.starvation", "dotnet.allocation", "dotnet.heap", "mark", "agent.loss"},
+        [SOURCE_SPAN] = {"http.request", "http.client", "http.client.queue", "db.query", "dotnet.gc.pause",
+                         "dotnet.wait", "dotnet.contention", "disk.io"},
         [SOURCE_METRIC] = {"process.cpu", "process.memory", "process.threads", "process.handles", "host.cpu",
                            "host.memory", "host.disk_free", "process.busiest_thread", "process.throttled",
                            "host.cpu_pressure", "host.memory_pressure", "host.io_pressure"},
@@ -109,6 +113,15 @@ bool source_describe(const struct source_spec *spec, struct source_info *out, st
     return !builtin->check || builtin->check(spec, err);
 }
 
+struct provider_need *provider_need_named(const struct needs *needs, const char *name)
+{
+    for (size_t i = 0; i < needs->provider_count; i++) {
+        if (text_same(needs->providers[i].name, name))
+            return &needs->providers[i];
+    }
+    return NULL;
+}
+
 bool source_add_needs(const struct source_spec *spec, struct needs *needs, struct error *err)
 {
     struct source_info info = {0};
@@ -119,6 +132,7 @@ bool source_add_needs(const struct source_spec *spec, struct needs *needs, struc
     const struct builtin *builtin = builtin_find(spec);
     if (!builtin)
         return raw_source_add_needs(spec->name, needs, err);
+    needs->explaining |= causes_explaining(builtin->name);
     return !builtin->add_needs || builtin->add_needs(spec, needs, err);
 }
 

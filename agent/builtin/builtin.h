@@ -1,8 +1,10 @@
 /* builtin.h: what a rule's source means: which raw events it reads, what must be turned on for them, and how the
  * portable events and spans are derived from them. The worker, the agent and the report share it. */
 #pragma once
+#include "base/cursor.h"
 #include "event/needs.h"
 #include "event/value.h"
+#include <jansson.h>
 
 enum source_kind { SOURCE_ON, SOURCE_SPAN, SOURCE_METRIC, SOURCE_TAIL, SOURCE_KIND_COUNT };
 
@@ -10,7 +12,8 @@ enum source_kind { SOURCE_ON, SOURCE_SPAN, SOURCE_METRIC, SOURCE_TAIL, SOURCE_KI
 struct source_spec {
     enum source_kind kind;
     const char *name;
-    int64_t every; /* Metrics. */
+    int64_t every;         /* Metrics. */
+    const json_t *matches; /* Each rule's, as for match_create, or NULL. They let a source turn on less. */
 };
 
 struct source_info {
@@ -42,10 +45,11 @@ enum derived_phase { DERIVED_EVENT, DERIVED_START, DERIVED_STOP };
 
 struct derived {
     enum derived_phase phase;
-    /* Pairs a stop with its start, across processes. A stop may come with no start, and the reverse. */
+    /* Pairs a stop with its start, across processes. A stop may come with no start, and the reverse.
+     * A second start revises the first, as when a request turns out to be a stream. */
     uint64_t key;
     int64_t started;           /* At a stop: when the span began. */
-    const struct event *event; /* Named after the source. A stop has the start's pid and fields too. */
+    const struct event *event; /* Named after the source. A stop has the start's pid, activity and fields too. */
 };
 
 typedef void derived_sink(void *context, const struct derived *derived);
@@ -55,6 +59,9 @@ bool deriver_create(const struct source_spec *spec, struct deriver **out, struct
 /* Takes, in time order, the events that source_takes accepts. Its state is capped. */
 void deriver_feed(struct deriver *deriver, const struct event *event, derived_sink *sink, void *context);
 uint64_t deriver_evictions(const struct deriver *deriver);
+/* Moves what a deriver remembers to a new one of the same source, in another process of this program. */
+void deriver_save(const struct deriver *deriver, struct buffer *out);
+bool deriver_restore(struct deriver *deriver, struct cursor saved);
 void deriver_free(struct deriver *deriver); /* Accepts NULL. */
 
 /* The names of the built-in sources of one kind that take no argument, NULL-ended. */

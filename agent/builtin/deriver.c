@@ -4,9 +4,15 @@
 #include "base/timestamp.h"
 #include "base/unicode.h"
 #include "base/units.h"
+#include "builtin/activity.h"
 #include "event/own.h"
 
 #include <stdlib.h>
+
+struct alias {
+    struct open_span span;
+    uint64_t key;
+};
 
 bool deriver_create(const struct source_spec *spec, struct deriver **out, struct error *err)
 {
@@ -23,6 +29,8 @@ bool deriver_create(const struct source_spec *spec, struct deriver **out, struct
     deriver->builtin = builtin_find(spec);
     deriver->every = spec->every;
     deriver->open.entry_size = deriver->builtin->entry_size;
+    deriver->aliases.entry_size = sizeof(struct alias);
+    deriver->known.entry_size = deriver->builtin->known_size;
     *out = deriver;
     return true;
 }
@@ -46,11 +54,26 @@ uint64_t deriver_evictions(const struct deriver *deriver)
     return deriver->open.evictions;
 }
 
+void deriver_save(const struct deriver *deriver, struct buffer *out)
+{
+    open_spans_save(&deriver->open, out);
+    open_spans_save(&deriver->aliases, out);
+    open_spans_save(&deriver->known, out);
+}
+
+bool deriver_restore(struct deriver *deriver, struct cursor saved)
+{
+    return open_spans_restore(&deriver->open, &saved) && open_spans_restore(&deriver->aliases, &saved) &&
+           open_spans_restore(&deriver->known, &saved);
+}
+
 void deriver_free(struct deriver *deriver)
 {
     if (!deriver)
         return;
     open_spans_free(&deriver->open);
+    open_spans_free(&deriver->aliases);
+    open_spans_free(&deriver->known);
     builder_free(&deriver->builder);
     buffer_free(&deriver->scratch);
     free(deriver->name);
@@ -74,7 +97,7 @@ static void deliver(struct deriver *deriver, enum derived_phase phase, const str
     }
     event->session = cause->session;
     event->cpu = cause->cpu;
-    event->activity = cause->activity;
+    event->activity = span && !guid_is_zero(&span->activity) ? &span->activity : cause->activity;
     event->frames = cause->frames;
     event->frame_count = cause->frame_count;
     event->pid = span ? span->pid : cause->pid;
@@ -98,6 +121,31 @@ void derive_stop(struct deriver *deriver, const struct event *cause, struct open
 {
     deliver(deriver, DERIVED_STOP, cause, span);
     open_spans_end(&deriver->open, span);
+}
+
+void derive_alias(struct deriver *deriver, uint64_t alias, const struct open_span *span, const struct event *event)
+{
+    struct alias *entry = open_spans_begin(&deriver->aliases, alias, event);
+    if (entry)
+        entry->key = span->key;
+}
+
+void *derive_follow_alias(const struct deriver *deriver, uint64_t alias, const struct open_spans *spans)
+{
+    const struct alias *entry = open_spans_find(&deriver->aliases, alias);
+    return entry ? open_spans_find(spans, entry->key) : NULL;
+}
+
+void *derive_find_activity(const struct deriver *deriver, const struct event *event)
+{
+    if (!event->activity)
+        return NULL;
+    struct guid activity = *event->activity;
+    void *span;
+    do
+        span = open_spans_find(&deriver->open, activity_key(event->pid, &activity));
+    while (!span && activity_parent(&activity, &activity));
+    return span;
 }
 
 void *derive_missed_start(struct deriver *deriver, uint64_t key, const struct event *stop, double nanoseconds)

@@ -2,13 +2,26 @@
 
 #include "base/text.h"
 
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
+#define LINKS_SIZE offsetof(struct open_span, key)
+
 uint64_t span_key(uint64_t scope, const void *identity, size_t size)
 {
     return XXH3_64bits_withSeed(identity, size, scope);
+}
+
+uint64_t process_key(const struct event *event)
+{
+    return span_key(event->pid, "", 0);
+}
+
+uint64_t thread_key(const struct event *event)
+{
+    return span_key(event->pid, &event->tid, sizeof event->tid);
 }
 
 void *open_spans_find(const struct open_spans *spans, uint64_t key)
@@ -53,6 +66,8 @@ void *open_spans_begin(struct open_spans *spans, uint64_t key, const struct even
     span->started = event->time;
     span->pid = event->pid;
     span->tid = event->tid;
+    if (event->activity)
+        span->activity = *event->activity;
     text_put(span->process, sizeof span->process, event->process ? event->process : "");
     span->older = spans->newest;
     *(span->older ? &span->older->newer : &spans->oldest) = span;
@@ -69,4 +84,24 @@ void open_spans_free(struct open_spans *spans)
         free(span);
     }
     spans->oldest = spans->newest = NULL;
+}
+
+void open_spans_save(const struct open_spans *spans, struct buffer *out)
+{
+    uint32_t count = (uint32_t)spans->by_key.count;
+    buffer_append(out, &count, sizeof count);
+    for (const struct open_span *span = spans->oldest; span; span = span->newer)
+        buffer_append(out, (const char *)span + LINKS_SIZE, spans->entry_size - LINKS_SIZE);
+}
+
+bool open_spans_restore(struct open_spans *spans, struct cursor *saved)
+{
+    for (uint32_t left = cursor_u32(saved); left; left--) {
+        const uint8_t *entry = spans->entry_size ? cursor_take(saved, spans->entry_size - LINKS_SIZE) : NULL;
+        char *span = entry ? open_spans_begin(spans, load_u64(entry), &(struct event){0}) : NULL;
+        if (!span)
+            return false;
+        memcpy(span + LINKS_SIZE, entry, spans->entry_size - LINKS_SIZE);
+    }
+    return !saved->failed;
 }

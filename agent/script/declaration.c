@@ -95,8 +95,8 @@ static bool read_subscription(struct declaration *declaration, const json_t *obj
     size_t kind = 0;
     while (kind < SOURCE_KIND_COUNT && strcmp(source_kinds[kind], json_text_of(object, "kind")) != 0)
         kind++;
-    out->spec =
-        (struct source_spec){(enum source_kind)kind, json_text_of(object, "name"), json_count_of(object, "every")};
+    out->spec = (struct source_spec){(enum source_kind)kind, json_text_of(object, "name"),
+                                     json_count_of(object, "every"), json_object_get(object, "matches")};
     if (kind == SOURCE_KIND_COUNT || out->spec.every < 0)
         return malformed(err, "source");
     if (strlen(out->spec.name) > LONGEST_SOURCE_NAME)

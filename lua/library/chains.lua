@@ -57,6 +57,7 @@ local chains = {}
 ---@field hint (fun(): string?)? What else it has learnt that would explain a silence.
 ---@field subscription integer? Where the agent does the counting.
 ---@field in_agent table[]? The conditions that the agent tests.
+---@field plain Condition[]? A first filter's conditions that have no function and nothing nested.
 
 ---What the steps of one chain arrange between them.
 ---@class Wiring

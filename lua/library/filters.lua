@@ -52,11 +52,11 @@ end
 ---@return Condition[] left Those that the agent cannot test.
 local function hand_to_agent(conditions, wiring, stage)
   local sources = wiring.stages[1].shape.sources
-  if wiring.stages[2] ~= stage or wiring.stages[1].step.name ~= "source" or sources[1].info.is_derived then
-    return conditions
-  end
+  if wiring.stages[2] ~= stage or wiring.stages[1].step.name ~= "source" then return conditions end
   local left, in_agent = {}, {}
   for _, condition in ipairs(conditions) do table.insert(condition.is_plain and in_agent or left, condition) end
+  stage.plain = in_agent
+  if sources[1].info.is_derived then return conditions end
   stage.in_agent = in_agent[1] and in_agent
   return left
 end

@@ -18,6 +18,7 @@ local sources = {}
 local function listen(source, wiring, stage, downstream)
   local rule, filter = wiring.rule, wiring.stages[2]
   local id = subscriptions.add(source, filter and filter.in_agent)
+  if source.info.is_derived then table.insert(subscriptions.all[id + 1].matches, filter and filter.plain or {}) end
   rule.subscriptions[#rule.subscriptions + 1] = id
   ---@type function
   local listener = downstream

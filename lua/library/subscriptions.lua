@@ -39,6 +39,7 @@ function subscriptions.add(source, match)
     line = source.line,
     provider = source.provider,
     match = match or {},
+    matches = {}, -- Of the rules that share a derived source, so that it can turn on less.
   }
   if identity then shared[identity] = id end
   return id

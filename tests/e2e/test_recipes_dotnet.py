@@ -191,7 +191,7 @@ def test_disk_during_request_needs_both_at_once(processes, shop, scratch):
     agent = watch(processes, shop, "slow-request", limit="1h")
     shop.get("/slow/300")
     assert_silent_after(agent, "slow-request", 1)
-    start, stop = dump(agent.snapshot(), "--event", "Microsoft-Diagnostics-DiagnosticSource/Event")
+    start, stop = dump(agent.snapshot(), "--event", "Microsoft.AspNetCore.Hosting/Request*")
 
     def firings(issued, completed):
         disk = {"session": "kernel", "provider": "kernel", "pid": shop.pid}

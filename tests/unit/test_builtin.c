@@ -34,7 +34,7 @@ static void derive(enum source_kind kind, const char *name, int64_t every)
 {
     struct error err;
     deriver_free(bench.deriver);
-    bench.spec = (struct source_spec){kind, name, every};
+    bench.spec = (struct source_spec){.kind = kind, .name = name, .every = every};
     assert_ok(deriver_create(&bench.spec, &bench.deriver, &err), err);
 }
 
@@ -77,9 +77,10 @@ static void a_request_whose_start_is_gone_still_has_its_duration(void **state)
     assert_int_equal(deriver_evictions(bench.deriver), 1);
     const char *stop = "{'Key':'Path','Value':'/rewritten'},{'Key':'StatusCode','Value':'503'},"
                        "{'Key':'Ticks','Value':'400000'}";
-    assert_string_equal(bridge(70, "Stop", 1, stop), "stop 10-70 pid 1 {method=GET, path=/asked, id=1, status=503}");
+    assert_string_equal(bridge(70, "Stop", 1, stop),
+                        "stop 10-70 pid 1 {method=GET, path=/asked, id=1, stream=false, status=503}");
     assert_string_equal(bridge(70, "Stop", 0, stop),
-                        "stop 30-70 pid 1 {method=GET, path=/rewritten, id=0, status=503}");
+                        "stop 30-70 pid 1 {method=GET, path=/rewritten, id=0, stream=false, status=503}");
 }
 
 static void a_pause_outlasts_another_threads_suspension(void **state)
@@ -180,9 +181,9 @@ static void every_listed_source_exists_and_none_turns_on_counters(void **state)
     struct needs needs = {0};
     for (enum source_kind kind = SOURCE_ON; kind < SOURCE_KIND_COUNT; kind++) {
         for (const char *const *name = builtin_names(kind); *name; name++)
-            assert_ok(source_add_needs(&(struct source_spec){kind, *name, 0}, &needs, &err), err);
+            assert_ok(source_add_needs(&(struct source_spec){.kind = kind, .name = *name}, &needs, &err), err);
     }
-    assert_int_equal(needs.provider_count, 4);
+    assert_int_equal(needs.provider_count, 7);
     for (size_t i = 0; i < needs.provider_count; i++)
         assert_false(needs.providers[i].arguments && strstr(needs.providers[i].arguments, "Interval"));
     needs_free(&needs);
@@ -195,17 +196,17 @@ static void a_wrong_name_says_what_to_write(void **state)
         struct source_spec spec;
         const char *advice;
     } cases[] = {
-        {{SOURCE_ON, "http.request", 0}, "span(\"http.request\")"},
-        {{SOURCE_SPAN, "dotnet.gc.pauses", 0}, "span(\"dotnet.gc.pause\")"},
-        {{SOURCE_SPAN, "Acme/Request", 0}, "start ="},
-        {{SOURCE_ON, "Acme-Orders", 0}, "PROVIDER/EVENT"},
-        {{SOURCE_ON, "Acme*/Failed", 0}, "only the part after /"},
-        {{SOURCE_ON, "Acme/", 0}, "PROVIDER/*"},
-        {{SOURCE_ON, "kernel/sched_switch", 0}, "kernel/sched:sched_switch"},
-        {{SOURCE_METRIC, "counter/cpu-usage", 0}, "counter/PROVIDER/NAME"},
-        {{SOURCE_METRIC, "host.cpu", MILLISECOND}, "from 10ms"},
-        {{SOURCE_TAIL, "/logs/**", 0}, "one * for each level"},
-        {{SOURCE_ON, NULL, 0}, NULL},
+        {{SOURCE_ON, "http.request", 0, NULL}, "span(\"http.request\")"},
+        {{SOURCE_SPAN, "dotnet.gc.pauses", 0, NULL}, "span(\"dotnet.gc.pause\")"},
+        {{SOURCE_SPAN, "Acme/Request", 0, NULL}, "start ="},
+        {{SOURCE_ON, "Acme-Orders", 0, NULL}, "PROVIDER/EVENT"},
+        {{SOURCE_ON, "Acme*/Failed", 0, NULL}, "only the part after /"},
+        {{SOURCE_ON, "Acme/", 0, NULL}, "PROVIDER/*"},
+        {{SOURCE_ON, "kernel/sched_switch", 0, NULL}, "kernel/sched:sched_switch"},
+        {{SOURCE_METRIC, "counter/cpu-usage", 0, NULL}, "counter/PROVIDER/NAME"},
+        {{SOURCE_METRIC, "host.cpu", MILLISECOND, NULL}, "from 10ms"},
+        {{SOURCE_TAIL, "/logs/**", 0, NULL}, "one * for each level"},
+        {{SOURCE_ON, NULL, 0, NULL}, NULL},
     };
     for (size_t i = 0; cases[i].advice; i++) {
         struct error err;

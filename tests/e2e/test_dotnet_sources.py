@@ -1,0 +1,179 @@
+"""Requests, streams, rethrows and the causes, on a real ASP.NET Core service of each runtime."""
+
+import http.server
+import json
+import re
+import threading
+import urllib.parse
+from collections import Counter
+
+import pytest
+
+from harness.firings import reasons, replayed
+from harness.program import dump, flightrec, wait_until
+from harness.store import postgresql, start_store
+
+TRACE = "0af7651916cd43dd8448eb211c80319c"
+CONTEXT = {"traceparent": f"00-{TRACE}-b7ad6b7169203331-01", "baggage": "customer=7"}
+
+
+def on_runtimes(*older):
+    return pytest.mark.parametrize("version", [None, *(pytest.param(each, marks=pytest.mark.slow) for each in older)])
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with postgresql() as connection:
+        yield connection
+
+
+@pytest.fixture
+def downstream():
+    """A server that keeps the path and headers of each request, with new ids made equal."""
+
+    class Keeper(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            headers = re.sub(f"(?!{TRACE})\\b[0-9a-f]{{16,32}}\\b", "ID", str(sorted(self.headers.items())))
+            self.server.received.append(f"{self.path} {headers}")
+            self.send_response(200)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Keeper) as server:
+        server.received = []
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        yield server
+        server.shutdown()
+
+
+def watch(processes, store, *arguments):
+    agent = processes.agent(*arguments, "--pid", store.pid, "-s", "user.size=32MB")
+    agent.wait_attached(store.pid)
+    return agent
+
+
+def query(client, *texts, together=False):
+    return f"/{'queries' if together else 'query'}/{client}?" + urllib.parse.urlencode({"sql": texts}, doseq=True)
+
+
+def printed(log, source, *fields):
+    """The fields of each event or finished span."""
+    lines = replayed(log, source, "|".join(f"{{{field}}}" for field in fields))
+    return [tuple(line.split("|")) for line in lines]
+
+
+@on_runtimes(8)
+@pytest.mark.parametrize("logs, traces", [("none", "own"), ("quiet", "own"), ("usual", "none"), ("usual", "all")])
+def test_the_application_sends_and_exports_the_same(processes, downstream, postgres, version, logs, traces):
+    store = start_store(processes, version, logs=logs, traces=traces, postgres=postgres)
+    order = f"/order/{downstream.server_port}"
+
+    def behaviour():
+        downstream.received.clear()
+        earlier = len(json.loads(store.text("/exported")))
+        had_activity = [store.text(order, headers) for headers in [{}] * 10 + [CONTEXT]]
+        store.text(f"{order}?unsampled=true", CONTEXT)
+        store.text(query("ef-npgsql", "select 1"))
+        return had_activity, downstream.received.copy(), Counter(json.loads(store.text("/exported"))[earlier:])
+
+    before = behaviour()
+    everything = "causes.record=samples waits calls logs allocations metrics"
+    agent = watch(processes, store, "slow-request", "--set", "limit=1h", "-s", everything)
+    during = behaviour()
+    snapshot = agent.snapshot()
+    assert agent.stop() == 0
+    assert before == during == behaviour()
+
+    assert len(before[1]) == 24
+    assert sum(count for span, count in before[2].items() if span.startswith("Store")) >= (traces != "none") * 10
+    ids = replayed(snapshot, 'span("http.request", { path = "/order/*" })', "{status} {id}.")
+    assert len(ids) == 12
+    assert re.fullmatch(f"200 00-{TRACE}-[0-9a-f]{{16}}-01." if logs == "usual" else "200 .", ids[10])
+
+
+@on_runtimes(8, 9)
+def test_a_rethrown_exception_counts_once(processes, version):
+    store = start_store(processes, version, logs="none")
+    agent = watch(processes, store, "exception-burst", "--set", "limit=10000")
+    singles = ["/awaits/25/1", "/awaits/60/1", "/ready/25/1", "/hops/1/1", "/rethrows/25/1", "/dispatches/25/1"]
+    exact = dict.fromkeys([*singles, "/unthrown/1"], 1) | {"/wrapped/1": 2}
+    loops = {"/awaits/0/300": 300, "/ready/3/300": 300, "/alike/200": 400}
+    for path in [*exact] * 3 + [*loops]:
+        store.text(path)
+    snapshot = agent.snapshot()
+    paths = dict(printed(snapshot, 'span("http.request")', "activity", "path"))
+    counts = Counter(paths[activity] for (activity,) in printed(snapshot, 'on("dotnet.exception")', "activity"))
+    assert {path: counts[path] / 3 for path in exact} == exact
+    # Each time that a method of a loop is compiled anew, its stack changes, which can cost one either way.
+    assert {path: counts[path] for path in loops} == pytest.approx(loops, abs=10)
+    wait_until(lambda: agent.rule("exception-burst")["seen"] == sum(counts.values()), "the live rule to agree")
+
+
+def is_within(events, activity, request):
+    """Whether an activity is the request's or was started by it, by the runtime's own related ids."""
+    parents = {event["activity"]: event["related_activity"] for event in events if "related_activity" in event}
+    while activity != request and activity in parents:
+        activity = parents.pop(activity)
+    return activity == request
+
+
+@on_runtimes(8)
+def test_queries_of_each_client_and_one_that_hangs(processes, postgres, version):
+    store = start_store(processes, version, logs="quiet", postgres=postgres)
+    for client in "ef-sqlite", "ef-npgsql", "sqlclient":
+        store.text(query(client, "select 0"))  # The first is slow.
+    rule = 'span("db.query"):slower("2s"):snapshot({ reason = "{system}: {text}", cooldown = "0" })'
+    agent = watch(processes, store, "-e", rule)
+    assert store.text(query("ef-sqlite", "select 1", "nonsense")) == "1"
+    assert store.text(query("ef-npgsql", "select 2", "select 1/0")) == "1"
+    assert store.text(query("npgsql", "select pg_sleep(0.2)", "nonsense", "select 3")) == "1"
+    assert store.text(query("sqlclient", "select 4")) == "1"
+    store.text(query("npgsql", *["select 5"] * 3, together=True))
+    store.send(query("npgsql", "select pg_sleep(601)"))
+    store.send(query("ef-npgsql", "select pg_sleep(602)"))
+    wait_until(lambda: store.text(query("npgsql", "select 6")) and agent.rule("inline")["fired"] >= 2, "both to fire")
+
+    snapshot = agent.snapshot()
+    fired = sorted(reason for each in agent.snapshots() for reason in reasons(each) if ": select" in reason)
+    assert fired == ["postgresql: select pg_sleep(601)", "postgresql: select pg_sleep(602)"]
+    queries = printed(snapshot, 'span("db.query")', "system", "text", "ms", "activity")
+    assert [f"{system} {text}" for system, text, *_ in queries if text != "select 6"] == [
+        *["sqlite select 1", "sqlite nonsense", "postgresql select 2", "postgresql select 1/0"],
+        *["postgresql select pg_sleep(0.2)", "postgresql nonsense", "postgresql select 3", "sqlserver select 4"],
+        *["postgresql select 5"] * 3,
+    ]
+    assert float(queries[4][2]) >= 200
+    errors = dict(printed(snapshot, 'span("db.query"):where(function(e) return e.error end)', "system", "error"))
+    assert "syntax error" in errors["sqlite"] and "division by zero" in errors["postgresql"]
+    assert "open and available Connection" in errors["sqlserver"]
+    requests = [activity for (activity,) in printed(snapshot, 'span("http.request")', "activity")]
+    events = dump(snapshot)
+    for position, request in [(0, 0), (2, 1), (4, 2), (7, 3), (8, 4)]:
+        assert is_within(events, queries[position][3], requests[request])
+
+
+def test_a_rule_on_logs_turns_on_only_what_it_matches(processes):
+    store = start_store(processes, logs="quiet")
+    matches = [
+        '{ level = "error", category = "Shop.Orders*" }',
+        '{ level = { "information", "critical" }, category = { "shop.*", "Bank" } }',
+        '{ level = "critical" }',
+    ]
+    script = " ".join(f'on("dotnet.log", {match}):each(function() end)' for match in matches)
+    agent = watch(processes, store, "-e", script, "-s", "causes.record=none")
+    for category in "Shop.Orders", "Bank", "Other":
+        for level in "Debug", "Information", "Error", "Critical":
+            store.text(f"/log/{category}/{level}")
+    messages = [each["fields"] for each in dump(agent.snapshot(), "--event", "*/MessageJson")]
+    recorded = [(fields["LoggerName"], fields["Level"]) for fields in messages]
+    assert recorded == [*((name, level) for name in ("Shop.Orders", "Bank") for level in (2, 4, 5)), ("Other", 5)]
+
+
+@pytest.mark.parametrize(
+    "match, advice",
+    [('level = "fatal"', "error or critical"), ('category = "Microsoft.AspNetCore.Hosting.Diagnostics"', "headers")],
+)
+def test_a_log_that_cannot_come_is_refused(match, advice):
+    assert advice in flightrec("check", "-e", f'on("dotnet.log", {{ {match} }}):snapshot()', status=2).stderr

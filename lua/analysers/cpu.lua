@@ -70,17 +70,12 @@ local function explain_load(case)
         or "No CPU samples. Record them with -s causes.record=samples."
     )
     return seen
-      and case:report(
-        add_detail(
-          {
-            kind = "cpu",
-            confidence = "low",
-            share = seen.share,
-            summary = ("%s was busy, and was seen running in %s."):format(case.name, seen.key),
-          },
-          seen
-        )
-      )
+      and case:report(add_detail({
+        kind = "cpu",
+        confidence = "low",
+        share = seen.share,
+        summary = ("%s was busy, and was seen running in %s."):format(case.name, seen.key),
+      }, seen))
   end
   local request =
     records.group(rise, function(sample) return sample.request and sample.request.pid and sample.request.name end)[1]

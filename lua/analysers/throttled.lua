@@ -11,11 +11,11 @@ local THROTTLED_PERCENT, PRESSED_PERCENT = 25, 50
 ---@return Rise?
 local function find_rival(case)
   local rise = profile.rises("sample", { from = case.from, to = case.to, pid = case.pid })[1]
-  local others = rise
-    and records.where(rise, function(sample)
-      if case.request then return sample.request ~= case.request end
-      return sample.tid ~= case.tid
-    end)
+  local is_own = {}
+  for _, sample in ipairs(case.account.running.records) do
+    is_own[sample] = true
+  end
+  local others = rise and records.where(rise, function(sample) return not is_own[sample] end)
   return rise and rise.share > 0.5 and #others > 0.7 * #rise and not profile.is_routine(rise) and rise or nil
 end
 

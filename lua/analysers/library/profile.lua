@@ -48,9 +48,9 @@ end
 ---@return boolean
 function profile.is_routine(rise) return rise.before ~= nil and rise.rate < 1.5 * rise.before end
 
----The last time up to `to` that a thread, or a process, was far less busy than then.
+---The last time up to `to` that a thread, or a process, was far less busy than then; nil if it never was.
 ---@param period {from: number, to: number, pid: integer?, tid: integer?} When it is known to have been busy.
----@return number
+---@return number?
 function profile.onset(period)
   local seconds = {}
   for _, sample in ipairs(model.during("sample", { from = -math.huge, to = period.to, pid = period.pid })) do
@@ -58,10 +58,11 @@ function profile.onset(period)
     if sample.tid == (period.tid or sample.tid) then seconds[back] = (seconds[back] or 0) + sample.weight end
   end
   local back = 0
-  while (seconds[back + 1] or 0) > 0.6 * (seconds[0] or math.huge) do
+  while (seconds[back + 1] or 0) > 0.7 * (seconds[0] or math.huge) do
     back = back + 1
   end
-  return math.max(model.input.first, math.min(period.from, period.to - back - 1))
+  local onset = math.min(period.from, period.to - back - 1)
+  return onset > model.input.first + 0.5 and onset or nil
 end
 
 ---@class Growth

@@ -74,7 +74,7 @@ local function busy(period)
   return {
     type = "cpu",
     name = model.process(period.pid),
-    from = profile.onset(period),
+    from = profile.onset(period) or period.from,
     to = period.to,
     pid = period.pid,
     tid = period.tid,
@@ -181,9 +181,7 @@ local function find_spinning(pid)
       last = sum >= BUSY_SHARE * BUSY_SECONDS and sample or last
     end
     local symptom = last and busy({ from = last.from - BUSY_SECONDS, to = last.from, pid = last.pid, tid = last.tid })
-    if symptom and (symptom.from > model.input.first + 1 or not model.during("http.request", symptom)[1]) then
-      return symptom
-    end
+    if symptom and (profile.onset(symptom) or not model.during("http.request", symptom)[1]) then return symptom end
   end
 end
 

@@ -13,8 +13,8 @@ end
 ---@param bytes number
 ---@return string
 function words.size(bytes)
-  if bytes >= 1 << 30 then return ("%.1f GB"):format(bytes / (1 << 30)) end
-  if bytes >= 1 << 20 then return ("%.0f MB"):format(bytes / (1 << 20)) end
+  if bytes >= 2 ^ 30 then return ("%.1f GB"):format(bytes / 2 ^ 30) end
+  if bytes >= 2 ^ 20 then return ("%.0f MB"):format(bytes / 2 ^ 20) end
   return ("%.0f KB"):format(bytes / 1024)
 end
 

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "incident/hook_finding.h"
 #include "os/run_program.h"
 #include "os/task.h"
 #include <inttypes.h>
@@ -16,6 +17,7 @@ struct job {
     struct job *next;
     struct hooks *hooks;
     const struct hook_settings *hook;
+    char *snapshot;
     struct string_list environment;
     struct hook_listener listener;
     struct program_end end;
@@ -49,6 +51,7 @@ static void report(struct hooks *hooks, const struct hook_settings *hook, struct
 static void free_job(struct task *task)
 {
     string_list_free(&((struct job *)task)->environment);
+    free(((struct job *)task)->snapshot);
     free(task);
 }
 
@@ -66,7 +69,9 @@ static void conclude(struct job *job, const char *failure)
 static void run_job(struct task *task)
 {
     struct job *job = (struct job *)task;
-    struct program program = {job->hook->command.items, job->environment.items, job->hook->timeout, true};
+    if (!hook_finding_add(job->snapshot, &job->environment, &job->failure))
+        return;
+    struct program program = {job->hook->command.items, job->environment.items, job->hook->timeout, true, NULL};
     run_program(&program, &job->end, &job->failure);
 }
 
@@ -94,7 +99,7 @@ static void start_first(struct hooks *hooks)
     struct job *job = hooks->first;
     job->task = (struct task){.work = run_job,
                               .done = on_ended,
-                              .patience = job->hook->timeout + START_PATIENCE,
+                              .patience = HOOK_FINDING_TIMEOUT + job->hook->timeout + START_PATIENCE,
                               .timed_out = on_stuck,
                               .free = free_job};
     task_start(hooks->loop, &job->task);
@@ -102,7 +107,8 @@ static void start_first(struct hooks *hooks)
 
 static bool is_passed_on(const char *variable)
 {
-    static const char *const replaced[] = {"FLIGHTREC_SNAPSHOT", "FLIGHTREC_RULE", "FLIGHTREC_REASON"};
+    static const char *const replaced[] = {"FLIGHTREC_SNAPSHOT", "FLIGHTREC_RULE", "FLIGHTREC_REASON",
+                                           HOOK_FINDING_VARIABLES};
     for (size_t i = 0; i < COUNT_OF(replaced); i++)
         if (strcmp(variable, replaced[i]) == 0)
             return false;
@@ -145,13 +151,12 @@ void hooks_run(struct hooks *hooks, const char *name, const struct hook_occasion
         return;
     }
     struct job *job = hooks->queued < MAX_QUEUED ? calloc(1, sizeof *job) : NULL;
-    if (!job || !make_environment(occasion, &job->environment)) {
+    if (!job || !(job->snapshot = text_copy(occasion->snapshot)) || !make_environment(occasion, &job->environment)) {
         report(hooks, hook, listener,
                hooks->queued < MAX_QUEUED ? "was skipped for lack of memory"
                                           : "was skipped, since too many are waiting to run");
         if (job)
-            string_list_free(&job->environment);
-        free(job);
+            free_job(&job->task);
         return;
     }
     job->hooks = hooks;

@@ -4,9 +4,12 @@
 #include "os/platform.h"
 #include <uv.h>
 
+#define READ_SIZE 4096
+
 struct child {
     uv_process_t process;
     uv_timer_t timer;
+    uv_pipe_t pipe;
     struct program_end *end;
 };
 
@@ -32,6 +35,22 @@ static void on_timeout(uv_timer_t *timer)
     uv_process_kill(&child->process, SIGKILL);
 }
 
+static void lend_room(uv_handle_t *pipe, size_t suggested, uv_buf_t *room)
+{
+    (void)suggested;
+    char *data = (char *)buffer_reserve(pipe->data, READ_SIZE);
+    *room = uv_buf_init(data, data ? READ_SIZE : 0);
+}
+
+static void on_output(uv_stream_t *pipe, ssize_t size, const uv_buf_t *room)
+{
+    (void)room;
+    if (size >= 0)
+        ((struct buffer *)pipe->data)->size += (size_t)size;
+    else
+        uv_close((uv_handle_t *)pipe, NULL);
+}
+
 bool run_program(const struct program *program, struct program_end *end, struct error *err)
 {
     *end = (struct program_end){0};
@@ -54,7 +73,15 @@ bool run_program(const struct program *program, struct program_end *end, struct 
     };
     struct child child = {.end = end};
     uv_timer_init(&loop, &child.timer);
+    uv_pipe_init(&loop, &child.pipe, false);
+    child.pipe.data = program->output;
+    if (program->output) {
+        streams[1] = (uv_stdio_container_t){UV_CREATE_PIPE | UV_WRITABLE_PIPE, {(uv_stream_t *)&child.pipe}};
+        streams[2] = nowhere;
+    }
     result = uv_spawn(&loop, &child.process, &options);
+    if (result != 0 || !program->output || uv_read_start((uv_stream_t *)&child.pipe, lend_room, on_output) != 0)
+        uv_close((uv_handle_t *)&child.pipe, NULL);
     uv_update_time(&loop);
     if (result != 0)
         close_child(&child);

@@ -1,6 +1,6 @@
 /* run_program.h: running another program to its end, with no shell. It blocks; any thread may call it. */
 #pragma once
-#include "base/error.h"
+#include "base/buffer.h"
 #include <stdint.h>
 
 struct program {
@@ -8,7 +8,8 @@ struct program {
     char *const *environment; /* NULL for our own. */
     /* 0 for none. With one it gets a process group where there are such, so that what it started is killed too. */
     int64_t timeout;
-    bool shows_output; /* On our standard error. Otherwise its standard output leads nowhere. */
+    bool shows_output;     /* On our standard error. Otherwise its standard output leads nowhere. */
+    struct buffer *output; /* Unless NULL, it gets the standard output, and standard error leads nowhere. */
 };
 
 struct program_end {

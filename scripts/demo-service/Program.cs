@@ -1,7 +1,9 @@
 // A flaky service for scripts/demo. It serves on loopback, sends itself orders for a few seconds, and ends.
-// The fault: a background job replaces the price list by deleting it first, so now and then a checkout finds none.
+// The first fault: a background job replaces the price list by deleting it first, so a checkout finds none.
+// The second, in Prices.cs: a job holds a lock while it calls a slow supplier, so checkouts hang.
 using System.Diagnostics.Tracing;
 using System.Net;
+using Acme;
 
 var priceList = Path.Combine(args[0], "prices.txt");
 File.WriteAllText(priceList, "12");
@@ -24,6 +26,7 @@ app.MapGet("/checkout/{order:int}", (int order) =>
         return Results.StatusCode(503);
     }
 });
+app.MapGet("/checkout", Checkout.Total);
 await app.StartAsync();
 
 using var client = new HttpClient(new SocketsHttpHandler { UseProxy = false }) { BaseAddress = new Uri(app.Urls.First()) };
@@ -50,6 +53,10 @@ for (var order = 1; order <= 100; order++)
     }
 }
 refresher.Join();
+
+await Task.Delay(1000);
+using var supplier = Prices.BeginRefresh();
+await Task.WhenAll(Enumerable.Range(0, 3).Select(_ => client.GetStringAsync("/checkout")));
 await app.StopAsync();
 
 [EventSource(Name = "Acme-Orders")]

@@ -1,4 +1,4 @@
-/* The stand-in of scripts/demo for machines without .NET, with the same fault as Program.cs.
+/* The stand-in of scripts/demo for machines without .NET, with the first fault of Program.cs, and then a loop.
  * It has USDT probes; built with EVENT_LINES it prints lines for `flightrec emit -` instead. */
 #define _POSIX_C_SOURCE 200809L
 #include <stdbool.h>
@@ -33,6 +33,13 @@ static void check_out(int order)
     TELL(placed, order, 200);
 }
 
+static void reprice_everything(void)
+{
+    for (time_t end = time(NULL) + 6; time(NULL) < end;)
+        for (volatile int item = 0; item < 1000000; item++)
+            continue;
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 2 || chdir(argv[1]) != 0 || !write_prices()) {
@@ -48,5 +55,6 @@ int main(int argc, char **argv)
             return 1;
         nanosleep(&(struct timespec){.tv_nsec = 25000000}, NULL);
     }
+    reprice_everything();
     return 0;
 }

@@ -10,16 +10,20 @@ import pytest
 from harness.program import PROGRAM, ROOT, dump, flightrec, manifest, require_tool, require_tracefs
 
 pytestmark = pytest.mark.slow
+CULPRITS = {"dotnet": "Acme.Prices.Refresh held", "probes": "reprice_everything", "lines": "reprice_everything"}
 
 
 def run_demo(scratch, service, prefix=()):
     environment = os.environ | {"FLIGHTREC": str(PROGRAM), "TMPDIR": str(scratch), "DEMO_SERVICE": service}
     result = subprocess.run([*prefix, ROOT / "scripts" / "demo"], env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
-    snapshot, report = re.search(r"Snapshot: (.*)\nReport: +(.*)\n$", result.stdout).groups()
+    ending = r"Snapshots: (.*)\n +(.*)\nReport: +(.*)\n\n== flightrec explain\n((?s:.*))"
+    snapshot, triaged, report, explained = re.search(ending, result.stdout).groups()
+    assert explained == flightrec("explain", triaged).stdout
+    assert CULPRITS[service] in explained.splitlines()[0]
     flightrec("verify", snapshot)
     assert manifest(snapshot)["firings"][0]["reason"].endswith("got 503")
-    assert "got 503" in Path(report).read_text()
+    assert CULPRITS[service] in Path(report).read_text()
     return result.stdout, snapshot
 
 

@@ -5,10 +5,13 @@
 #include "event/variant.h"
 
 #define UNTIL_THE_END UINT32_MAX
+#define MAX_WALK_DEPTH (2 * SCHEMA_MAX_DEPTH + 1)
 
-struct text_finder {
-    struct stored_text *next, *end;
-    const char *name;
+struct value_finder {
+    struct stored_text *next, *end; /* For event_texts. */
+    stored_part_visitor *visit;     /* For event_visit. */
+    void *context;
+    const char *names[MAX_WALK_DEPTH + 1]; /* By depth; NULL for a list's items and for padding. */
 };
 
 static bool read_element(struct value_walk *walk, const struct field *field, struct buffer *scratch, struct value *out);
@@ -69,17 +72,32 @@ static const uint8_t *take_sized(struct value_walk *walk, const struct field *fi
     return take(walk, length);
 }
 
-static void find_text(const struct value_walk *walk, enum field_type type, const uint8_t *at, size_t size)
+static void find_part(const struct value_walk *walk, const struct field *field, enum field_type type, const uint8_t *at,
+                      size_t size)
 {
-    struct text_finder *finder = walk->finder;
-    if (finder && at && finder->next < finder->end)
-        *finder->next++ = (struct stored_text){finder->name, at, size, type};
+    struct value_finder *finder = walk->finder;
+    if (!finder || !at)
+        return;
+    if (finder->visit) {
+        struct stored_part part = {finder->names, (size_t)walk->depth + 1, field, type, at, size, false};
+        finder->visit(finder->context, &part);
+    } else if ((type == FIELD_UTF8 || type == FIELD_UTF16) && finder->next < finder->end) {
+        const char *name = NULL;
+        for (size_t depth = (size_t)walk->depth + 1; !name && depth > 0;)
+            name = finder->names[--depth];
+        *finder->next++ = (struct stored_text){name ? name : "", at, size, type};
+    }
 }
 
-static void name_texts(const struct value_walk *walk, const char *name)
+static void name_parts(const struct value_walk *walk, const char *name, bool is_in_payload)
 {
-    if (walk->finder)
-        walk->finder->name = name ? name : "";
+    struct value_finder *finder = walk->finder;
+    if (!finder)
+        return;
+    finder->names[walk->depth] = name;
+    if (finder->visit && name && is_in_payload)
+        finder->visit(finder->context, &(struct stored_part){finder->names, walk->depth, NULL, FIELD_UTF8,
+                                                             (const uint8_t *)name, strlen(name), true});
 }
 
 static const uint8_t *take_sid(struct value_walk *walk, bool follows_token, size_t *size)
@@ -97,7 +115,7 @@ static const uint8_t *take_sid(struct value_walk *walk, bool follows_token, size
 static bool read_nested(struct value_walk *walk, const struct field *fields, uint32_t count, bool is_list,
                         struct value *out)
 {
-    if (walk->depth > 2 * SCHEMA_MAX_DEPTH)
+    if (walk->depth >= MAX_WALK_DEPTH)
         return false;
     struct value_walk inner = *walk;
     inner.fields = fields;
@@ -111,10 +129,14 @@ static bool read_nested(struct value_walk *walk, const struct field *fields, uin
         out->items = inner;
     }
     uint32_t element_size = is_list && fields ? field_element_size(fields) : 0;
+    if (element_size && fields->type > FIELD_POINTER && walk->finder && walk->finder->visit)
+        element_size = 0;
     if (element_size) {
         inner.index = count == UNTIL_THE_END ? (uint32_t)(bytes_left(walk) / element_size) : count;
         if (!take(&inner, (uint64_t)inner.index * element_size))
             return false;
+        if (fields->type <= FIELD_POINTER)
+            find_part(walk, fields, fields->type, walk->at, (size_t)(inner.at - walk->at));
     }
     while (!element_size && inner.index < count && (count != UNTIL_THE_END || bytes_left(&inner))) {
         const uint8_t *before = inner.at;
@@ -148,13 +170,14 @@ static bool read_variant(struct value_walk *walk, struct buffer *scratch, struct
     case VARIANT_FLOAT:
     case VARIANT_HEX:
         at = take(walk, 8);
+        find_part(walk, NULL, tag == VARIANT_FLOAT ? FIELD_FLOAT : FIELD_INT, at, 8);
         return at && (!out || scalar_read(tag == VARIANT_INT   ? FIELD_INT
                                           : tag == VARIANT_HEX ? FIELD_POINTER
                                                                : FIELD_FLOAT,
                                           at, 8, scratch, out));
     case VARIANT_TEXT:
         at = take_number(walk, 4, &number) ? take(walk, number) : NULL;
-        find_text(walk, FIELD_UTF8, at, (size_t)number);
+        find_part(walk, NULL, FIELD_UTF8, at, (size_t)number);
         return at && (!out || scalar_from_utf8(at, (size_t)number, scratch, out));
     case VARIANT_LIST:
     case VARIANT_MAP:
@@ -176,9 +199,6 @@ static bool read_element(struct value_walk *walk, const struct field *field, str
         return read_variant(walk, scratch, out);
     case FIELD_UTF8:
     case FIELD_UTF16:
-        at = take_sized(walk, field, &size);
-        find_text(walk, field->type, at, size);
-        break;
     case FIELD_BYTES:
     case FIELD_SOCKADDR:
         at = take_sized(walk, field, &size);
@@ -195,6 +215,7 @@ static bool read_element(struct value_walk *walk, const struct field *field, str
             walk->remembered[field->remembered_in - 1] = number < UINT32_MAX ? (uint32_t)number : UINT32_MAX - 1;
         }
     }
+    find_part(walk, field, field->type, at, size);
     return at && (!out || scalar_read(field->type, at, size, scratch, out));
 }
 
@@ -251,10 +272,11 @@ static bool step(struct value_walk *walk, const char **name, struct buffer *scra
         out->is_hex = false;
         out->field = field;
     }
+    if (!walk->is_list)
+        *name = field ? field->name : take_member_name(walk);
+    name_parts(walk, *name, !field);
     if (walk->is_list)
         return field ? read_element(walk, field, scratch, out) : read_variant(walk, scratch, out);
-    *name = field ? field->name : take_member_name(walk);
-    name_texts(walk, *name);
     if (!field)
         return *name && read_variant(walk, scratch, out);
     return read_field(walk, field, scratch, field->name ? out : NULL);
@@ -367,16 +389,32 @@ bool value_member(const struct value *map, const char *name, struct buffer *scra
     return false;
 }
 
-size_t event_texts(const struct event *event, struct stored_text *out, size_t capacity)
+static bool find_all(const struct event *event, struct value_finder *finder)
 {
     const char *name;
-    struct text_finder finder = {out, out + capacity, ""};
     struct value_walk walk = event_fields(event);
-    walk.finder = &finder;
+    walk.finder = finder;
     while (walk.index < walk.count)
         if (!step(&walk, &name, NULL, NULL))
-            return 0;
-    return (size_t)(finder.next - out);
+            return false;
+    return true;
+}
+
+size_t event_texts(const struct event *event, struct stored_text *out, size_t capacity)
+{
+    struct value_finder finder; /* Its names are many, and each is set before it is read. */
+    finder.next = out;
+    finder.end = out + capacity;
+    finder.visit = NULL;
+    return find_all(event, &finder) ? (size_t)(finder.next - out) : 0;
+}
+
+bool event_visit(const struct event *event, stored_part_visitor *visit, void *context)
+{
+    struct value_finder finder;
+    finder.visit = visit;
+    finder.context = context;
+    return find_all(event, &finder);
 }
 
 bool stored_text_read(const struct stored_text *text, struct buffer *scratch, struct value *out)

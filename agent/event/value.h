@@ -23,7 +23,7 @@ struct value_walk {
     const struct field *fields;   /* NULL inside a variant. */
     const struct field *siblings; /* Those that an extent counts among. */
     const uint8_t *start, *at, *end;
-    struct text_finder *finder;
+    struct value_finder *finder;
     uint32_t index, count;
     uint32_t remembered[VALUE_REMEMBERED_SLOTS];
     uint8_t pointer_size, depth;
@@ -76,6 +76,20 @@ static inline bool stored_text_has_bytes(const struct stored_text *text, const v
 {
     return text->size == size && memcmp(text->at, bytes, size) == 0;
 }
+
+/* Any value where it lies in the payload. An array of numbers is one part. */
+struct stored_part {
+    const char *const *names; /* Of the fields and members that hold it, outermost first. Some are NULL. */
+    size_t depth;
+    const struct field *field; /* NULL inside a variant. */
+    enum field_type type;
+    const uint8_t *at;
+    size_t size;
+    bool is_name; /* Of a member of a variant's map. */
+};
+typedef void stored_part_visitor(void *context, const struct stored_part *part);
+/* Visits each part, padding included. False when it stopped at a field that does not fit. */
+bool event_visit(const struct event *event, stored_part_visitor *visit, void *context);
 
 /* How many payload bytes the schema's fields cover. False when they do not all fit. */
 bool event_measure(const struct event *event, size_t *size);

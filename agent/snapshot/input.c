@@ -243,10 +243,8 @@ static bool has_something_to_read(const struct input *input, struct error *err)
     return false;
 }
 
-static bool load(struct input *input, const char *name, const char *agent_dir, struct error *err)
+static bool load(struct input *input, struct error *err)
 {
-    if (!(input->path = input_locate(name, agent_dir, err)) || !bundle_open(input->path, &input->bundle, err))
-        return false;
     struct error fault = {0};
     if (!input_load_manifest(input->bundle, &input->manifest, &fault)) {
         /* The logs decode without it. */
@@ -261,17 +259,29 @@ static bool load(struct input *input, const char *name, const char *agent_dir, s
     return identify_files(input, err) && open_logs(input, err) && has_something_to_read(input, err);
 }
 
-bool input_open(const char *name, const char *agent_dir, struct input **out, struct error *err)
+bool input_open_bundle(const char *path, struct bundle *bundle, struct input **out, struct error *err)
 {
     struct input *input = calloc(1, sizeof *input);
-    if (!input)
+    if (!input) {
+        bundle_close(bundle);
         return error_no_memory(err);
-    if (!load(input, name, agent_dir, err)) {
+    }
+    input->bundle = bundle;
+    if (!((input->path = text_copy(path)) ? load(input, err) : error_no_memory(err))) {
         input_close(input);
         return false;
     }
     *out = input;
     return true;
+}
+
+bool input_open(const char *name, const char *agent_dir, struct input **out, struct error *err)
+{
+    char *path = input_locate(name, agent_dir, err);
+    struct bundle *bundle = NULL;
+    bool is_open = path && bundle_open(path, &bundle, err) && input_open_bundle(path, bundle, out, err);
+    free(path);
+    return is_open;
 }
 
 void input_close(struct input *input)

@@ -9,6 +9,8 @@ struct input;
 /* agent_dir is where ids and `latest` are looked up. A snapshot's files are checked against its manifest.
  * A log that cannot be opened is damage when there are others, and a failure when there are none. */
 bool input_open(const char *name, const char *agent_dir, struct input **out, struct error *err);
+/* Takes over the bundle, on failure too. `path` is for messages. */
+bool input_open_bundle(const char *path, struct bundle *bundle, struct input **out, struct error *err);
 void input_close(struct input *input); /* Accepts NULL. */
 
 enum read_result input_next(struct input *input, const struct event **event, struct error *err);

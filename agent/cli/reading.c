@@ -40,63 +40,6 @@ void reading_clear_progress(void)
     progress.width = 0;
 }
 
-static bool is_same_file(const char *path, const struct file_info *other)
-{
-    struct file_info info;
-    return path_describe(path, &info, NULL) && info.device == other->device && info.inode == other->inode;
-}
-
-static bool is_part_of_input(const char *path, const struct input *input)
-{
-    struct file_info info;
-    if (!path_describe(path, &info, NULL) || !info.is_regular)
-        return false;
-    const struct bundle *bundle = input_bundle(input);
-    for (size_t i = 0; i < bundle->count; i++)
-        if (input_owns(input, bundle->files[i]) && is_same_file(bundle->files[i]->source.name, &info))
-            return true;
-    return is_same_file(input_path(input), &info);
-}
-
-static const char *output_path(const struct invocation *invocation, const struct input *input, struct error *err)
-{
-    const char *path = invocation_option(invocation, "output");
-    if (!path || !*path)
-        error_set(err, CAUSE_USAGE, "say where to write it with -o FILE, as in: %s", invocation->subcommand->example);
-    else if (is_part_of_input(path, input))
-        error_set(err, CAUSE_USAGE, "%s is part of the input; give -o another name", path);
-    else
-        return path;
-    return NULL;
-}
-
-static void print_written(const struct invocation *invocation, const char *path)
-{
-    struct file_info info = {0};
-    path_describe(path, &info, NULL);
-    json_t *document = json_pack("{so sI}", "file", json_repaired_string(path), "bytes", (json_int_t)info.size);
-    if (invocation->json && document)
-        output_json(document);
-    else
-        output_line("%s", path);
-    json_decref(document);
-}
-
-bool reading_write(struct invocation *invocation, struct input *input, writing_job *job, struct error *err)
-{
-    const char *path = output_path(invocation, input, err);
-    if (!path)
-        return false;
-    struct result_file result;
-    bool is_written = result_file_open(&result, path, err) && job(invocation, input, &result, err) &&
-                      result_file_finish(&result, err);
-    reading_clear_progress();
-    if (is_written && result.path)
-        print_written(invocation, path);
-    result_file_close(&result);
-    return is_written;
-}
-
 static void print_warnings(const struct input *input)
 {
     const struct string_list *warnings = input_warnings(input);

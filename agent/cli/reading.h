@@ -1,7 +1,6 @@
 /* reading.h: the frame of each command that reads an INPUT: opening it, progress, its warnings and the exit status. */
 #pragma once
 #include "cli/subcommand.h"
-#include "report/result_file.h"
 #include "snapshot/input.h"
 
 #define READING_INPUT_HELP                                                                                             \
@@ -19,8 +18,3 @@ void reading_show_progress(struct input *input, const char *label);
 void reading_tell_progress(void *label, double done);
 /* Call before printing results. */
 void reading_clear_progress(void);
-
-typedef bool writing_job(struct invocation *invocation, struct input *input, struct result_file *result,
-                         struct error *err);
-/* Runs the job on the file that -o names, and then prints that name. It refuses to overwrite the input. */
-bool reading_write(struct invocation *invocation, struct input *input, writing_job *job, struct error *err);

@@ -83,7 +83,7 @@ bool pack_gather(struct pack *pack, struct input *input, const char *agent_dir, 
             add_entry(pack, file->name, &file->source);
         has_log |= is_agent_log(file->name);
     }
-    char *folder = input_manifest(input) && !has_log ? find_agent_folder(input, agent_dir) : NULL;
+    char *folder = agent_dir && input_manifest(input) && !has_log ? find_agent_folder(input, agent_dir) : NULL;
     bool is_gathered = true;
     for (size_t i = 0; folder && is_gathered && i < COUNT_OF(agent_logs); i++)
         is_gathered = add_agent_log(pack, folder, agent_logs[i], err);

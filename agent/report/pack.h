@@ -23,7 +23,8 @@ struct pack {
 };
 
 /* Lists all but the report. The agent's log is that of the folder in which the snapshot lies, or else agent_dir's if
- * that has a snapshot with the same id. On failure too, the caller frees the pack. */
+ * that has a snapshot with the same id; with no agent_dir none is looked for. On failure too, the caller frees the
+ * pack. */
 bool pack_gather(struct pack *pack, struct input *input, const char *agent_dir, struct error *err);
 bool pack_add_report(struct pack *pack, struct input *input, struct error *err);
 /* `tell` is given how much is done, from 0 to 1. */

@@ -1,17 +1,17 @@
-#include "cli/reading.h"
+#include "cli/sharing.h"
 #include "report/trace_events.h"
 
-static bool write_export(struct invocation *invocation, struct input *input, struct result_file *result,
-                         struct error *err)
+static bool write_export(struct sharing *sharing, struct error *err)
 {
-    (void)invocation;
+    struct input *input = sharing->input;
+    struct result_file *result = &sharing->result;
     reading_show_progress(input, "Exporting");
     return trace_events_write(input, &result->sink, err);
 }
 
 static bool export_input(struct invocation *invocation, struct input *input, struct error *err)
 {
-    return reading_write(invocation, input, write_export, err);
+    return sharing_write(invocation, input, write_export, err);
 }
 
 static int run(struct invocation *invocation)
@@ -21,6 +21,7 @@ static int run(struct invocation *invocation)
 
 static const struct option_spec options[] = {
     {"output", 'o', "FILE", "The file to write; - is standard output"},
+    SHARING_OPTIONS,
     {0},
 };
 
@@ -32,7 +33,7 @@ const struct subcommand export_command = {
     .max_operands = 1,
     .summary = "Write Trace Event JSON, for Perfetto",
     .details = "Both sessions on one timeline, with names, spans, scheduling slices, counters and the "
-               "firing. " READING_INPUT_HELP,
+               "firing. " SHARING_HELP,
     .example = "flightrec export latest -o trace.json",
     .takes = TAKES_AGENT | TAKES_JSON,
     .options = options,

@@ -1,10 +1,10 @@
-#include "cli/reading.h"
+#include "cli/sharing.h"
 #include "report/page.h"
 
-static bool write_report(struct invocation *invocation, struct input *input, struct result_file *result,
-                         struct error *err)
+static bool write_report(struct sharing *sharing, struct error *err)
 {
-    (void)invocation;
+    struct input *input = sharing->input;
+    struct result_file *result = &sharing->result;
     struct buffer page = {0};
     reading_show_progress(input, "Reading (twice)");
     bool is_written = page_write(input, &page, err) && result->sink.write(&result->sink, page.data, page.size, err);
@@ -14,7 +14,7 @@ static bool write_report(struct invocation *invocation, struct input *input, str
 
 static bool report_input(struct invocation *invocation, struct input *input, struct error *err)
 {
-    return reading_write(invocation, input, write_report, err);
+    return sharing_write(invocation, input, write_report, err);
 }
 
 static int run(struct invocation *invocation)
@@ -24,6 +24,7 @@ static int run(struct invocation *invocation)
 
 static const struct option_spec options[] = {
     {"output", 'o', "FILE", "The page to write; - is standard output"},
+    SHARING_OPTIONS,
     {0},
 };
 
@@ -35,7 +36,7 @@ const struct subcommand report_command = {
     .max_operands = 1,
     .summary = "Write one HTML page that works offline and can be mailed",
     .details = "The reason, a timeline, the slowest spans, exceptions, stacks and a table of events, in under 10 "
-               "MB. " READING_INPUT_HELP,
+               "MB. " SHARING_HELP,
     .example = "flightrec report latest -o incident.html",
     .takes = TAKES_AGENT | TAKES_JSON,
     .options = options,

@@ -1,6 +1,6 @@
 #include "redact/text_files.h"
+#include "base/encoding.h"
 #include "base/text.h"
-#include "base/unicode.h"
 #include "snapshot/store.h"
 
 /* One byte in ten of compressed data is a control code. */
@@ -112,14 +112,17 @@ static void clean_by_name(struct cleaner *cleaner, const char *name, struct span
         clean_other_text(cleaner, text);
 }
 
-/* Runs of NULs are no sign: a log that was truncated while open begins with one. */
-static bool is_binary(struct span text, bool *has_lone_nul)
+/* Single NULs in 8-bit text are UTF-16 without its mark, and short runs are UTF-32 or numbers. A long run is no sign:
+ * a log that was truncated while open begins with one. */
+static bool is_binary(struct span text, bool is_wide, bool *has_lone_nul)
 {
-    size_t controls = 0, characters = 0;
-    for (char *at = text.at; at < text.end; at++) {
-        characters += *at != 0;
-        controls += (uint8_t)*at < ' ' && !is_space(*at) && !is_one_of(*at, "\a\b\x1B\x1A");
-        *has_lone_nul |= !*at && at > text.at && at + 1 < text.end && at[-1] && at[1];
+    size_t controls = 0, characters = 0, nuls = 0;
+    for (char *at = text.at; at < text.end; nuls = *at++ ? 0 : nuls + 1) {
+        if (!*at)
+            continue;
+        characters++;
+        *has_lone_nul |= nuls == 1;
+        controls += (nuls > !is_wide && nuls < 8) || ((uint8_t)*at < ' ' && !is_one_of(*at, "\a\b\t\n\v\f\r\x1A\x1B"));
     }
     return controls * CHARACTERS_TO_A_CONTROL_CODE > characters;
 }
@@ -141,15 +144,14 @@ const char *clean_text_file(struct cleaner *cleaner, const char *name, uint8_t *
         return "its name says that it is a secret";
     size_t mark;
     enum text_encoding encoding = text_encoding_of(content, size, &mark);
-    if (encoding == ENCODING_UTF32)
-        return "it is UTF-32";
+
     bool is_wide = encoding != ENCODING_UTF8, has_lone_nul = false;
     enum stored_form form = encoding == ENCODING_UTF16_LE ? FORM_UTF16_LE : FORM_UTF16_BE;
     struct span text = is_wide ? cleaner_load(cleaner, form, content + mark, size - mark)
                                : (struct span){(char *)content + mark, (char *)content + size};
-    const char *fault = is_binary(text, &has_lone_nul)     ? "it is not text"
-                        : has_lone_nul && cleaner->redacts ? "it mixes encodings"
-                                                           : NULL;
+    const char *fault = is_binary(text, is_wide, &has_lone_nul) ? "it is not text"
+                        : has_lone_nul && cleaner->redacts      ? "it has UTF-16 without a byte-order mark"
+                                                                : NULL;
     if (!fault)
         clean_by_name(cleaner, name, text);
     if (is_wide)

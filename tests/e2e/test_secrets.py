@@ -239,7 +239,7 @@ def test_the_manifest_settings_scripts_and_attachments(scratch, options):
     more = {"warnings": [f"cannot reach https://bob:{s['warning']}@example.com"], "parts": parts, "host": "ganymede"}
     reason = f"GET /users/{PERSON}?t={s['reason']} took longer than 2s"
     folder = write_snapshot(scratch / "s", request(0, 1, f"/users/{PERSON}"), 1, reason, evidence, extras, **more)
-    (folder / "attachments/be.log").write_bytes(f"pwd={s['be']} é\n".encode("utf-16-be"))
+    (folder / "attachments/be.log").write_bytes(f"\ufeffpwd={s['be']} é\n".encode("utf-16-be"))
     (folder / "attachments/mixed.log").write_bytes(b"plain\n" * 99 + f"pwd={s['mixed']}\n".encode("utf-16-le"))
     (folder / "attachments/old.gz").write_bytes(gzip.compress(s["gz"].encode(), 0))
 

@@ -24,6 +24,8 @@ static const struct {
     {SCOPE_DOCUMENT " ", "host ", KIND_PERSON},
     {SCOPE_DOCUMENT " ", "reason warnings why ", KIND_PROSE},
 
+    {SCOPE_NETTRACE " ", "ProcessId HardwareThreadCount ExpectedCPUSamplingRate SystemPageSize ", KIND_NUMBER},
+
     {"perf ", "name ", KIND_CODE},
     {"perf ", "* ", KIND_LABEL},
     {"stacks ", "state syscall wchan ", KIND_LABEL},

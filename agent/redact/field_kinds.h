@@ -4,6 +4,8 @@
 
 /* In place of a provider, for the members of a JSON file outside any event's fields. */
 #define SCOPE_DOCUMENT "(document)"
+/* And for the pairs that describe a trace, a thread or an event in version 6 of nettrace. */
+#define SCOPE_NETTRACE "(nettrace)"
 
 enum field_kind {
     KIND_UNKNOWN,

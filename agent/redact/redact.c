@@ -173,8 +173,10 @@ static bool write_content(struct copy *copy, enum content content, const struct 
         return write_etl(copy, file->source, err);
     case CONTENT_LINES:
         return write_lines(copy, content, file->source, err);
-    case CONTENT_SAMPLES: /* These two hold only numbers and the names of code. */
+    case CONTENT_SAMPLES: /* These two hold only numbers and the names of code, whose words may then stay elsewhere. */
     case CONTENT_ETL_NAMES:
+        if (content == CONTENT_SAMPLES && is_learning(copy) && copy->cleaner.redacts)
+            return write_lines(copy, content, file->source, err);
         return copy_bytes(file->source, 0, file->source->size, &copy->sink, err);
     case CONTENT_MEMORY:
         return error_set(err, CAUSE_DAMAGED, "it holds a process's memory");
@@ -393,10 +395,11 @@ bool redact_input(const struct redact_request *request, struct input **out, json
     bool ok = begin(copy, err) && add_files(copy, err);
     cleaner_end_learning(&copy->cleaner);
     ok = ok && add_files(copy, err) && ((*account = describe(copy)) || error_no_memory(err));
-    if (ok)
-        ok = input_open_bundle(input_path(request->input), copy->bundle, out, err);
-    else
+    if (!ok)
         bundle_close(copy->bundle);
+    else if (!(ok = input_open_bundle(input_path(request->input), copy->bundle, out, err)) &&
+             json_array_size(copy->notes))
+        error_set(err, CAUSE_DAMAGED, "%s", json_string_value(json_array_get(copy->notes, 0)));
     if (copy->trace.notes)
         etl_trace_close(&copy->trace);
     string_list_free(&copy->trace_notes.warnings);

@@ -17,6 +17,7 @@ struct redact_request {
     void *context;
 };
 
-/* *account is {"removed": {KIND: COUNT}, "left_out": [{"name", "why"}], "notes": [SENTENCE]}, for the caller to free.
+/* *account is {"removed": {KIND: COUNT}, "left_out": [{"name", "why"}], "notes": [SENTENCE]}, for the caller to free,
+ * on failure too.
  * The original is told of damage that only it can show. */
 bool redact_input(const struct redact_request *request, struct input **out, json_t **account, struct error *err);

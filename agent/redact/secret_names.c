@@ -81,7 +81,7 @@ bool looks_generated(struct span value)
 {
     size_t digits = 0, letters = 0, changes = 0;
     for (char *at = value.at; at < value.end; at++) {
-        if (is_space(*at) || *at == '\\' || (at == value.at && *at == '/'))
+        if (is_space(*at) || is_one_of(*at, "\\<>{}") || (at == value.at && *at == '/'))
             return false;
         digits += is_digit(*at);
         letters += is_letter(*at);

@@ -60,9 +60,9 @@ static bool is_worth_learning(struct span secret, enum secret_kind kind)
 {
     if (kind == SECRET_QUERY_VALUE || kind == SECRET_WRITTEN || kind == SECRET_REPEATED)
         return false;
-    if (kind == SECRET_OF_HOOK)
+    if (kind != SECRET_NAMED && kind != SECRET_IN_URL)
         return looks_generated(secret);
-    return !span_is_in(secret, "password secret string hidden redacted default system ");
+    return !span_is_in(secret, "password secret string hidden redacted default system required ");
 }
 
 void secrets_mask(struct secrets *secrets, struct span secret, enum secret_kind kind)
@@ -96,6 +96,7 @@ static struct span without_scheme(struct span header)
 
 static bool is_placeholder(struct span value)
 {
+    value.end -= span_ends_with(value, "}.");
     if (span_size(value) > 2 && *value.at == '{' && value.end[-1] == '}' &&
         skip_word_with(value.at + 1, value.end, "@") == value.end - 1)
         return value.at[1] == '@' || secrecy_of_name(value) ||
@@ -107,7 +108,10 @@ bool secrets_mask_value(struct secrets *secrets, struct span value, enum secrecy
 {
     if (!secrecy || is_placeholder(value) || (secrecy == SECRECY_POSSIBLE && !looks_generated(value)))
         return false;
+    bool was_learning = secrets->is_learning;
+    secrets->is_learning &= secrecy >= SECRECY_PASSWORD || looks_generated(without_scheme(value));
     secrets_mask(secrets, without_scheme(value), secrecy == SECRECY_HEADER ? SECRET_HEADER : SECRET_NAMED);
+    secrets->is_learning = was_learning;
     return true;
 }
 
@@ -299,7 +303,7 @@ static char *take_named(struct scan *scan, struct span name, enum secrecy secrec
     mark += comes(scan, mark, "is ") ? 3 : comes(scan, mark, "was ") ? 4 : 0;
     if (is_option || (secrecy == SECRECY_PASSWORD && quote_size(scan, mark)))
         return take_value(scan, name, mark, secrecy, ' ');
-    return secrecy == SECRECY_POSSIBLE || secrecy == SECRECY_HEADER
+    return secrecy == SECRECY_POSSIBLE || secrecy == SECRECY_HEADER || span_is_in(name, "pass ")
                ? name.end
                : take_value(scan, name, mark, SECRECY_POSSIBLE, ' ');
 }

@@ -212,6 +212,10 @@ static bool names_code(struct span token)
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (span_ends_with(token, endings[i]))
             return true;
+    bool is_error_type = span_ends_with(token, "error") && token.end[-5] == 'E';
+    if (is_error_type ||
+        (span_starts_with(token, "python") && skip_any(token.at + 6, token.end, "0123456789.") == token.end))
+        return true;
     char *dot = skip_until(token.at, token.end, ".");
     return span_starts_with((struct span){dot, token.end}, ".so.") ||
            (span_size(token) == 10 && span_starts_with(token, "0x800"));
@@ -224,7 +228,7 @@ static void replace_in_token(struct stand_ins *stand_ins, struct span token, enu
     for (struct span rest = token, word; take_word(&rest, &word);) {
         enum standing standing = standing_of(stand_ins, word);
         bool is_extension = word.end == token.end && word.at > token.at && word.at[-1] == '.' &&
-                            span_is_in(word, "log txt json xml csv pdf db tmp config ini html js css png jpg zip ");
+                            span_is_in(word, "py log txt json xml csv pdf db tmp config ini html js css png jpg zip ");
         /* Types are written with capitals, and hosts without. */
         bool may_stay = standing >= least && standing != WORD_PRIVATE && (!is_dotted || is_upper(*word.at));
         if (is_mail || !(may_stay || is_extension))
@@ -238,13 +242,21 @@ void stand_ins_replace_unknown(struct stand_ins *stand_ins, struct span text)
         replace_in_token(stand_ins, token, WORD_COMMON);
 }
 
-/* .NET writes a frame as "   at Type.Method(Parameters)". Gives its end, or NULL. */
-static char *skip_frame(const char *start, struct span token, struct span rest)
+/* A frame is "   at Type.Method(Parameters)" in .NET, "    at function (PLACE)" in Node, and in Python
+ * "  File PATH, line 7, in function". Gives where its names end, or NULL. */
+static char *skip_frame(struct span before, struct span token, struct span rest)
 {
-    if (token.at - start < 2 || memcmp(token.at - 2, "  at ", LESSER(5, (size_t)(rest.end - token.at) + 2)) != 0 ||
-        rest.at == rest.end)
+    if (span_ends_with(before, "\", ") && span_is_in(token, "line ")) {
+        char *next = skip_any(rest.at, rest.end, " 0123456789");
+        return span_starts_with((struct span){next, rest.end}, ", in ") ? skip_word_with(next + 5, rest.end, "_<>.")
+                                                                        : NULL;
+    }
+    if (!span_ends_with(before, "  ") || !span_is_in(token, "at ") || !span_starts_with(rest, " "))
         return NULL;
     char *open = skip_word_with(rest.at + 1, rest.end, "._<>`+|$[],");
+    if (span_starts_with((struct span){open, rest.end}, " (/") ||
+        span_starts_with((struct span){open, rest.end}, " (node:"))
+        return open;
     if (open == rest.end || *open != '(' || skip_until(rest.at, open, ".") == open)
         return NULL;
     char *close = skip_word_with(open + 1, rest.end, "._<>`+[],&* ");
@@ -253,13 +265,14 @@ static char *skip_frame(const char *start, struct span token, struct span rest)
 
 void stand_ins_replace_in_prose(struct stand_ins *stand_ins, struct span text)
 {
-    const char *start = text.at;
+    char *start = text.at;
     bool follows_number = false;
     for (struct span token; take_token(&text, &token);) {
-        char *frame_end = skip_frame(start, token, text), before = token.at > start ? token.at[-1] : ' ';
+        char *frame_end = skip_frame((struct span){start, token.at}, token, text),
+             before = token.at > start ? token.at[-1] : ' ';
         bool is_number = is_digit(*token.at), is_stamp = is_number && is_time(token, text);
         bool is_drive = span_size(token) == 1 && span_starts_with(text, ":\\");
-        bool is_line = span_ends_with((struct span){(char *)start, token.at}, ":line ");
+        bool is_line = span_ends_with((struct span){start, token.at}, ":line ");
         if (frame_end)
             text.at = frame_end;
         else if (!(is_stamp || is_drive || names_code(token) ||

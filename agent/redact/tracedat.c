@@ -1,5 +1,6 @@
 #include "base/array.h"
 #include "base/units.h"
+#include "format/tracedat/container.h"
 #include "format/tracedat/head.h"
 #include "redact/copying.h"
 #include "redact/logs.h"
@@ -168,10 +169,13 @@ static void clean_uname(struct cleaner *cleaner, struct buffer *head)
     }
 }
 
-/* The formats, symbols and tables. In our own files nothing but pages follows the first page. */
+/* The formats, symbols and tables. In the agent's own files nothing but pages follows the first page. */
 static bool copy_description(struct job *job, uint64_t offset, uint64_t size, struct error *err)
 {
-    if (job->head.is_ours && offset > 0)
+    char version;
+    if (!job->source->read_at(job->source, TRACEDAT_MAGIC_SIZE, &version, 1, err))
+        return false;
+    if (job->head.is_ours && version == '6' && offset > 0)
         return fill_bytes(0, size, job->sink, err);
     if (job->head.is_ours || !job->cleaner->redacts)
         return copy_bytes(job->source, offset, size, job->sink, err);

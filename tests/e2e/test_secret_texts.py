@@ -79,7 +79,7 @@ password authentication failed for user "app"
 Token validation failed; token expired at 12:00:03
 Basic authentication is not supported. Bearer token missing.
 WWW-Authenticate: Bearer error="invalid_token"
-Authorization failed for the request.
+Authorization failed for the request. Set-Cookie: {Cookie}.
 SELECT u."Id" FROM users u WHERE u."Password" = @__password_0 AND token = $1 AND secret = ?
 Signing in {User} with password {Password} and token={Token}
 PWD=/srv/app OLDPWD=/root HOME=/root
@@ -106,6 +106,9 @@ Connection refused («db7».«corp».«example»:«5432»)
 2026-01-02T03:04:05.678Z error: «José» «山田» failed in 2.5s
 Unhandled exception. System.IO.IOException: file '/home/«bob»/«taxes».pdf' is locked
    at Acme.Prices.Refresh(String name, Int32 n) in /home/«bob»/src/Prices.cs:line 1234
+  File "/usr/lib/python3.11/«jobs».py", line 1207, in read_prices
+KeyError: '«zelda»'
+    at Prices.reload (/srv/node_modules/«jobs»/«main».js)
 """,
     "path": r"""
 /api/v1/users/«48213»/orders/«7»

@@ -214,9 +214,22 @@ def test_damage_in_a_nettrace_file_is_blanked_and_still_shows(scratch, options):
 @MODES
 def test_version_6_of_nettrace(scratch, options):
     path = scratch / "a.nettrace"
-    path.write_bytes(b"".join(nettrace6.sample()))
-    packed, _ = share(path, scratch / "out", *options)
-    assert outline(dump(packed)) == outline(dump(path)) and (options or dump(packed) == dump(path))
+    secrets = planted("located", "label", "later")
+    *blocks, end = nettrace6.sample()
+    text = f"{PERSON} pwd={secrets['located']}".encode()
+    blocks += [
+        nettrace6.block(99, secrets["later"].encode()),
+        nettrace6.metadata(nettrace6.row(5, "Acme", "Far", nettrace6.fields(n=b"\x15", message=b"\x19\x17"))),
+        nettrace6.labels([(5, nettrace6.string("token") + nettrace6.string(secrets["label"]))]),
+        nettrace6.events((5, 3, 3, 7000, 1, b"\x81\1" + struct.pack("<HH", 6, len(text)) + text)),
+    ]
+    path.write_bytes(b"".join([*blocks, end]))
+    packed, written = share(path, scratch / "out", *options)
+    assert not leaks(secrets.values(), written)
+    assert_only_redacting_hides([PERSON, "web-1"], written, options)
+    events = dump(packed)
+    assert outline(events) == outline(dump(path)) and (options or events[:-1] == dump(path)[:-1])
+    assert events[-1]["fields"]["n"] == 129 and len(written["a.nettrace"]) == path.stat().st_size
 
 
 @MODES

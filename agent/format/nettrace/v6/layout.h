@@ -41,6 +41,10 @@ struct nettrace_type *v6_layout_read(struct cursor row, const struct v6_override
 /* Appends the payload as the schema describes it, up to the first field that is not whole. */
 void v6_rewrite_payload(const struct v6_field *fields, const uint8_t *payload, size_t size, struct buffer *out);
 
+/* The way back, for all but numbers of varying length. Returns how much of the payload the fields cover. */
+size_t v6_store_payload(const struct v6_field *fields, uint8_t *payload, size_t size, const struct buffer *changed,
+                        struct buffer *scratch);
+
 /* A string's bytes, which have no NUL after them. */
 struct cursor v6_take_string(struct cursor *cur);
 /* The next `size` bytes as a cursor of their own, failed if they are not all there. */

@@ -1,4 +1,5 @@
 /* Rewrites a payload so that each number has 8 bytes, and each array follows its count. */
+#include "base/array.h"
 #include "format/nettrace/records.h"
 #include "format/nettrace/v6/layout.h"
 
@@ -9,6 +10,8 @@ struct rewriter {
     struct cursor payload;
     struct buffer *out;
     size_t limit;
+    struct cursor changed; /* When storing. */
+    const uint8_t *furthest;
 };
 
 static bool copy_field(struct rewriter *rewriter, const struct v6_field *field, struct cursor *in);
@@ -16,9 +19,13 @@ static bool copy_field(struct rewriter *rewriter, const struct v6_field *field, 
 static bool copy_bytes(struct rewriter *rewriter, struct cursor *in, size_t size)
 {
     const uint8_t *bytes = cursor_take(in, size);
-    if (bytes)
-        buffer_append(rewriter->out, bytes, size);
-    return bytes != NULL;
+    if (!bytes)
+        return false;
+    if (rewriter->out->size + size <= cursor_left(&rewriter->changed))
+        memcpy((uint8_t *)bytes, rewriter->changed.at + rewriter->out->size, size);
+    buffer_append(rewriter->out, bytes, size);
+    rewriter->furthest = GREATER(rewriter->furthest, in->at);
+    return true;
 }
 
 static bool copy_text(struct rewriter *rewriter, struct cursor *in)
@@ -95,6 +102,17 @@ static bool copy_field(struct rewriter *rewriter, const struct v6_field *field, 
 void v6_rewrite_payload(const struct v6_field *fields, const uint8_t *payload, size_t size, struct buffer *out)
 {
     struct cursor in = cursor_over(payload, size);
-    struct rewriter rewriter = {fields, in, out, out->size + MOST_GROWTH * size};
+    struct rewriter rewriter = {fields, in, out, out->size + MOST_GROWTH * size, cursor_over(NULL, 0), in.at};
     copy_element(&rewriter, &fields[0], &in);
+}
+
+size_t v6_store_payload(const struct v6_field *fields, uint8_t *payload, size_t size, const struct buffer *changed,
+                        struct buffer *scratch)
+{
+    struct cursor in = cursor_over(payload, size);
+    struct rewriter rewriter = {fields, in, scratch, MOST_GROWTH * size, cursor_over(changed->data, changed->size),
+                                in.at};
+    buffer_clear(scratch);
+    bool is_whole = copy_element(&rewriter, &fields[0], &in);
+    return (size_t)((is_whole ? GREATER(rewriter.furthest, in.at) : rewriter.furthest) - payload);
 }

@@ -59,16 +59,22 @@ bool v6_read_metadata(struct v6_table *table, struct cursor block, struct error 
     return !block.failed || error_set(err, CAUSE_DAMAGED, "a metadata block is garbled");
 }
 
+struct cursor v6_take_value(struct v6_text_visitor *visitor, struct cursor key, struct cursor *cur)
+{
+    struct cursor value = v6_take_string(cur);
+    if (visitor && !value.failed)
+        visitor->visit(visitor, key, value);
+    return value;
+}
+
 /* An entry of an unknown kind has no known size, so it ends the row. */
-static bool take_thread_entry(struct cursor *row, struct v6_thread *thread)
+static bool take_thread_entry(struct v6_text_visitor *visitor, struct cursor *row, struct v6_thread *thread)
 {
     uint8_t kind = cursor_u8(row);
     if (kind == THREAD_PID || kind == THREAD_TID)
         *(kind == THREAD_PID ? &thread->pid : &thread->tid) = (uint32_t)nettrace_take_varint(row);
     if (kind == THREAD_NAME || kind == THREAD_KEY_VALUE)
-        v6_take_string(row);
-    if (kind == THREAD_KEY_VALUE)
-        v6_take_string(row);
+        v6_take_value(visitor, kind == THREAD_NAME ? cursor_over(NULL, 0) : v6_take_string(row), row);
     return kind >= THREAD_NAME && kind <= THREAD_KEY_VALUE;
 }
 
@@ -78,7 +84,7 @@ bool v6_read_threads(struct v6_table *table, struct cursor block, uint32_t defau
         struct cursor row = v6_take_part(&block, cursor_u16(&block));
         uint64_t index = nettrace_take_varint(&row);
         struct v6_thread thread = {default_pid, EVENT_NO_ID};
-        while (cursor_left(&row) && take_thread_entry(&row, &thread))
+        while (cursor_left(&row) && take_thread_entry(table->visitor, &row, &thread))
             continue;
         if (row.failed)
             return error_set(err, CAUSE_DAMAGED, "a block of threads is garbled");
@@ -90,7 +96,7 @@ bool v6_read_threads(struct v6_table *table, struct cursor block, uint32_t defau
     return true;
 }
 
-static bool take_label(struct cursor *block, enum label kind, struct v6_labels *labels)
+static bool take_label(struct v6_text_visitor *visitor, struct cursor *block, enum label kind, struct v6_labels *labels)
 {
     struct v6_overrides *overrides = &labels->overrides;
     switch (kind) {
@@ -102,8 +108,7 @@ static bool take_label(struct cursor *block, enum label kind, struct v6_labels *
     case LABEL_SPAN_ID:
         return cursor_take(block, kind == LABEL_TRACE_ID ? 16 : 8) != NULL;
     case LABEL_TEXT:
-        v6_take_string(block);
-        return !v6_take_string(block).failed;
+        return !v6_take_value(visitor, v6_take_string(block), block).failed;
     case LABEL_NUMBER:
         v6_take_string(block);
         nettrace_take_varint(block);
@@ -125,11 +130,11 @@ static bool take_label(struct cursor *block, enum label kind, struct v6_labels *
     }
 }
 
-static bool take_list(struct cursor *block, struct v6_labels *labels)
+static bool take_list(struct v6_text_visitor *visitor, struct cursor *block, struct v6_labels *labels)
 {
     for (uint8_t kind = 0; !(kind & LAST_LABEL);) {
         kind = cursor_u8(block);
-        if (!take_label(block, (enum label)(kind & ~LAST_LABEL), labels))
+        if (!take_label(visitor, block, (enum label)(kind & ~LAST_LABEL), labels))
             return false;
     }
     return !block->failed;
@@ -141,7 +146,7 @@ bool v6_read_labels(struct v6_table *table, struct cursor block, struct error *e
     uint32_t index = cursor_u32(&block);
     for (uint32_t left = cursor_u32(&block); left > 0; left--, index++) {
         struct v6_labels labels = none;
-        if (!take_list(&block, &labels))
+        if (!take_list(table->visitor, &block, &labels))
             return error_set(err, CAUSE_DAMAGED, "a block of labels is garbled, or has one of an unknown kind");
         if (memcmp(&labels, &none, sizeof none) == 0)
             continue;

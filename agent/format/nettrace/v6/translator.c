@@ -6,23 +6,11 @@
 
 #define MAJOR_VERSION 6
 #define FILE_HEADER_SIZE 20
-#define BLOCK_HEADER_SIZE 4
 #define BLOCK_SIZE_BITS 0xFFFFFFu
 #define MAX_TRANSLATED_BLOCK (128 * MEGABYTE)
 #define MAX_TYPES 65536
 #define UNDESCRIBED UINT32_MAX
 
-enum block_kind {
-    BLOCK_END,
-    BLOCK_TRACE,
-    BLOCK_EVENTS,
-    BLOCK_METADATA,
-    BLOCK_SEQUENCE_POINT,
-    BLOCK_STACKS,
-    BLOCK_THREADS,
-    BLOCK_ENDED_THREADS,
-    BLOCK_LABELS,
-};
 enum { FORGETS_THREADS = 1, FORGETS_METADATA = 2 };
 
 struct known_type {
@@ -39,7 +27,7 @@ enum nettrace_framing v6_frame(uint64_t offset, const uint8_t *data, size_t size
                                struct error *err)
 {
     size_t at = offset == 0 ? FILE_HEADER_SIZE : 0;
-    *out = (struct nettrace_object){.extent = at + BLOCK_HEADER_SIZE};
+    *out = (struct nettrace_object){.extent = at + V6_BLOCK_HEADER_SIZE};
     if (size < out->extent)
         return NETTRACE_SHORT;
     if (offset == 0 && load_u32(data + V6_SIGNATURE_SIZE) != MAJOR_VERSION) {
@@ -48,13 +36,13 @@ enum nettrace_framing v6_frame(uint64_t offset, const uint8_t *data, size_t size
                   load_u32(data + V6_SIGNATURE_SIZE));
         return NETTRACE_BROKEN;
     }
-    if ((offset == 0) != (data[at + 3] == BLOCK_TRACE)) {
+    if ((offset == 0) != (data[at + 3] == V6_BLOCK_TRACE)) {
         error_set(err, CAUSE_DAMAGED, "the Trace block is missing or misplaced");
         return NETTRACE_BROKEN;
     }
-    out->kind = data[at + 3] == BLOCK_END ? NETTRACE_END : NETTRACE_UNTRANSLATED;
+    out->kind = data[at + 3] == V6_BLOCK_END ? NETTRACE_END : NETTRACE_UNTRANSLATED;
     out->body = data + at;
-    out->size = BLOCK_HEADER_SIZE + (load_u32(data + at) & BLOCK_SIZE_BITS);
+    out->size = V6_BLOCK_HEADER_SIZE + (load_u32(data + at) & BLOCK_SIZE_BITS);
     out->extent = at + out->size;
     return size < out->extent ? NETTRACE_SHORT : NETTRACE_WHOLE;
 }
@@ -67,7 +55,7 @@ static bool read_trace(struct v6_translator *translator, struct cursor block, st
         return false;
     trace->pid = EVENT_NO_ID;
     for (uint32_t left = cursor_u32(&block); left > 0 && !block.failed; left--) {
-        struct cursor key = v6_take_string(&block), value = v6_take_string(&block);
+        struct cursor key = v6_take_string(&block), value = v6_take_value(translator->threads.visitor, key, &block);
         if (cursor_left(&key) != strlen(pid_key) || memcmp(key.at, pid_key, strlen(pid_key)) != 0)
             continue;
         char digits[16] = "";
@@ -116,6 +104,16 @@ static const struct known_type *find_type(struct v6_translator *translator, uint
     if (known)
         return known;
     return translator->types.count < MAX_TYPES ? learn_type(translator, metadata, overrides, key) : &undescribed;
+}
+
+struct nettrace_type *v6_type_of(struct v6_translator *translator, const struct nettrace_record *record,
+                                 const struct v6_field **fields)
+{
+    static const struct v6_overrides none;
+    const struct v6_labels *labels = id_map_get(&translator->labels.rows, record->labels);
+    const struct known_type *known = find_type(translator, record->type, labels ? &labels->overrides : &none);
+    *fields = known ? known->fields : NULL;
+    return known ? nettrace_type_of(translator->decoder, known->id) : NULL;
 }
 
 static bool add_event(struct v6_translator *translator, struct nettrace_record record)
@@ -202,23 +200,23 @@ bool v6_translate(struct v6_translator *translator, struct nettrace_object *obje
 {
     struct cursor block = cursor_over(object->body, object->size);
     switch (cursor_u32(&block) >> 24) {
-    case BLOCK_TRACE:
+    case V6_BLOCK_TRACE:
         return read_trace(translator, block, err);
-    case BLOCK_EVENTS:
+    case V6_BLOCK_EVENTS:
         return translate_events(translator, block, object, err);
-    case BLOCK_METADATA:
+    case V6_BLOCK_METADATA:
         return v6_read_metadata(&translator->metadata, block, err);
-    case BLOCK_SEQUENCE_POINT:
+    case V6_BLOCK_SEQUENCE_POINT:
         return translate_sequence_point(translator, block, object, err);
-    case BLOCK_STACKS:
+    case V6_BLOCK_STACKS:
         *object = (struct nettrace_object){NETTRACE_STACKS, block.at, cursor_left(&block), object->extent};
         return true;
-    case BLOCK_THREADS:
+    case V6_BLOCK_THREADS:
         return v6_read_threads(&translator->threads, block, translator->decoder->trace.pid, err);
-    case BLOCK_ENDED_THREADS:
+    case V6_BLOCK_ENDED_THREADS:
         return check_threads(translator, &block, UINT32_MAX, true) ||
                error_set(err, CAUSE_DAMAGED, "a block of ended threads is garbled");
-    case BLOCK_LABELS:
+    case V6_BLOCK_LABELS:
         return v6_read_labels(&translator->labels, block, err);
     default: /* A later minor version's, which the format says to step over. */
         return true;

@@ -5,6 +5,19 @@
 #include "format/nettrace/v6/tables.h"
 
 #define V6_SIGNATURE_SIZE 12
+#define V6_BLOCK_HEADER_SIZE 4 /* Its last byte is the kind. */
+
+enum v6_block_kind {
+    V6_BLOCK_END,
+    V6_BLOCK_TRACE,
+    V6_BLOCK_EVENTS,
+    V6_BLOCK_METADATA,
+    V6_BLOCK_SEQUENCE_POINT,
+    V6_BLOCK_STACKS,
+    V6_BLOCK_THREADS,
+    V6_BLOCK_ENDED_THREADS,
+    V6_BLOCK_LABELS,
+};
 
 /* Zero it and set `decoder`, which gets the Trace block, the types and the last numbers of ended threads. */
 struct v6_translator {
@@ -24,6 +37,10 @@ enum nettrace_framing v6_frame(uint64_t offset, const uint8_t *data, size_t size
 /* Replaces the object with its translation, which lasts until the next call. It stays NETTRACE_UNTRANSLATED where
  * version 4 has no such block. After damage it holds what was whole. */
 bool v6_translate(struct v6_translator *translator, struct nettrace_object *object, struct error *err);
+
+/* The type of a record that is not translated, or NULL. *fields is as v6_layout_read gives it. */
+struct nettrace_type *v6_type_of(struct v6_translator *translator, const struct nettrace_record *record,
+                                 const struct v6_field **fields);
 
 /* For reading the file again. Types keep their numbers. */
 void v6_translator_rewind(struct v6_translator *translator);

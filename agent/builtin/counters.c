@@ -1,15 +1,15 @@
-/* counter/PROVIDER/NAME: an EventCounter, or, where NAME has dots as their convention wants, a Meter's instrument.
+/* counter/PROVIDER/NAME: an EventCounter or a Meter's instrument.
  * Any listener can change the interval, so a sum is divided by the one that came with it. */
 #include "builtin/deriver.h"
 
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "base/units.h"
+#include "event/provider_arguments.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-#define METERS_PROVIDER "System.Diagnostics.Metrics"
 #define SHORTEST_PERIOD (100 * MILLISECOND)
 /* The first report comes moments after the counters are turned on, and its rates mean nothing. */
 #define SHORTEST_USEFUL_SECONDS 0.05
@@ -47,11 +47,12 @@ static void handle_event_counter(struct deriver *deriver, const struct event *ev
         sample_emit(deriver, event, value, seconds);
 }
 
-/* An instrument reports once for each set of tags. Those of one collection are added up. */
+/* An instrument reports once for each set of tags. Those of one collection are added up, and so are the collections
+ * of one of the rule's periods. */
 struct collection {
     struct open_span span;
     enum { READS_AS_IS, READS_PER_SECOND, READS_AS_MEAN } reading;
-    double sum, count;
+    double sum, count, seconds;
 };
 
 static struct collection *add_series(struct deriver *deriver, const struct event *event, const char *field)
@@ -113,7 +114,11 @@ static void end_collection(struct deriver *deriver, const struct event *event)
     struct collection *collection = open_spans_find(&deriver->open, event->pid);
     if (!collection)
         return;
-    double seconds = read_seconds(deriver, event);
+    double latest = read_seconds(deriver, event), seconds = collection->seconds += latest;
+    if (latest > 0 && seconds + latest / 2 < (double)sample_period(deriver->every) / SECOND) {
+        collection->sum = collection->reading == READS_AS_IS ? 0 : collection->sum;
+        return;
+    }
     double divisor = collection->reading == READS_AS_MEAN      ? collection->count
                      : collection->reading == READS_PER_SECOND ? seconds
                                                                : 1;
@@ -131,32 +136,54 @@ static bool check_counter(const struct source_spec *spec, struct error *err)
     return sample_check_period(spec, SHORTEST_PERIOD, err);
 }
 
-static char *request_for(const struct source_spec *spec)
+/* EventCounters are written at every level and have no keyword, so little else is turned on. */
+static bool ask_for_event_counters(const char *provider, int64_t every, struct needs *needs, struct error *err)
 {
-    const char *provider = provider_part(spec->name), *counter = counter_part(spec->name);
-    int size = (int)strcspn(provider, "/");
-    double seconds = (double)sample_period(spec->every) / SECOND;
-    /* Only the session named SHARED admits other tools beside this one. */
-    if (strchr(counter, '.'))
-        return text_format(METERS_PROVIDER
-                           ":2:4:SessionId=SHARED;ClientId=flightrec;RefreshInterval=%g;Metrics=%.*s\\%s",
-                           seconds, size, provider, counter);
-    /* EventCounters are written at every level and have no keyword, so little else is turned on. */
-    return text_format("%.*s:0:1:EventCounterIntervalSec=%g", size, provider, seconds);
-}
-
-static bool add_counter_needs(const struct source_spec *spec, struct needs *needs, struct error *err)
-{
-    const char *provider = provider_part(spec->name);
-    char *request = request_for(spec);
-    char *caution = text_format("Counters of %.*s are turned on. A process has one counter interval for all its "
+    char *request = text_format("%s:0:1:EventCounterIntervalSec=%g", provider, (double)every / SECOND);
+    char *caution = text_format("Counters of %s are turned on. A process has one counter interval for all its "
                                 "listeners, so this can change what its own monitoring receives.",
-                                (int)strcspn(provider, "/"), provider);
+                                provider);
     bool ok = request && caution && string_list_add_once(&needs->cautions, caution)
                   ? needs_add_provider(needs, request, true, err)
                   : error_no_memory(err);
     free(request);
     free(caution);
+    return ok;
+}
+
+/* Another tool is admitted only if it asks for the same interval and limits, so these are dotnet-counters' own. */
+static bool ask_for_instrument(const char *meter, const char *name, int64_t every, struct needs *needs,
+                               struct error *err)
+{
+    bool is_usual = every % SECOND == 0;
+    char *request = text_format(METERS_PROVIDER ":6:4:SessionId=" SHARED_METERS_SESSION ";ClientId=flightrec;"
+                                                "RefreshInterval=%g;MaxTimeSeries=1000;MaxHistograms=10;"
+                                                "Metrics=%s\\\\%s",
+                                is_usual ? 1 : (double)every / SECOND, meter, name);
+    const char *caution =
+        "Meters are read at an interval that is no whole number of seconds. Meanwhile dotnet-counters "
+        "is refused, since a process has one interval for all who read its Meters.";
+    bool ok = request && (is_usual || string_list_add_once(&needs->cautions, caution))
+                  ? needs_add_provider(needs, request, true, err)
+                  : error_no_memory(err);
+    free(request);
+    return ok;
+}
+
+/* .NET's own instruments have dots in their names, and its EventCounters none. Others' may be either. */
+static bool add_counter_needs(const struct source_spec *spec, struct needs *needs, struct error *err)
+{
+    const char *name = counter_part(spec->name);
+    char *provider = text_copy_part(provider_part(spec->name), strcspn(provider_part(spec->name), "/"));
+    if (!provider)
+        return error_no_memory(err);
+    bool is_dotnets = glob_match("System.*", provider) || glob_match("Microsoft?AspNetCore*", provider);
+    bool has_dots = strchr(name, '.') != NULL;
+    int64_t every = sample_period(spec->every);
+    bool ok = needs_add_metric(needs, spec->name, every, err) &&
+              ((is_dotnets && has_dots) || ask_for_event_counters(provider, every, needs, err)) &&
+              ((is_dotnets && !has_dots) || ask_for_instrument(provider, name, every, needs, err));
+    free(provider);
     return ok;
 }
 
@@ -173,7 +200,7 @@ static const struct input counter_inputs[] = {
 const struct builtin counter_builtins[] = {
     {
         .kind = SOURCE_METRIC,
-        .name = "counter/",
+        .name = COUNTER_PREFIX,
         .info = {.is_per_process = true, .sessions = SESSION_BIT(SESSION_USER), .fields = sample_fields},
         .inputs = counter_inputs,
         .entry_size = sizeof(struct collection),

@@ -63,7 +63,8 @@ const char *loss_advice(enum loss_place place)
 {
     static const char *const advice[LOSS_PLACE_COUNT] = {
         [LOSS_KERNEL] = "Raise kernel.memory or user.memory, or record fewer events.",
-        [LOSS_RUNTIME] = "Raise user.memory, or narrow the provider's keywords or level.",
+        [LOSS_RUNTIME] =
+            "Raise user.memory, or narrow the provider's keywords or level. .NET also drops any event over 64KB.",
         [LOSS_DISK] = "Record less, move agent.ring_dir to a faster disk, or set agent.mode = memory.",
         [LOSS_TAP] =
             "They are still recorded. Put conditions in a match table rather than a function, so that fewer reach Lua.",

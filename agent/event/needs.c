@@ -52,7 +52,7 @@ static bool parse_keywords(const char *text, uint64_t *out, struct error *err)
     char *end;
     errno = 0;
     *out = strtoull(text, &end, 16);
-    if (*end || errno || !isxdigit((unsigned char)*text))
+    if (*end || errno || !isxdigit((unsigned char)text[*text == '+']))
         return error_set(err, CAUSE_USAGE, "the keywords \"%s\" are not a 64-bit hex mask such as 0x8001", text);
     return true;
 }
@@ -60,8 +60,10 @@ static bool parse_keywords(const char *text, uint64_t *out, struct error *err)
 static bool parse_level(const char *text, uint8_t *out, struct error *err)
 {
     static const char *const names[] = {"LogAlways", "Critical", "Error", "Warning", "Informational", "Verbose"};
+    char *end;
+    long number = strtol(text, &end, 10);
     for (int level = 0; level <= LEVEL_VERBOSE; level++) {
-        if (text_same(text, names[level]) || (text[0] == '0' + level && !text[1])) {
+        if (text_same(text, names[level]) || (!*end && LESSER(number, LEVEL_VERBOSE) == level)) {
             *out = level ? (uint8_t)level : LEVEL_VERBOSE; /* Asking for level 0 asks for every level. */
             return true;
         }
@@ -70,12 +72,20 @@ static bool parse_level(const char *text, uint8_t *out, struct error *err)
                      "Informational or Verbose");
 }
 
-static struct provider_need *provider_named(struct needs *needs, const char *name)
+const struct provider_need *needs_find_provider(const struct needs *needs, const char *name)
 {
     for (size_t i = 0; i < needs->provider_count; i++) {
         if (text_same(needs->providers[i].name, name))
             return &needs->providers[i];
     }
+    return NULL;
+}
+
+static struct provider_need *provider_named(struct needs *needs, const char *name)
+{
+    const struct provider_need *known = needs_find_provider(needs, name);
+    if (known)
+        return &needs->providers[known - needs->providers];
     if (!ARRAY_RESERVE(needs->providers, needs->provider_capacity, needs->provider_count + 1))
         return NULL;
     struct provider_need *provider = &needs->providers[needs->provider_count];
@@ -119,7 +129,8 @@ static bool add_one_provider(struct needs *needs, char *spec, bool tapped, struc
     provider->keywords |= keywords;
     provider->level = GREATER(provider->level, level);
     provider->tapped |= tapped;
-    return provider_arguments_merge(&provider->arguments, spec, err);
+    provider->tapped_keywords |= tapped ? keywords : 0;
+    return provider_arguments_merge_typed(&provider->arguments, spec, err);
 }
 
 /* Commas divide providers, as for dotnet-trace. Within arguments one does so only before "NAME:". */

@@ -19,12 +19,15 @@ extern const char *const record_words[]; /* By kind; then "auto", "none" and NUL
 
 struct provider_need {
     char *name; /* A name or a GUID's text. */
-    uint64_t keywords;
+    uint64_t keywords, tapped_keywords;
     uint8_t level;
     char *arguments;   /* "key=value;key=value", or NULL. */
     bool tapped;       /* A rule reads it. */
     bool wants_stacks; /* Its events explain little without them. */
 };
+
+/* Metrics of this prefix are not sampled by the agent, but come from .NET. */
+#define COUNTER_PREFIX "counter/"
 
 struct metric_need {
     char *name;
@@ -59,4 +62,5 @@ bool needs_add_metric(struct needs *needs, const char *name, int64_t every, stru
 bool needs_add_recording(struct needs *needs, const struct needs *other, struct error *err);
 /* Turns on what gives EventSource events an activity id. */
 bool needs_add_activity_ids(struct needs *needs, struct error *err);
+const struct provider_need *needs_find_provider(const struct needs *needs, const char *name); /* Or NULL. */
 void needs_free(struct needs *needs);

@@ -103,6 +103,11 @@ static void barrier(struct tracer *tracer, unsigned sessions, int64_t time)
     TELL_FEEDS(tracer, barrier, sessions, time)
 }
 
+static void sample_stacks(struct tracer *tracer, uint32_t pid)
+{
+    TELL_FEEDS(tracer, sample_stacks, pid)
+}
+
 static void add_status(struct tracer *tracer, struct session_status *status)
 {
     struct ring_session *session = ring_session_of(tracer);
@@ -271,6 +276,7 @@ static const struct tracer_ops operations = {
     .record = record,
     .progress = lower_progress,
     .barrier = barrier,
+    .sample_stacks = sample_stacks,
     .is_settled = is_settled,
     .status = add_status,
     .add_paths = add_paths,

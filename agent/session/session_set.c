@@ -128,6 +128,13 @@ void session_set_barrier(struct session_set *set, unsigned sessions, int64_t tim
             tracer->ops->barrier(tracer, sessions, time);
 }
 
+void session_set_sample_stacks(struct session_set *set, uint32_t pid)
+{
+    struct tracer *tracer;
+    EACH_TRACER (set, tracer, sample_stacks)
+        tracer->ops->sample_stacks(tracer, pid);
+}
+
 bool session_set_is_settled(struct session_set *set)
 {
     struct tracer *tracer;

@@ -70,6 +70,8 @@ struct tracer_ops {
     void (*progress)(struct tracer *tracer, unsigned sessions, struct progress *progress);
     /* Asks that `proven` reach `time`, which has passed, soon. Called often; the tracer limits its own rate. */
     void (*barrier)(struct tracer *tracer, unsigned sessions, int64_t time);
+    /* Records one stack of each managed thread of that process, soon. The next flush waits for them. */
+    void (*sample_stacks)(struct tracer *tracer, uint32_t pid);
     /* False while the first attachments are still under way, for a bounded time. */
     bool (*is_settled)(struct tracer *tracer);
     void (*status)(struct tracer *tracer, struct session_status *status);

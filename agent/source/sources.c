@@ -103,7 +103,8 @@ bool sources_configure(struct sources *sources, const struct needs *needs, struc
     sources->pollers.count = 0;
     bool ok = true;
     for (size_t i = 0; i < needs->metric_count; i++)
-        ok = grant(sources, &before, (struct wish){.metric = &needs->metrics[i]}, err) && ok;
+        if (!text_starts_with(needs->metrics[i].name, COUNTER_PREFIX))
+            ok = grant(sources, &before, (struct wish){.metric = &needs->metrics[i]}, err) && ok;
     for (size_t i = 0; i < needs->tails.count; i++)
         ok = grant(sources, &before, (struct wish){.tail = needs->tails.items[i]}, err) && ok;
     for (size_t i = 0; i < needs->event_logs.count; i++)

@@ -33,12 +33,12 @@ static void check_loss(struct session_host *host, const struct loss *loss)
         abort();
 }
 
-static void stream(struct traced_process *process, const uint8_t *data, size_t size)
+static void stream(struct traced_process *process, enum purpose purpose, const uint8_t *data, size_t size)
 {
     struct intake intake;
     struct buffer input = {0};
     struct error err;
-    intake_init(&intake, process, &(struct session_request){.megabytes = 1, .stacks = true, .rundown = true}, true);
+    intake_init(&intake, process, &(struct session_request){.megabytes = 1, .stacks = true, .rundown = true}, purpose);
     intake.is_being_replaced = true;
     bool is_sound = true;
     for (size_t at = 0; is_sound && at < size; at += PIECE_SIZE) {
@@ -51,16 +51,21 @@ static void stream(struct traced_process *process, const uint8_t *data, size_t s
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static struct shelf shelf;
-    if (!shelf.ring && !ring_open(&(struct ring_options){.size = MEGABYTE, .in_memory = true}, &shelf.ring, NULL))
+    static struct metadata_store store;
+    if (!store.ring && !ring_open(&(struct ring_options){.size = MEGABYTE, .in_memory = true}, &store.ring, NULL))
         abort();
     (void)protocol_read_reply(data, size);
 
     struct tap tap = {route_everything, read_fields};
-    struct session_host host = {.tap = &tap, .lost = check_loss};
+    struct session_host host = {.plan.needs = &(struct needs){0}, .tap = &tap, .lost = check_loss};
     struct traced_process process = {
-        .host = &host, .endpoint.clock_offset = clock_now(), .log = process_log_open(&shelf)};
-    stream(&process, data, size);
+        .host = &host, .endpoint.clock_offset = clock_now(), .log = process_log_open(&store)};
+    free(counter_watch_begin_meters(&process, NULL));
+    stream(&process, PURPOSE_EVENTS, data, size);
+    stream(&process, PURPOSE_METHODS, data, size);
+    stream(&process, PURPOSE_THREAD_STACKS, data, size);
+    counter_watch_free(&process.counters);
+    complaints_forget(&process.complaints, NULL);
     process_log_close(process.log);
     return 0;
 }

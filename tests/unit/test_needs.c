@@ -49,7 +49,8 @@ static void requests_for_one_provider_are_joined(void **state)
     const struct provider_need *provider = add(*state, "a:0:1:FilterAndPayloadSpecs=y;EventCounterIntervalSec=1");
     assert_int_equal(provider->keywords, 5);
     assert_int_equal(provider->level, 3);
-    assert_string_equal(provider->arguments, "EventCounterIntervalSec=0.5;FilterAndPayloadSpecs=\"x:-a;b\ny\";Other=1");
+    assert_string_equal(provider->arguments,
+                        "EventCounterIntervalSec=500e-3;FilterAndPayloadSpecs=\"x:-a;b\ny\";Other=1");
 
     struct error err;
     assert_false(needs_add_provider(*state, "A:0:1:Other=2", false, &err));
@@ -67,8 +68,8 @@ static void commas_divide_providers_but_not_arguments(void **state)
 
 static void bad_specs_are_usage_errors(void **state)
 {
-    const char *const specs[] = {"",     ":1",    "Acme*",      "A/B",         "A:-2", "A:0x10000000000000000",
-                                 "A:zz", "A:1:6", "A:1:4:flag", "A:1:4:k=\"v", NULL};
+    const char *const specs[] = {"",     ":1",     "Acme*",      "A/B",         "A:-2", "A:0x10000000000000000",
+                                 "A:zz", "A:1:-1", "A:1:4:flag", "A:1:4:k=\"v", NULL};
     for (const char *const *spec = specs; *spec; spec++) {
         struct error err = {0};
         assert_false(needs_add_provider(*state, *spec, false, &err));

@@ -9,7 +9,7 @@
 #define NETTRACE_MAX_FRAMES 1024
 
 struct nettrace_stack {
-    uint32_t written_as; /* For a caller that writes the events out again. */
+    uint64_t written_as; /* For a caller that writes the events out again. */
     uint16_t frame_count;
     uint64_t frames[];
 };
@@ -24,7 +24,8 @@ struct nettrace_thread {
     uint64_t id;
     uint64_t ticks; /* Of its latest event; 0 before the first. */
     uint32_t sequence;
-    bool is_listed; /* By the latest sequence point. */
+    uint32_t exceptions; /* For a caller that pairs throws and catches. */
+    bool is_listed;      /* By the latest sequence point. */
 };
 
 /* Events that the runtime numbered and then dropped. */

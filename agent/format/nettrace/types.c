@@ -154,10 +154,10 @@ static void classify(struct nettrace_type *type)
     type->names_the_process = schema_is_named(schema, "Microsoft-DotNETCore-EventPipe/ProcessInfo") ||
                               schema_is_named(schema, NETTRACE_UNIVERSAL_PROVIDER "/ExistingProcess") ||
                               schema_is_named(schema, NETTRACE_UNIVERSAL_PROVIDER "/ProcessCreate");
-    type->footprint = sizeof *type + type->description_size + schema->footprint * (type->alternative ? 2 : 1);
+    type->footprint = sizeof *type + type->description_size + schema->footprint * (type->alternative ? 3 : 2);
 }
 
-/* `parser` is NULL where the size of a bool is not in doubt. */
+/* `parser` is given for an EventSource's description, which leaves the size of bools open and may be untrue. */
 static bool make_schemas(struct parser *parser, struct schema description, struct nettrace_type *type,
                          struct error *err)
 {
@@ -168,10 +168,12 @@ static bool make_schemas(struct parser *parser, struct schema description, struc
         description.name = number;
     if (!(type->schema = schema_create(&description, err)))
         return false;
-
-    if (!description.is_raw && (description.field_count == 0 || (parser && narrow_bools(parser)))) {
-        description.is_raw = description.field_count == 0;
-        if (!(type->alternative = schema_create(&description, err)))
+    if (parser && narrow_bools(parser) && !(type->alternative = schema_create(&description, err)))
+        return false;
+    if (!description.is_raw && (parser || description.field_count == 0)) {
+        description.is_raw = true;
+        description.field_count = 0;
+        if (!(type->undecoded = schema_create(&description, err)))
             return false;
     }
     classify(type);
@@ -199,8 +201,9 @@ static bool read_description(struct parser *parser, struct nettrace_type *type, 
     if (parser->cur.failed)
         return error_set(err, CAUSE_DAMAGED, "the description of an event type is cut short");
 
-    if (!clr_describe(description.provider, event_id, description.version, &description))
-        take_layout(parser, &description);
+    if (clr_describe(description.provider, event_id, description.version, &description))
+        return make_schemas(NULL, description, type, err);
+    take_layout(parser, &description);
     return make_schemas(parser, description, type, err);
 }
 
@@ -237,6 +240,7 @@ void nettrace_type_free(void *type)
         return;
     schema_release(owner->schema);
     schema_release(owner->alternative);
+    schema_release(owner->undecoded);
     free(owner);
 }
 
@@ -266,12 +270,23 @@ static void settle_bools(struct nettrace_type *type, const uint8_t *payload, uin
     type->alternative = NULL;
 }
 
+/* A NUL in a string, or a value of another size than declared, shifts all that follows, and then leaves bytes over or
+ * runs out of them. Only where a single string comes last can bytes be left with nothing shifted. */
+static bool fits(struct schema *schema, const uint8_t *payload, uint32_t size)
+{
+    struct event event = {.schema = schema, .payload = payload, .payload_size = size, .pointer_size = 8};
+    size_t covered = 0;
+    if (!event_measure(&event, &covered))
+        return false;
+    const struct field *last = schema->field_count ? &schema->fields[schema->field_count - 1] : NULL;
+    return covered == size || (last && last->offset_is_known && last->type == FIELD_UTF16 && !last->length.kind);
+}
+
 struct schema *nettrace_type_choose(struct nettrace_type *type, const uint8_t *payload, uint32_t size)
 {
-    if (type->alternative->is_raw)
-        return size ? type->alternative : type->schema;
-    settle_bools(type, payload, size);
-    return type->schema;
+    if (type->alternative)
+        settle_bools(type, payload, size);
+    return fits(type->schema, payload, size) ? type->schema : type->undecoded;
 }
 
 static void append_name(struct buffer *out, const char *name)

@@ -11,12 +11,13 @@
 struct nettrace_type {
     uint32_t id;
     struct schema *schema;
-    /* What the metadata leaves open, or NULL: one-byte bools, or fields that it does not describe. */
-    struct schema *alternative;
+    struct schema *alternative; /* With one-byte bools, while the metadata leaves that open; else NULL. */
+    struct schema *undecoded;   /* For a payload that does not fit the description; NULL where that is not checked. */
     bool is_rundown, names_the_process;
     uint8_t undecided; /* Payloads that did not tell the two apart. */
     /* For a caller that writes the events out again. */
     uint32_t written_as;
+    uint8_t role;
     bool is_refused;
 
     size_t footprint;
@@ -36,10 +37,10 @@ void nettrace_use_members(const struct field *object, struct schema *description
 
 struct schema *nettrace_type_choose(struct nettrace_type *type, const uint8_t *payload, uint32_t size);
 
-/* The schema that fits this payload. The type keeps the reference. */
+/* The schema that fits this payload, which is raw when none does. The type keeps the reference. */
 static inline struct schema *nettrace_type_schema(struct nettrace_type *type, const uint8_t *payload, uint32_t size)
 {
-    return type->alternative ? nettrace_type_choose(type, payload, size) : type->schema;
+    return type->undecoded ? nettrace_type_choose(type, payload, size) : type->schema;
 }
 
 /* Appends the metadata of a type that has no fields. */

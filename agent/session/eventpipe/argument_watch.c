@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "base/units.h"
+#include "event/provider_arguments.h"
 
 /* The marker comes before the session's rundown, and the forgetting after it. */
 #define LONGEST_RUNDOWN (30 * SECOND)
@@ -13,6 +14,7 @@ void argument_watch_note_marker(struct argument_watch *watch, int64_t time)
         watch->own_ends--;
         return;
     }
+    watch->other_ends++;
     if (time < watch->given_at)
         return;
     if (!watch->last_end)
@@ -21,13 +23,19 @@ void argument_watch_note_marker(struct argument_watch *watch, int64_t time)
     watch->latest_type = NULL;
 }
 
+/* Meters keep theirs for as long as one of their sessions lasts. */
+static bool forgets(const struct provider_need *provider)
+{
+    return provider->arguments && !text_same(provider->name, METERS_PROVIDER);
+}
+
 static size_t index_of(const struct needs *needs, const char *provider)
 {
     size_t index = 0;
     for (size_t i = 0; i < needs->provider_count; i++) {
-        if (needs->providers[i].arguments && text_same(needs->providers[i].name, provider))
+        if (forgets(&needs->providers[i]) && text_same(needs->providers[i].name, provider))
             return index;
-        index += needs->providers[i].arguments != NULL;
+        index += forgets(&needs->providers[i]);
     }
     return ARGUMENT_WATCH_PROVIDERS;
 }
@@ -54,7 +62,7 @@ int64_t argument_watch_silent_since(struct argument_watch *watch, const struct n
 {
     int64_t since = TIME_NEVER;
     for (size_t i = 0, index = 0; watch->last_end && i < needs->provider_count; i++) {
-        if (!needs->providers[i].arguments)
+        if (!forgets(&needs->providers[i]))
             continue;
         int64_t heard = index < ARGUMENT_WATCH_PROVIDERS ? watch->heard[index++] : 0;
         since = LESSER(since, GREATER(heard, watch->first_end));

@@ -10,7 +10,8 @@
 #define ARGUMENT_WATCH_PROVIDERS 16
 
 struct argument_watch {
-    uint32_t own_ends; /* Markers still to come from sessions of ours that named nothing. */
+    uint32_t own_ends;   /* Markers still to come from sessions of ours that named none of these providers. */
+    uint32_t other_ends; /* How many of the rest have come. */
     int64_t given_at;
     int64_t first_end, last_end; /* Of others' sessions since then; 0 when there is no doubt. */
 

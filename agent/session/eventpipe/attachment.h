@@ -1,14 +1,9 @@
-/* attachment.h: the sessions in one .NET process: the one that records, the one that will replace it, a short one
- * on the side for barriers and rundown, and after any session's end up to two that hold providers' arguments in force.
- * The calls that ask for something only take note; attachment_advance acts.
- */
+/* attachment.h: the sessions in one .NET process (requests.h lists their purposes): when each starts, is replaced and
+ * ends. The calls that ask for something only take note; attachment_advance acts. */
 #pragma once
 #include "session/eventpipe/intake.h"
 
 struct attachment;
-
-/* What a recording session asks of the runtime under this plan, into which the result points. */
-struct session_request attachment_request(const struct session_plan *plan);
 
 /* The process, with its endpoint found and its log open, outlives the attachment. `changed` is called from the loop
  * when attachment_advance has work. */
@@ -22,9 +17,11 @@ int64_t attachment_advance(struct attachment *self);
 
 /* True when that gives attachment_advance new work. */
 bool attachment_ask_barrier(struct attachment *self, int64_t time);
-/* Everything until now, with its loss counted and, where stacks are on, a rundown. */
+/* Everything until now, with its loss counted and, where there are frames to name, a rundown. */
 void attachment_ask_flush(struct attachment *self);
-/* Replaces the recording session with one for the plan as it is now. */
+/* One stack of each managed thread. A flush waits for them, and names their frames. */
+void attachment_ask_thread_stacks(struct attachment *self);
+/* Replaces the sessions that the plan as it is now has changed. */
 void attachment_ask_renewal(struct attachment *self);
 void attachment_ask_stop(struct attachment *self);
 /* The process has ended; what it sent is still taken in. */

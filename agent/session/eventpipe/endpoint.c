@@ -81,9 +81,11 @@ static bool find(const struct process_info *process, struct endpoint *out, struc
     struct error failure;
     bool found = peek_read(process->pid, &environment, &failure, "environ") &&
                  open_socket_file(process, &environment, out, &failure);
+    out->never_takes_stacks = strcmp(find_variable(&environment, "DOTNET_EventPipeEnableStackwalk"), "0") == 0;
     buffer_free(&environment);
     if (found || (failure.cause == CAUSE_DENIED && open_in_our_tmp(process, out))) {
         out->clock_offset = clock_offset() - peek_clock_shift(process->pid, "monotonic");
+        cgroup_find(process->pid, "memory", &out->memory_group, NULL);
         return true;
     }
     endpoint_close(out);

@@ -1,5 +1,6 @@
 /* endpoint.h: a .NET process's diagnostics socket, wherever its namespaces and TMPDIR put it. */
 #pragma once
+#include "os/linux/cgroup.h"
 #include "os/process.h"
 #include <uv.h>
 
@@ -9,6 +10,8 @@ struct endpoint {
     bool has_own_pids;        /* It is in another pid namespace. */
     int64_t clock_offset;     /* Event time minus its monotonic clock. */
     bool always_takes_stacks; /* It has turned down the newer request, as .NET 8 does. */
+    bool never_takes_stacks;  /* Its environment turns them off. */
+    struct cgroup memory_group;
 };
 
 /* Only looks, and connects to nothing. CAUSE_MISSING when there is no socket, as for any other program;

@@ -7,10 +7,10 @@
 #include "os/clock.h"
 #include "session/eventpipe/keeper.h"
 #include "session/eventpipe/log_files.h"
-#include "session/eventpipe/roster.h"
+#include "session/eventpipe/roster_status.h"
+#include "session/eventpipe/shortfalls.h"
 #include <inttypes.h>
 #include <stdlib.h>
-#include <xxhash.h>
 
 struct wait {
     tracer_done *done; /* NULL when nothing waits. */
@@ -23,7 +23,6 @@ struct pipe_feed {
     struct roster roster;
     uv_timer_t timer;
     int64_t wake_at;
-    uint64_t request_hash;
     struct wait flush, stop;
     struct string_list *warnings; /* Of the flush. */
 };
@@ -61,6 +60,7 @@ static void warn_of_missing_events(const struct pipe_feed *feed)
                              process->pid, duration_text(feed->roster.host->plan.settings->snapshots.timeout).text,
                              state.is_recording ? "its latest events and method names may be missing"
                                                 : "it is not recorded");
+        shortfalls_list(&each->process, feed->warnings, feed->warnings);
     }
 }
 
@@ -140,27 +140,13 @@ static void on_runtime_waits(void *context, uint32_t pid)
     wake_by(feed, 0);
 }
 
-static bool hash_request(const struct session_plan *plan, uint64_t *out, struct error *err)
-{
-    struct session_request request = attachment_request(plan);
-    struct buffer message = {0};
-    bool fits = protocol_write_start(&message, PROTOCOL_COLLECT_TRACING_4, &request, err);
-    if (fits)
-        *out = XXH3_64bits(message.data, message.size);
-    buffer_free(&message);
-    return fits;
-}
-
 static bool reconfigure(struct tracer *tracer, struct error *err)
 {
     struct pipe_feed *feed = feed_of(tracer);
-    uint64_t before = feed->request_hash;
-    if (!hash_request(&feed->roster.host->plan, &feed->request_hash, err))
+    if (!requests_check(&feed->roster.host->plan, err))
         return false;
-    for (struct candidate *each = feed->roster.attached; each; each = each->next_attached) {
-        if (feed->request_hash != before)
-            attachment_ask_renewal(each->attachment);
-    }
+    for (struct candidate *each = feed->roster.attached; each; each = each->next_attached)
+        attachment_ask_renewal(each->attachment);
     wake_by(feed, 0);
     return true;
 }
@@ -193,6 +179,15 @@ static void barrier(struct tracer *tracer, unsigned sessions, int64_t time)
         if (attachment_ask_barrier(each->attachment, time))
             wake_by(feed_of(tracer), 0);
     }
+}
+
+static void sample_stacks(struct tracer *tracer, uint32_t pid)
+{
+    const struct candidate *candidate = id_map_get(&feed_of(tracer)->roster.candidates, pid);
+    if (!candidate || !candidate->attachment)
+        return;
+    attachment_ask_thread_stacks(candidate->attachment);
+    wake_by(feed_of(tracer), 0);
 }
 
 static bool is_settled(struct tracer *tracer)
@@ -237,6 +232,7 @@ static const struct tracer_ops operations = {
     .target_removed = target_removed,
     .progress = lower_progress,
     .barrier = barrier,
+    .sample_stacks = sample_stacks,
     .is_settled = is_settled,
     .status = add_status,
     .stop = stop,
@@ -254,8 +250,7 @@ static struct leftovers clean_up(const struct session_plan *plan)
 
 static bool open_feed(struct session_host *host, struct ring *ring, struct tracer **out, struct error *err)
 {
-    uint64_t request_hash = 0;
-    if (!hash_request(&host->plan, &request_hash, err))
+    if (!requests_check(&host->plan, err))
         return false;
     struct pipe_feed *feed = calloc(1, sizeof *feed);
     if (!feed || !(feed->roster.ledger = ledger_open(host->loop, &host->plan, clean_up(&host->plan)))) {
@@ -264,10 +259,9 @@ static bool open_feed(struct session_host *host, struct ring *ring, struct trace
     }
     feed->tracer.ops = &operations;
     feed->roster.host = host;
-    feed->roster.shelf.ring = ring;
+    feed->roster.store.ring = ring;
     feed->roster.changed = on_attachment_changed;
     feed->wake_at = TIME_NEVER;
-    feed->request_hash = request_hash;
     uv_timer_init(host->loop, &feed->timer);
     feed->timer.data = feed;
     if (host->command)

@@ -1,11 +1,12 @@
 #include "session/eventpipe/inspector.h"
+#include "base/array.h"
 #include "base/guid.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "format/clr/layouts.h"
-#include "session/eventpipe/attachment.h"
-#include "session/eventpipe/census.h"
 #include "session/eventpipe/leftovers.h"
+#include "session/eventpipe/process_list.h"
+#include "session/eventpipe/requests.h"
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,20 +28,17 @@ static bool note_nameless_providers(const struct needs *needs, struct string_lis
 
 static bool estimate(const struct session_plan *plan, struct session_cost *cost, struct error *err)
 {
-    struct session_request request = attachment_request(plan);
-    struct buffer message = {0};
-    bool fits = protocol_write_start(&message, PROTOCOL_COLLECT_TRACING_4, &request, err);
-    buffer_free(&message);
-    if (!fits)
+    if (!requests_check(plan, err))
         return false;
     uint32_t most = plan->settings->agent.max_processes;
     cost->sessions += most;
-    cost->process_memory += request.megabytes * MEGABYTE;
+    cost->process_memory += request_memory(plan->settings, &(struct cgroup){0});
     cost->agent_memory += most * AGENT_MEMORY_EACH;
     return (string_list_addf(&cost->notes,
                              "Up to %" PRIu32 " .NET processes get an EventPipe session each, %s stacks, which "
-                             "takes memory only as events wait to be sent.",
-                             most, request.stacks ? "with" : "without") &&
+                             "takes memory only as events wait to be sent%s.",
+                             most, request_has_stacks(plan->needs) ? "with" : "without",
+                             plan->settings->user.memory ? "" : ", and at most a sixteenth of the process's limit") &&
             note_nameless_providers(plan->needs, &cost->notes)) ||
            error_no_memory(err);
 }
@@ -48,20 +46,20 @@ static bool estimate(const struct session_plan *plan, struct session_cost *cost,
 static void diagnose(const struct session_plan *plan, struct diagnosis *diagnosis)
 {
     (void)plan;
-    struct census census;
+    struct process_list list;
     struct error err;
-    if (!census_take(&census, &err)) {
+    if (!process_list_take(&list, &err)) {
         diagnosis->report(diagnosis, ".NET", err.message, "Mount /proc, through which .NET processes are found.");
     } else {
         size_t ready = 0;
-        for (size_t i = 0; i < census.count; i++)
-            ready += !census.processes[i].obstacle.cause;
+        for (size_t i = 0; i < list.count; i++)
+            ready += !list.processes[i].obstacle.cause;
         char finding[128];
-        snprintf(finding, sizeof finding, "%zu of %zu running .NET processes can be attached%s", ready, census.count,
-                 ready < census.count || census.unreadable ? "; `flightrec ps` says why not all" : "");
+        snprintf(finding, sizeof finding, "%zu of %zu running .NET processes can be attached%s", ready, list.count,
+                 ready < list.count || list.unreadable ? "; `flightrec ps` says why not all" : "");
         diagnosis->report(diagnosis, ".NET", finding, NULL);
     }
-    free(census.processes);
+    free(list.processes);
 }
 
 /* The runtime tells neither a session's buffer nor its loss. The agent's session is counted as the first. */
@@ -83,12 +81,12 @@ static bool survey(const struct session_plan *plan, json_t *sessions, struct err
 {
     struct leftovers ours = {0};
     leftovers_load(plan, &ours, NULL); /* Another user's folder is not ours. */
-    struct census census;
-    bool ok = census_take(&census, err);
-    for (size_t i = 0; ok && i < census.count; i++)
-        ok = add_sessions(&census.processes[i], leftovers_has(&ours, &census.processes[i].info), sessions) ||
+    struct process_list list;
+    bool ok = process_list_take(&list, err);
+    for (size_t i = 0; ok && i < list.count; i++)
+        ok = add_sessions(&list.processes[i], leftovers_has(&ours, &list.processes[i].info), sessions) ||
              error_no_memory(err);
-    free(census.processes);
+    free(list.processes);
     leftovers_free(&ours);
     return ok;
 }

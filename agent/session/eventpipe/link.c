@@ -19,7 +19,7 @@
 struct session_request link_idle_request(void)
 {
     static char name[] = "flightrec-barrier";
-    static const struct provider_need nobody = {.name = name, .keywords = 1, .level = 1};
+    static struct provider_need nobody = {.name = name, .keywords = 1, .level = 1};
     return (struct session_request){.providers = &nobody, .provider_count = 1, .megabytes = 1};
 }
 
@@ -51,6 +51,7 @@ static void take_reply(struct link *link)
         buffer_consume(&link->input, reply.size);
         link->state = LINK_STREAMING;
         link->has_started = true;
+        link->started_at = link->heard_at;
         link->session_id = reply.value;
         if (link->stop_asked_at)
             send_stop(link);

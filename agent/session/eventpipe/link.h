@@ -15,7 +15,7 @@ struct link {
     struct error failure;  /* Why it ended without starting. */
     bool is_in_burst;      /* The latest read was a large one. */
     struct buffer input;   /* Stream bytes, for the owner to consume. */
-    int64_t requested_at, heard_at;
+    int64_t requested_at, started_at, heard_at;
     int64_t stop_asked_at; /* Or 0. */
 
     uv_poll_t poll;

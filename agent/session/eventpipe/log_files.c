@@ -264,7 +264,7 @@ static bool add_totals(const struct job *job)
     struct string_list *warnings = job->output->warnings;
     job->output->coverage.lost[LOSS_DISK] += job->undescribed;
     for (uint64_t i = job->warning_count - LESSER(job->warning_count, MAX_WARNINGS); i < job->warning_count; i++)
-        if (!string_list_add(warnings, job->warnings[i % MAX_WARNINGS]))
+        if (!string_list_add_once(warnings, job->warnings[i % MAX_WARNINGS]))
             return false;
     return (job->warning_count <= MAX_WARNINGS ||
             string_list_addf(warnings, "%s earlier warnings about .NET streams are left out.",

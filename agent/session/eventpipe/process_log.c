@@ -16,7 +16,7 @@
 #define STACK_IDS_WORTH_RESTARTING (1u << 20)
 
 struct process_log {
-    struct shelf *shelf;
+    struct metadata_store *store;
     uint32_t stream;
     struct nettrace_trace trace;
     struct id_map type_ids; /* By the hash of a description. */
@@ -28,14 +28,15 @@ struct process_log {
     struct nettrace_block events;
     struct buffer stacks, thread_ends, chunk;
     uint32_t first_stack, stack_count;
+    uint64_t retired_stacks; /* The ids used before they last started again. */
     uint64_t lost;
 };
 
-struct process_log *process_log_open(struct shelf *shelf)
+struct process_log *process_log_open(struct metadata_store *store)
 {
     struct process_log *log = malloc(sizeof *log);
     if (log)
-        *log = (struct process_log){.shelf = shelf, .stream = ++shelf->stream_count, .first_stack = 1};
+        *log = (struct process_log){.store = store, .stream = ++store->stream_count, .first_stack = 1};
     return log;
 }
 
@@ -44,7 +45,7 @@ void process_log_close(struct process_log *log)
     if (!log)
         return;
     if (log->description_size)
-        shelf_retire(log->shelf, log->stream, log->last_sequence, log->rundown_size > 0);
+        metadata_store_retire(log->store, log->stream, log->last_sequence, log->rundown_size > 0);
     id_map_free(&log->type_ids, free);
     buffer_free(&log->events.body);
     buffer_free(&log->stacks);
@@ -58,7 +59,7 @@ static bool keep_description(struct process_log *log, enum stored_description ki
 {
     struct buffer item = {.failed = content->failed};
     stored_append_item(&item, kind, content->data, content->size);
-    bool kept = shelf_keep(log->shelf, log->stream, STORED_DESCRIPTION, &item);
+    bool kept = metadata_store_append(log->store, log->stream, STORED_DESCRIPTION, &item);
     log->description_size += kept ? item.size : 0;
     buffer_free(&item);
     buffer_free(content);
@@ -127,7 +128,7 @@ static void append_chunk(struct process_log *log, struct ring_chunk chunk)
     chunk.stream = log->stream;
     /* The ring counts a chunk that is too large as lost, which is also right for one that could not be made. */
     chunk.size = (uint32_t)(log->chunk.failed ? RING_MAX_CHUNK + 1 : log->chunk.size);
-    ring_append(log->shelf->ring, &chunk, log->chunk.data);
+    ring_append(log->store->ring, &chunk, log->chunk.data);
     log->last_sequence = GREATER(log->last_sequence, chunk.sequence);
 }
 
@@ -157,18 +158,18 @@ void process_log_flush(struct process_log *log)
 
 bool process_log_is_congested(const struct process_log *log)
 {
-    return ring_is_congested(log->shelf->ring);
+    return ring_is_congested(log->store->ring);
 }
 
 static uint32_t add_stack(struct process_log *log, struct nettrace_stack *stack)
 {
-    if (stack->written_as < log->first_stack) {
-        stack->written_as = log->first_stack + log->stack_count++;
+    if (stack->written_as < log->retired_stacks + log->first_stack) {
+        stack->written_as = log->retired_stacks + log->first_stack + log->stack_count++;
         buffer_append_u32(&log->stacks, stack->frame_count * log->trace.pointer_size);
         for (size_t i = 0; i < stack->frame_count; i++)
             buffer_append(&log->stacks, &stack->frames[i], log->trace.pointer_size);
     }
-    return stack->written_as;
+    return (uint32_t)(stack->written_as - log->retired_stacks);
 }
 
 void process_log_add(struct process_log *log, struct nettrace_record *record, struct nettrace_stack *stack)
@@ -207,8 +208,10 @@ void process_log_add_sequence_point(struct process_log *log)
     buffer_append(&log->chunk, log->thread_ends.data, (size_t)count * SEQUENCE_ENTRY_SIZE);
     buffer_clear(&log->thread_ends);
     append_chunk(log, (struct ring_chunk){.tag = STORED_SEQUENCE_POINT});
-    if (log->first_stack > STACK_IDS_WORTH_RESTARTING)
+    if (log->first_stack > STACK_IDS_WORTH_RESTARTING) {
+        log->retired_stacks += log->first_stack;
         log->first_stack = 1;
+    }
 }
 
 void process_log_warn(struct process_log *log, const char *format, ...)
@@ -225,11 +228,19 @@ void process_log_warn(struct process_log *log, const char *format, ...)
     append_chunk(log, (struct ring_chunk){.tag = STORED_WARNING});
 }
 
+bool process_log_extend_rundown(struct process_log *log, const struct buffer *items)
+{
+    bool kept = log->rundown_size + items->size <= PROCESS_LOG_MAX_RUNDOWN &&
+                metadata_store_append(log->store, log->stream, STORED_RUNDOWN, items);
+    log->rundown_size += kept ? items->size : 0;
+    return kept;
+}
+
 bool process_log_keep_rundown(struct process_log *log, const struct buffer *items, bool is_whole)
 {
     if (!is_whole && items->size < log->rundown_size)
         return true;
-    bool kept = shelf_keep(log->shelf, log->stream, STORED_RUNDOWN, items);
+    bool kept = metadata_store_replace(log->store, log->stream, STORED_RUNDOWN, items);
     if (kept)
         log->rundown_size = items->size;
     return kept;

@@ -14,7 +14,7 @@ enum protocol_command {
 };
 
 struct session_request {
-    const struct provider_need *providers;
+    struct provider_need *providers;
     size_t provider_count;
     uint32_t megabytes; /* The most that the runtime may buffer. */
     bool stacks;

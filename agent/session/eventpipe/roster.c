@@ -1,12 +1,12 @@
 #include "session/eventpipe/roster.h"
 #include "base/array.h"
-#include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "os/clock.h"
 #include "session/eventpipe/keeper.h"
 #include "session/eventpipe/peek.h"
+#include "session/eventpipe/shortfalls.h"
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -15,9 +15,6 @@
 #define LONGEST_PAUSE (30 * SECOND)
 #define PAUSE_AFTER_SESSION SECOND
 #define PAUSE_AFTER_TROUBLE (30 * SECOND)
-/* By then a runtime has made its socket. */
-#define STARTUP_TIME (2 * SECOND)
-#define MAX_NAMED 32
 #define MOST_SEARCHES 4 /* At once, since each takes a thread. */
 
 static void look_again_at(struct candidate *candidate, int64_t time)
@@ -45,6 +42,22 @@ static void cancel_search(struct candidate *candidate)
     candidate->roster->search_count -= candidate->search != NULL;
     endpoint_search_cancel(candidate->search);
     candidate->search = NULL;
+    facts_search_cancel(candidate->facts_search);
+    candidate->facts_search = NULL;
+}
+
+static void on_facts_found(void *context, struct runtime_facts facts)
+{
+    struct candidate *candidate = context;
+    candidate->facts_search = NULL;
+    candidate->process.facts = facts;
+}
+
+static void read_facts(struct candidate *candidate)
+{
+    facts_search_cancel(candidate->facts_search);
+    candidate->facts_search =
+        facts_search_start(candidate->roster->host->loop, &candidate->process.info, on_facts_found, candidate);
 }
 
 void roster_stop_looking(struct roster *roster)
@@ -82,6 +95,7 @@ void roster_add(struct roster *roster, const struct process_info *process)
         candidate->process.info = *process;
     candidate->added_at = clock_now();
     candidate->was_searched = false;
+    candidate->process.facts.is_native_aot &= candidate->attachment != NULL;
     roster->has_newcomers = true;
     look_again_at(candidate, 0);
 }
@@ -119,10 +133,12 @@ static void explain_no_socket(struct candidate *candidate, const struct error *e
         candidate->may_not_be_dotnet = err->cause != CAUSE_TIMEOUT;
     } else if (candidate->waits_to_start) {
         set_obstacle(candidate, err->message);
-    } else if (!candidate->was_searched && now - candidate->added_at > STARTUP_TIME) {
+    } else if (!candidate->was_searched && now - candidate->added_at > ROSTER_STARTUP_TIME) {
         candidate->was_searched = true;
         bool is_dotnet = peek_hosts_runtime(candidate->process.info.pid, version, sizeof version);
         set_obstacle(candidate, is_dotnet ? err->message : NULL);
+        if (!is_dotnet && candidate->roster->host->plan.has_targets)
+            read_facts(candidate);
     }
 }
 
@@ -142,7 +158,7 @@ static bool attach(struct candidate *candidate, struct error *err)
     if (candidate->waits_for_place)
         return error_set(err, CAUSE_FAILED, "the limit of %zu is reached; raise agent.max_processes or use --target",
                          roster->attached_count);
-    if (!process->log && !(process->log = process_log_open(&roster->shelf)))
+    if (!process->log && !(process->log = process_log_open(&roster->store)))
         return error_no_memory(err);
     refresh_name(&process->info);
     ledger_add(roster->ledger, &process->info);
@@ -151,6 +167,7 @@ static bool attach(struct candidate *candidate, struct error *err)
     candidate->next_attached = roster->attached;
     roster->attached = candidate;
     roster->attached_count++;
+    read_facts(candidate);
     return true;
 }
 
@@ -202,7 +219,7 @@ static void look(struct candidate *candidate, int64_t now)
 int64_t roster_look(struct roster *roster)
 {
     int64_t now = clock_now();
-    shelf_forget_evicted(&roster->shelf);
+    metadata_store_forget_evicted(&roster->store);
     if (now < roster->next_look)
         return roster->next_look;
     roster->next_look = now + LONGEST_PAUSE;
@@ -245,6 +262,16 @@ static void detach(struct candidate *candidate)
         free_candidate(candidate);
 }
 
+/* For the snapshots that are taken once it has gone. */
+static void keep_shortfalls(const struct candidate *candidate)
+{
+    struct string_list sentences = {0};
+    shortfalls_list(&candidate->process, &sentences, &sentences);
+    for (size_t i = 0; i < sentences.count; i++)
+        process_log_warn(candidate->process.log, "%s", sentences.items[i]);
+    string_list_free(&sentences);
+}
+
 int64_t roster_advance(struct candidate *candidate)
 {
     struct roster *roster = candidate->roster;
@@ -258,6 +285,7 @@ int64_t roster_advance(struct candidate *candidate)
         return next;
     }
     set_obstacle(candidate, state.trouble);
+    keep_shortfalls(candidate);
     if (!candidate->has_recorded)
         let_start(candidate);
     candidate->has_recorded = false;
@@ -266,66 +294,6 @@ int64_t roster_advance(struct candidate *candidate)
     detach(candidate);
     offer_place(roster);
     return roster->next_look;
-}
-
-static void add_attached(const struct candidate *candidate, struct session_status *status)
-{
-    const struct traced_process *process = &candidate->process;
-    const char *name = process->info.name;
-    uint32_t pid = process->info.pid;
-    struct attachment_state state = attachment_state(candidate->attachment);
-    if (state.is_recording)
-        json_array_append_new(status->processes,
-                              json_pack("{s:I, s:o?, s:I, s:I}", "pid", (json_int_t)pid, "name",
-                                        json_repaired_string(name), "events", (json_int_t)process->events, "lost",
-                                        (json_int_t)process->lost));
-    if (state.is_silent)
-        string_list_addf(&status->problems, "%s (pid %" PRIu32 ") does not answer; see whether it is stopped or hung.",
-                         name, pid);
-    else if (state.trouble)
-        string_list_addf(&status->problems, "%s (pid %" PRIu32 ") cannot be flushed or reloaded: %s.", name, pid,
-                         state.trouble);
-    if (process->endpoint.always_takes_stacks && !process->host->plan.needs->user_stacks)
-        string_list_addf(&status->notes,
-                         "%s (pid %" PRIu32 ") runs on .NET 8 or older, which walks the stack for every event even "
-                         "with stacks off; starting it with DOTNET_EventPipeEnableStackwalk=0 avoids that cost.",
-                         name, pid);
-}
-
-static void add_unattached(const struct roster *roster, struct session_status *status)
-{
-    size_t position = 0, count = 0, unreadable = 0;
-    for (const struct candidate *candidate; (candidate = id_map_next(&roster->candidates, &position, NULL));) {
-        if (candidate->attachment || !candidate->obstacle)
-            continue;
-        if (candidate->may_not_be_dotnet)
-            unreadable++;
-        else if (++count <= MAX_NAMED)
-            string_list_addf(&status->problems, "%s (pid %" PRIu32 ") is not recorded: %s.",
-                             candidate->process.info.name, candidate->process.info.pid, candidate->obstacle);
-    }
-    if (count > MAX_NAMED)
-        string_list_addf(&status->problems, "%zu more .NET processes are not recorded; see `flightrec ps`.",
-                         count - MAX_NAMED);
-    if (unreadable)
-        string_list_addf(&status->notes,
-                         "%zu target process(es) cannot be examined with these rights, so any .NET events of theirs "
-                         "are not recorded; run as root or as their user.",
-                         unreadable);
-}
-
-void roster_add_status(const struct roster *roster, struct session_status *status)
-{
-    uint64_t lost = roster->lost_by_the_gone;
-    size_t position = 0;
-    for (const struct candidate *candidate; (candidate = id_map_next(&roster->candidates, &position, NULL));)
-        lost += candidate->process.lost;
-    for (const struct candidate *candidate = roster->attached; candidate; candidate = candidate->next_attached) {
-        lost += candidate->is_gone ? candidate->process.lost : 0;
-        add_attached(candidate, status);
-    }
-    status->coverage[SESSION_USER].lost[LOSS_RUNTIME] += lost;
-    add_unattached(roster, status);
 }
 
 void roster_free(struct roster *roster)

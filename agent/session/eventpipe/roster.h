@@ -1,16 +1,20 @@
 /* roster.h: the targets, as candidates for attaching: looked at again and again, ever more rarely, until a diagnostics
- * socket appears. A zeroed roster with `host`, `ledger` and `shelf.ring` set is ready. */
+ * socket appears. A zeroed roster with `host`, `ledger` and `store.ring` set is ready. */
 #pragma once
 #include "session/eventpipe/attachment.h"
 #include "session/eventpipe/ledger.h"
+
+/* By then a runtime has made its socket. */
+#define ROSTER_STARTUP_TIME (2 * SECOND)
 
 struct roster;
 
 struct candidate {
     struct roster *roster;
     struct traced_process process;
-    struct attachment *attachment;  /* Or NULL. */
-    struct endpoint_search *search; /* Or NULL. */
+    struct attachment *attachment;     /* Or NULL. */
+    struct endpoint_search *search;    /* Or NULL. */
+    struct facts_search *facts_search; /* Or NULL. */
     struct candidate *next_attached;
     int64_t added_at, next_look;
     char *obstacle; /* Why a process that is .NET, or may be, is not attached; or NULL. */
@@ -24,7 +28,7 @@ struct candidate {
 
 struct roster {
     struct session_host *host;
-    struct shelf shelf;
+    struct metadata_store store;
     struct id_map candidates; /* By pid. */
     struct candidate *attached;
     size_t attached_count, search_count;
@@ -46,6 +50,5 @@ void roster_stop_looking(struct roster *roster); /* Gives up the searches that a
 /* Advances its attachment, and detaches if that is over, which may free the candidate. Returns when to call it again.
  */
 int64_t roster_advance(struct candidate *candidate);
-void roster_add_status(const struct roster *roster, struct session_status *status);
 /* Closes what is still attached. */
 void roster_free(struct roster *roster);

@@ -1,6 +1,6 @@
 #include "cli/output.h"
 #include "cli/subcommand.h"
-#include "session/eventpipe/census.h"
+#include "session/eventpipe/process_list.h"
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,26 +16,26 @@ static json_t *describe(const struct dotnet_process *process)
                      "reason", can_attach ? NULL : json_repaired_string(process->obstacle.message));
 }
 
-static bool print_json(const struct census *census, struct error *err)
+static bool print_json(const struct process_list *found, struct error *err)
 {
     json_t *list = json_array();
     bool ok = list != NULL;
-    for (size_t i = 0; ok && i < census->count; i++)
-        ok = json_array_append_new(list, describe(&census->processes[i])) == 0;
+    for (size_t i = 0; ok && i < found->count; i++)
+        ok = json_array_append_new(list, describe(&found->processes[i])) == 0;
     if (ok)
         output_json(list);
     json_decref(list);
     return ok || error_no_memory(err);
 }
 
-static void print_table(const struct census *census)
+static void print_table(const struct process_list *found)
 {
-    if (census->count == 0) {
+    if (found->count == 0) {
         fputs("No .NET process was found. Any other process can be a target for kernel events.\n", stderr);
         return;
     }
     output_line("%7s  %-24s  %-8s  %-9s  %8s  %s", "PID", "NAME", "RUNTIME", "WHERE", "SESSIONS", "ATTACH");
-    for (const struct dotnet_process *each = census->processes; each < census->processes + census->count; each++)
+    for (const struct dotnet_process *each = found->processes; each < found->processes + found->count; each++)
         output_line("%7" PRIu32 "  %-24s  %-8s  %-9s  %8" PRIu32 "  %s%s", each->info.pid, each->info.name,
                     *each->version ? each->version : "?", each->is_in_container ? "container" : "host", each->sessions,
                     each->obstacle.cause ? "no: " : "yes", each->obstacle.cause ? each->obstacle.message : "");
@@ -43,18 +43,18 @@ static void print_table(const struct census *census)
 
 static int run_ps(struct invocation *invocation)
 {
-    struct census census;
+    struct process_list found;
     struct error err;
-    bool ok = census_take(&census, &err);
+    bool ok = process_list_take(&found, &err);
     if (ok && invocation->json)
-        ok = print_json(&census, &err);
+        ok = print_json(&found, &err);
     else if (ok)
-        print_table(&census);
-    if (ok && census.unreadable)
-        fprintf(stderr, "%zu process(es) cannot be examined or attached; %s.\n", census.unreadable,
+        print_table(&found);
+    if (ok && found.unreadable)
+        fprintf(stderr, "%zu process(es) cannot be examined or attached; %s.\n", found.unreadable,
                 geteuid() == 0 ? "root lacks CAP_SYS_PTRACE here, or the kernel protects them"
                                : "run as root to see them");
-    free(census.processes);
+    free(found.processes);
     return ok ? EXIT_DONE : output_failure(&err);
 }
 

@@ -1,5 +1,5 @@
-/* census.h: the machine's .NET processes, and what keeps any from being attached. It only looks at /proc and at the
- * socket's file, and connects to nothing. */
+/* process_list.h: the machine's .NET processes, and what keeps any from being attached. It only looks at /proc and at
+ * the socket's file, and connects to nothing. */
 #pragma once
 #include "os/process.h"
 
@@ -11,7 +11,7 @@ struct dotnet_process {
     struct error obstacle; /* With no cause when it can be attached. */
 };
 
-struct census {
+struct process_list {
     struct dotnet_process *processes;
     size_t count, capacity;
     size_t unreadable; /* Other users' processes that may be .NET. */
@@ -19,4 +19,4 @@ struct census {
 };
 
 /* On failure too, the caller frees `processes`. */
-bool census_take(struct census *out, struct error *err);
+bool process_list_take(struct process_list *out, struct error *err);

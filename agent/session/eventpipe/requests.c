@@ -1,0 +1,147 @@
+#include "session/eventpipe/requests.h"
+#include "base/array.h"
+#include "base/text.h"
+#include "event/provider_arguments.h"
+#include "format/clr/layouts.h"
+#include "session/eventpipe/link.h"
+#include <stdlib.h>
+#include <xxhash.h>
+
+#define MOST_MEMORY (128 * MEGABYTE)
+#define SHARE_OF_LIMIT 16
+#define SHARE_OF_HEADROOM 4
+#define MOST_RUNDOWN_MEMORY (64 * MEGABYTE)
+/* Enough for a report of 1,000 time series, or the stacks of 4,000 threads. */
+#define MOST_SMALL_MEMORY (4 * MEGABYTE)
+#define LOADER_AND_JIT_KEYWORDS 0x18
+
+/* The buffers are the application's own memory: they count against its limit, and can get it killed. */
+static uint64_t affordable_memory(const struct cgroup *group)
+{
+    struct memory_allowance allowance = cgroup_memory(group);
+    return LESSER(LESSER(allowance.limit, uv_get_total_memory()) / SHARE_OF_LIMIT,
+                  LESSER(allowance.headroom, uv_get_free_memory()) / SHARE_OF_HEADROOM);
+}
+
+uint64_t request_memory(const struct settings *settings, const struct cgroup *group)
+{
+    return settings->user.memory ? settings->user.memory : LESSER(affordable_memory(group), MOST_MEMORY);
+}
+
+/* One with arguments stays with the other events, whose session alone gives arguments again when it is replaced. */
+static enum purpose wished_purpose(const struct needs *needs, const struct provider_need *provider)
+{
+    if (text_same(provider->name, METERS_PROVIDER))
+        return PURPOSE_METERS;
+    return provider->wants_stacks && !provider->arguments && !needs->user_stacks ? PURPOSE_STACKS : PURPOSE_EVENTS;
+}
+
+static bool is_wished(const struct needs *needs, enum purpose purpose)
+{
+    for (size_t i = 0; i < needs->provider_count; i++)
+        if (wished_purpose(needs, &needs->providers[i]) == purpose)
+            return true;
+    return false;
+}
+
+/* Where all want stacks, one session is enough. */
+static enum purpose purpose_of(const struct needs *needs, const struct provider_need *provider)
+{
+    enum purpose wished = wished_purpose(needs, provider);
+    return wished == PURPOSE_STACKS && !is_wished(needs, PURPOSE_EVENTS) ? PURPOSE_EVENTS : wished;
+}
+
+bool request_is_tapped(const struct needs *needs, enum purpose purpose)
+{
+    for (size_t i = 0; i < needs->provider_count; i++)
+        if (needs->providers[i].tapped && purpose_of(needs, &needs->providers[i]) == purpose)
+            return true;
+    return false;
+}
+
+bool request_has_stacks(const struct needs *needs)
+{
+    return needs->user_stacks || is_wished(needs, PURPOSE_STACKS);
+}
+
+bool request_wants_method_names(const struct needs *needs)
+{
+    return request_has_stacks(needs) || (needs->causes & RECORD_BIT(RECORD_SAMPLES));
+}
+
+static size_t choose_providers(const struct needs *needs, enum purpose purpose, struct provider_need *out)
+{
+    static char runtime[] = CLR_PROVIDER, sampler[] = SAMPLER_PROVIDER;
+    size_t count = 0;
+    for (const struct provider_need *each = needs->providers; each < needs->providers + needs->provider_count; each++)
+        if (purpose_of(needs, each) == purpose)
+            out[count++] = *each;
+        else if (purpose == PURPOSE_ANCHOR && each->arguments && purpose_of(needs, each) == PURPOSE_EVENTS)
+            out[count++] = (struct provider_need){.name = each->name, .level = 1, .arguments = each->arguments};
+
+    if (purpose == PURPOSE_METHODS && request_wants_method_names(needs))
+        out[count++] = (struct provider_need){.name = runtime, .keywords = LOADER_AND_JIT_KEYWORDS, .level = 5};
+    else if (purpose == PURPOSE_THREAD_STACKS)
+        out[count++] = (struct provider_need){.name = sampler, .level = 4};
+    else if (purpose == PURPOSE_RUNDOWN || purpose == PURPOSE_BARRIER || (purpose == PURPOSE_EVENTS && count == 0))
+        out[count++] = *link_idle_request().providers;
+    return count;
+}
+
+static uint64_t memory_for(const struct session_plan *plan, enum purpose purpose, const struct cgroup *group)
+{
+    bool is_divided = is_wished(plan->needs, PURPOSE_EVENTS) && is_wished(plan->needs, PURPOSE_STACKS);
+    switch (purpose) {
+    case PURPOSE_EVENTS:
+    case PURPOSE_STACKS:
+        return request_memory(plan->settings, group) / (is_divided ? 2 : 1);
+    case PURPOSE_METHODS:
+    case PURPOSE_RUNDOWN:
+        return LESSER(affordable_memory(group), MOST_RUNDOWN_MEMORY);
+    case PURPOSE_METERS:
+    case PURPOSE_THREAD_STACKS:
+        return LESSER(affordable_memory(group), MOST_SMALL_MEMORY);
+    default:
+        return 0;
+    }
+}
+
+bool request_make(const struct session_plan *plan, enum purpose purpose, const struct cgroup *group,
+                  struct session_request *out)
+{
+    const struct needs *needs = plan->needs;
+    struct provider_need *providers = calloc(needs->provider_count + 1, sizeof *providers);
+    uint64_t megabytes = group ? memory_for(plan, purpose, group) / MEGABYTE : 0;
+    *out = (struct session_request){
+        .providers = providers,
+        .provider_count = providers ? choose_providers(needs, purpose, providers) : 0,
+        .megabytes = (uint32_t)GREATER(1, LESSER(megabytes, UINT32_MAX)),
+        .stacks = purpose == PURPOSE_EVENTS
+                      ? needs->user_stacks || (!is_wished(needs, PURPOSE_EVENTS) && is_wished(needs, PURPOSE_STACKS))
+                      : purpose == PURPOSE_STACKS || purpose == PURPOSE_THREAD_STACKS,
+        .rundown = purpose == PURPOSE_METHODS || purpose == PURPOSE_RUNDOWN,
+    };
+    return providers != NULL;
+}
+
+bool request_hash(const struct session_plan *plan, enum purpose purpose, uint64_t *out, struct error *err)
+{
+    struct session_request request;
+    struct buffer message = {0};
+    bool ok = request_make(plan, purpose, NULL, &request)
+                  ? protocol_write_start(&message, PROTOCOL_COLLECT_TRACING_4, &request, err)
+                  : error_no_memory(err);
+    *out = ok && request.provider_count ? XXH3_64bits(message.data, message.size) : 0;
+    buffer_free(&message);
+    free(request.providers);
+    return ok;
+}
+
+bool requests_check(const struct session_plan *plan, struct error *err)
+{
+    uint64_t hash;
+    for (enum purpose purpose = 0; purpose < RECORDING_PURPOSE_COUNT; purpose++)
+        if (!request_hash(plan, purpose, &hash, err))
+            return false;
+    return true;
+}

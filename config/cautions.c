@@ -1,6 +1,7 @@
 #include "config/cautions.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "event/provider_floods.h"
 
 uint64_t settings_ring_bytes(const struct settings *settings)
 {
@@ -36,5 +37,7 @@ bool settings_list_cautions(const struct settings *settings, struct string_list 
     bool ok = check_retention(settings, cautions);
     for (size_t i = 0; ok && i < settings->agent.targets.count; i++)
         ok = check_target(settings->agent.targets.items[i], cautions);
+    for (size_t i = 0; ok && i < settings->user.providers.count; i++)
+        ok = provider_floods_list(settings->user.providers.items[i], cautions);
     return ok || error_no_memory(err);
 }

@@ -9,8 +9,11 @@
 enum { COLLECT_EIGHTHS = 7, EVICT_EIGHTHS = 6, RELIEVED_EIGHTHS = 5 };
 #define MAX_EVICTION_ROUNDS 16
 #define ERRORS_ALWAYS_SENT 8
+#define LAG_OF_CAUGHT_UP (250 * MILLISECOND)
+#define LAG_TO_SHED (2 * SECOND)
+#define TICKS_TO_SHED 5 /* Fewer mean that the worker was short of a CPU, and no rule is to blame. */
 
-static lua_State *prepare_call(struct engine *engine, const char *function)
+lua_State *engine_prepare_call(struct engine *engine, const char *function)
 {
     lua_State *thread = sandbox_thread();
     lua_settop(thread, 0);
@@ -20,7 +23,7 @@ static lua_State *prepare_call(struct engine *engine, const char *function)
     return thread;
 }
 
-static void call_library(int argument_count)
+void engine_call_library(int argument_count)
 {
     struct script_error failure;
     if (!sandbox_call(argument_count, WIRE_NO_RULE, false, &failure))
@@ -29,10 +32,10 @@ static void call_library(int argument_count)
 
 static void add_advice(struct engine *engine, struct script_error *failure)
 {
-    lua_State *thread = prepare_call(engine, "advise");
+    lua_State *thread = engine_prepare_call(engine, "advise");
     lua_pushstring(thread, failure->text);
     lua_pushinteger(thread, failure->line);
-    call_library(2);
+    engine_call_library(2);
     if (lua_isstring(thread, 1))
         text_put(failure->text, sizeof failure->text, lua_tostring(thread, 1));
 }
@@ -41,7 +44,9 @@ static void add_advice(struct engine *engine, struct script_error *failure)
 static void call_rule(struct engine *engine, int argument_count, uint16_t rule)
 {
     struct script_error failure;
-    if (sandbox_call(argument_count, rule, true, &failure))
+    bool ok = sandbox_call(argument_count, rule, true, &failure);
+    engine->rules[rule].ticks += engine->is_behind && sandbox_call_was_ticked();
+    if (ok)
         return;
     uint64_t errors = ++engine->rules[rule].errors;
     outbox_count(COUNTER_ERRORS, rule, 1);
@@ -67,8 +72,8 @@ static void relieve_memory(struct engine *engine)
     lua_gc(engine->lua, LUA_GCCOLLECT);
     size_t goal = eighths_of_cap(engine, EVICT_EIGHTHS);
     for (int round = 0; round < MAX_EVICTION_ROUNDS && sandbox_memory_used() > goal; round++) {
-        lua_State *thread = prepare_call(engine, "evict");
-        call_library(0);
+        lua_State *thread = engine_prepare_call(engine, "evict");
+        engine_call_library(0);
         if (!lua_toboolean(thread, 1))
             break;
         lua_gc(engine->lua, LUA_GCCOLLECT);
@@ -85,7 +90,7 @@ static void open_library(struct engine *engine)
     lua_State *thread = sandbox_thread();
     lua_getglobal(thread, "require");
     lua_pushliteral(thread, "main");
-    call_library(1);
+    engine_call_library(1);
     engine->library = luaL_ref(thread, LUA_REGISTRYINDEX);
 }
 
@@ -97,7 +102,7 @@ void engine_load(struct engine *engine, struct cursor body)
     engine->memory_pressure = eighths_of_cap(engine, COLLECT_EIGHTHS);
     open_library(engine);
 
-    lua_State *thread = prepare_call(engine, "load");
+    lua_State *thread = engine_prepare_call(engine, "load");
     lua_pushstring(thread, cursor_text(&body));
     lua_newtable(thread);
     for (lua_Integer position = 1; cursor_left(&body) > 0; position++) {
@@ -110,20 +115,72 @@ void engine_load(struct engine *engine, struct cursor body)
         outbox_die(failure.line, WIRE_NO_RULE, "%s", failure.text);
     }
     engine->is_loaded = true;
+    lua_getfield(thread, 1, "rules");
+    engine->rule_count = lua_rawlen(thread, -1);
+    lua_pop(thread, 1);
     send_result(WIRE_LOADED, thread);
 }
 
 void engine_begin(struct engine *engine, int64_t time)
 {
-    lua_pushinteger(prepare_call(engine, "begin"), time);
-    call_library(1);
+    lua_pushinteger(engine_prepare_call(engine, "begin"), time);
+    engine_call_library(1);
 }
 
-/* Listeners get (event, time), and for a span also its key and, at its stop, when it began. */
+bool engine_resume_step(struct engine *engine, size_t step)
+{
+    lua_State *thread = engine_prepare_call(engine, "resumption");
+    lua_pushinteger(thread, (lua_Integer)step);
+    engine_call_library(1);
+    if (lua_isnil(thread, 1))
+        return false;
+    uint16_t rule = (uint16_t)lua_tointeger(thread, 2);
+    lua_settop(thread, 1);
+    call_rule(engine, 0, rule);
+    return true;
+}
+
+void engine_note_lag(struct engine *engine, int64_t lag)
+{
+    bool was_behind = engine->is_behind;
+    engine->is_behind = lag > LAG_OF_CAUGHT_UP && engine->rule_count > 1 && !engine->limits.is_replay;
+    if (!engine->is_behind && !was_behind)
+        return;
+    size_t costliest = 0;
+    for (size_t i = 0; i < engine->rule_count; i++)
+        costliest = engine->rules[i].ticks > engine->rules[costliest].ticks ? i : costliest;
+    bool gives_way = lag > LAG_TO_SHED && engine->rules[costliest].ticks >= TICKS_TO_SHED;
+    engine->rules[costliest].is_shed |= gives_way;
+    for (size_t i = 0; i < engine->rule_count && (gives_way || !engine->is_behind); i++) {
+        engine->rules[i].ticks = 0;
+        engine->rules[i].is_shed &= engine->is_behind;
+    }
+}
+
+/* Only what a rule counts as seen is left out: the rest ends its spans and its processes. */
+static bool sheds(const struct engine *engine, const struct listener *listener, int64_t time, bool is_stop)
+{
+    if (!engine->rules[listener->rule].is_shed || !listener->is_counted || (is_stop && listener->needs_stops))
+        return false;
+    outbox_count(COUNTER_SHED, listener->rule, 1);
+    outbox_state.shed_from = LESSER(outbox_state.shed_from, time);
+    outbox_state.shed_to = GREATER(outbox_state.shed_to, time);
+    return true;
+}
+
+static bool is_revision(const struct derived *span)
+{
+    return span->phase == DERIVED_START && span->started != span->event->time;
+}
+
+/* The listeners' arguments are in library/meta/host.lua. */
 static void call_listeners(struct engine *engine, const struct subscription *subscription, int64_t time,
                            const struct derived *span)
 {
     for (size_t i = 0; i < subscription->listener_count; i++) {
+        bool ends_a_wait = span && (span->phase == DERIVED_STOP || is_revision(span));
+        if (sheds(engine, &subscription->listeners[i], time, ends_a_wait))
+            continue;
         lua_State *thread = sandbox_thread();
         lua_settop(thread, 0);
         lua_rawgeti(thread, LUA_REGISTRYINDEX, subscription->listeners[i].function);
@@ -132,8 +189,10 @@ static void call_listeners(struct engine *engine, const struct subscription *sub
         lua_pushinteger(thread, time);
         if (span)
             lua_pushinteger(thread, (lua_Integer)span->key);
-        if (span && span->phase == DERIVED_STOP)
+        if (ends_a_wait) {
             lua_pushinteger(thread, span->started);
+            lua_pushboolean(thread, is_revision(span));
+        }
         call_rule(engine, lua_gettop(thread) - 1, subscription->listeners[i].rule);
     }
 }
@@ -158,7 +217,7 @@ static void deliver_derived(void *context, const struct derived *derived)
 
     /* Some sources report only stops, so a span counts by whichever of its ends has been seen more often. */
     if (derived->phase == DERIVED_STOP ? ++subscription->stops > subscription->starts
-                                       : ++subscription->starts > subscription->stops)
+                                       : !is_revision(derived) && ++subscription->starts > subscription->stops)
         count_for_listeners(subscription, COUNTER_SEEN, 1);
 
     buffer_clear(&packed);
@@ -186,6 +245,8 @@ static void derive(struct engine *engine, struct subscription *subscription, str
 static void call_only_listener(struct engine *engine, const struct listener *listener, const struct held_event *event,
                                struct cursor packed)
 {
+    if (sheds(engine, listener, event->time, false))
+        return;
     lua_State *thread = sandbox_thread();
     lua_settop(thread, 0);
     lua_rawgeti(thread, LUA_REGISTRYINDEX, listener->function);
@@ -227,8 +288,8 @@ void engine_run_event(struct engine *engine, const struct held_event *event)
 
 void engine_find_deadline(struct engine *engine)
 {
-    lua_State *thread = prepare_call(engine, "next_deadline");
-    call_library(0);
+    lua_State *thread = engine_prepare_call(engine, "next_deadline");
+    engine_call_library(0);
     engine->deadline = lua_tointeger(thread, 1);
     engine->needs_proof = lua_toboolean(thread, 2);
     engine->deadline_rule = (uint16_t)lua_tointeger(thread, 3);
@@ -239,7 +300,7 @@ void engine_run_deadline(struct engine *engine, bool is_uncertain)
 {
     engine->now = GREATER(engine->now, engine->deadline);
     engine->is_uncertain = is_uncertain;
-    prepare_call(engine, "run_deadline");
+    engine_prepare_call(engine, "run_deadline");
     call_rule(engine, 0, engine->deadline_rule);
     engine->is_uncertain = false;
     if (sandbox_memory_used() > engine->memory_pressure)
@@ -249,9 +310,9 @@ void engine_run_deadline(struct engine *engine, bool is_uncertain)
 void engine_explain(struct engine *engine, struct cursor body)
 {
     json_t *facts = json_loadb((const char *)body.at, cursor_left(&body), 0, NULL);
-    lua_State *thread = prepare_call(engine, "explain");
+    lua_State *thread = engine_prepare_call(engine, "explain");
     json_bridge_push(thread, facts);
     json_decref(facts);
-    call_library(1);
+    engine_call_library(1);
     send_result(WIRE_EXPLAINED, thread);
 }

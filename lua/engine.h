@@ -9,10 +9,12 @@ struct listener {
     int function; /* A registry reference. */
     uint16_t rule;
     bool is_counted; /* What it gets is what its rule has "seen". */
+    bool needs_stops;
 };
 
 struct subscription {
     struct deriver *deriver; /* NULL for a source of raw events. */
+    char *span_name;         /* NULL for another kind of source. */
     struct listener *listeners;
     size_t listener_count, listener_capacity;
     uint64_t starts, stops, evictions;
@@ -30,8 +32,12 @@ struct engine {
     struct {
         struct allowance firings;
         uint64_t errors;
+        uint32_t ticks; /* Of the watchdog, that came while it ran, since the script began to fall behind. */
+        bool is_shed;   /* It is given no events until the script has caught up. */
     } rules[WIRE_MAX_RULES];
     struct allowance notes;
+    size_t rule_count;
+    bool is_behind;
 
     int64_t now;      /* The latest time that has been run. */
     int64_t deadline; /* No later than the next deadline. */
@@ -49,6 +55,14 @@ void engine_run_event(struct engine *engine, const struct held_event *event);
 void engine_find_deadline(struct engine *engine);
 void engine_run_deadline(struct engine *engine, bool is_uncertain);
 void engine_explain(struct engine *engine, struct cursor body);
+/* Tells for how long the work at hand has waited. Far behind, the costliest rule gives way to the others. */
+void engine_note_lag(struct engine *engine, int64_t lag);
+
+/* Pushes a function of main.lua, for the caller to add its arguments. A failure of the call ends the process. */
+lua_State *engine_prepare_call(struct engine *engine, const char *function);
+void engine_call_library(int argument_count);
+/* Gives one timed step, counted from 1, the spans that it inherits. False past the last. */
+bool engine_resume_step(struct engine *engine, size_t step);
 
 /* host.c: makes `require` find the embedded library, and "host", the functions that it is built on. */
 void host_install(struct engine *engine);

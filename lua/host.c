@@ -3,7 +3,9 @@
 #include "base/embedded.h"
 #include "base/text.h"
 #include "event/match.h"
+#include "event/provider_floods.h"
 #include "lua/engine.h"
+#include "lua/handover.h"
 #include "lua/json_bridge.h"
 #include "lua/outbox.h"
 #include <xxhash.h>
@@ -104,6 +106,16 @@ static int host_test(lua_State *lua)
     return give_boolean(lua, match_test(&test, &value));
 }
 
+static int host_flood(lua_State *lua)
+{
+    struct string_list sentences = {0};
+    char first[512] = "";
+    if (provider_floods_list(luaL_checkstring(lua, 1), &sentences) && sentences.count)
+        text_put(first, sizeof first, sentences.items[0]);
+    string_list_free(&sentences);
+    return give_text(lua, first[0] ? first : NULL);
+}
+
 static int host_line(lua_State *lua)
 {
     return give_integer(lua, sandbox_script_line(lua));
@@ -168,6 +180,8 @@ static int host_subscribe(lua_State *lua)
     if (!source_describe(&spec, &info, &err) ||
         (info.is_derived && !deriver_create(&spec, &subscription->deriver, &err)))
         return luaL_error(lua, "%s", err.message);
+    if (spec.kind == SOURCE_SPAN && !(subscription->span_name = text_copy(spec.name)))
+        return luaL_error(lua, "the worker ran out of memory");
     return give_integer(lua, (int64_t)engine->subscription_count++);
 }
 
@@ -184,7 +198,8 @@ static int host_listen(lua_State *lua)
     size_t id = (size_t)luaL_checkinteger(lua, 1);
     luaL_argcheck(lua, id < engine->subscription_count && !engine->is_loaded, 1, "no such subscription");
     struct subscription *subscription = &engine->subscriptions[id];
-    struct listener listener = {.rule = check_rule(lua, 2), .is_counted = lua_toboolean(lua, 3)};
+    struct listener listener = {
+        .rule = check_rule(lua, 2), .is_counted = lua_toboolean(lua, 3), .needs_stops = lua_toboolean(lua, 5)};
     luaL_checktype(lua, 4, LUA_TFUNCTION);
     lua_settop(lua, 4);
     if (!ARRAY_RESERVE(subscription->listeners, subscription->listener_capacity, subscription->listener_count + 1))
@@ -312,10 +327,13 @@ void host_install(struct engine *engine)
         {"size_text", host_size_text},
         {"suggest", host_suggest},
         {"test", host_test},
+        {"flood", host_flood},
         {"line", host_line},
         {"describe", host_describe},
         {"subscribe", host_subscribe},
         {"listen", host_listen},
+        {"hand_over_step", handover_add_step},
+        {"hand_over_span", handover_add_span},
         {"now", host_now},
         {"wake", host_wake},
         {"count_seen", host_count_seen},

@@ -1,5 +1,6 @@
 #include "lua/outbox.h"
 #include "base/array.h"
+#include "base/timestamp.h"
 #include "base/unicode.h"
 #include "os/worker_process.h"
 #include <stdarg.h>
@@ -9,7 +10,7 @@
 
 #define FLUSH_SIZE ((size_t)64 << 10)
 
-struct wire_state outbox_state;
+struct wire_state outbox_state = {.deadline = TIME_NEVER, .first_held = TIME_NEVER, .shed_from = TIME_NEVER};
 
 static struct buffer waiting;
 static size_t finished_size;
@@ -76,6 +77,7 @@ void outbox_send_state(void)
 {
     struct buffer *body = outbox_begin(WIRE_STATE);
     buffer_append(body, &outbox_state, sizeof outbox_state);
+    outbox_state.shed_from = TIME_NEVER;
     buffer_append(body, increases, increase_count * sizeof *increases);
     for (; increase_count > 0; increase_count--)
         increase_positions[increases[increase_count - 1].counter][increases[increase_count - 1].index] = 0;

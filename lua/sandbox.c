@@ -217,6 +217,11 @@ size_t sandbox_memory_used(void)
     return sandbox.used;
 }
 
+bool sandbox_call_was_ticked(void)
+{
+    return watchdog.ticks > 0;
+}
+
 bool sandbox_has_ticked(void)
 {
     return atomic_load_explicit(&watchdog.has_ticked, memory_order_relaxed) &&

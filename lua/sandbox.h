@@ -24,6 +24,7 @@ lua_State *sandbox_thread(void);
  * `rule` is blamed for a fault. Only the worker's own housekeeping goes untimed. */
 bool sandbox_call(int argument_count, uint16_t rule, bool is_timed, struct script_error *failure);
 uint16_t sandbox_rule(void);
+bool sandbox_call_was_ticked(void); /* Whether the watchdog ticked during the last timed call. */
 
 /* The line of the script that is innermost on this stack, or 0. */
 uint32_t sandbox_script_line(lua_State *lua);

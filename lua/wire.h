@@ -15,22 +15,25 @@
 
 enum wire_type {
     /* To the worker. */
-    WIRE_LOAD = 1, /* struct wire_limits, the script's text, then a text for each NAME=VALUE */
-    WIRE_BEGIN,    /* i64 time */
-    WIRE_SCHEMA,   /* u32 id, then as wire_append_schema */
-    WIRE_FORGET,   /* u32 id */
-    WIRE_EVENT,    /* u32 schema id, u16 count, a u16 for each subscription, then as wire_append_event */
-    WIRE_PROGRESS, /* struct wire_progress; answered by WIRE_STATE */
-    WIRE_EXPLAIN,  /* JSON; answered by WIRE_EXPLAINED */
-    WIRE_ANALYSE,  /* As analysers/host.h says; answered by WIRE_EXPLAINED. Such a worker gets nothing else. */
+    WIRE_LOAD = 1,  /* struct wire_limits, the script's text, then a text for each NAME=VALUE */
+    WIRE_BEGIN,     /* i64 time */
+    WIRE_SCHEMA,    /* u32 id, then as wire_append_schema */
+    WIRE_FORGET,    /* u32 id */
+    WIRE_EVENT,     /* u32 schema id, u16 count, a u16 for each subscription, then as wire_append_event */
+    WIRE_PROGRESS,  /* struct wire_progress; answered by WIRE_STATE */
+    WIRE_EXPLAIN,   /* JSON; answered by WIRE_EXPLAINED */
+    WIRE_HAND_OVER, /* Empty; answered by WIRE_HANDED */
+    WIRE_INHERIT,   /* The body of a WIRE_HANDED from the script's worker before a reload */
+    WIRE_ANALYSE,   /* As analysers/host.h says; answered by WIRE_EXPLAINED. Such a worker gets nothing else. */
     /* To the agent. */
-    WIRE_LOADED,    /* JSON: subscriptions, rules and params */
-    WIRE_FAULT,     /* struct wire_fault, then text */
-    WIRE_STATE,     /* struct wire_state, then any number of struct wire_count */
-    WIRE_FIRING,    /* struct wire_firing, then three texts: reason, options (JSON) and evidence (JSON) */
-    WIRE_NOTE,      /* text */
-    WIRE_EXPLAINED, /* JSON */
-    WIRE_RECORD,    /* u16 rule, whose :record() has been reached */
+    WIRE_LOADED = 64, /* JSON: subscriptions, rules and params */
+    WIRE_FAULT,       /* struct wire_fault, then text */
+    WIRE_STATE,       /* struct wire_state, then any number of struct wire_count */
+    WIRE_FIRING,      /* struct wire_firing, then three texts: reason, options (JSON) and evidence (JSON) */
+    WIRE_NOTE,        /* text */
+    WIRE_EXPLAINED,   /* JSON */
+    WIRE_RECORD,      /* u16 rule, whose :record() has been reached */
+    WIRE_HANDED,      /* A piece of the open spans, as in handover.h; the last is empty */
 };
 
 struct wire_limits {
@@ -44,16 +47,18 @@ struct wire_progress {
     int64_t likely, proven; /* As in coverage.h, with `apart`. */
     int64_t forced;         /* Deadlines up to here pass without proof, as uncertain. */
     struct process_proofs apart;
+    uint64_t sent_at; /* By uv_hrtime, which is the same in both processes. */
 };
 
 struct wire_state {
     uint64_t serial;     /* Of the last progress that has been acted on in full. */
     uint64_t bytes_done; /* All that the worker has received and no longer holds. */
     uint64_t events_done;
-    int64_t deadline;      /* No later than the next one, or TIME_NEVER. */
-    int64_t first_held;    /* The time of the next event, or TIME_NEVER. */
-    uint32_t is_blocked;   /* The deadline is due, and waits for proof. */
-    uint32_t deadline_pid; /* If so, the one process whose events could avert it; or EVENT_NO_ID. */
+    int64_t deadline;           /* No later than the next one, or TIME_NEVER. */
+    int64_t first_held;         /* The time of the next event, or TIME_NEVER. */
+    int64_t shed_from, shed_to; /* The times of the events that this message counts as COUNTER_SHED. */
+    uint32_t is_blocked;        /* The deadline is due, and waits for proof. */
+    uint32_t deadline_pid;      /* If so, the one process whose events could avert it; or EVENT_NO_ID. */
 };
 
 enum wire_counter {
@@ -62,6 +67,7 @@ enum wire_counter {
     COUNTER_THROTTLED,
     COUNTER_EVICTED,
     COUNTER_ERRORS,
+    COUNTER_SHED,
     /* For each subscription. */
     COUNTER_DELIVERED,
     /* For the script. */

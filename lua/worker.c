@@ -3,9 +3,11 @@
 #include "lua/analysers/host.h"
 #include "lua/engine.h"
 #include "lua/event_object.h"
+#include "lua/handover.h"
 #include "lua/outbox.h"
 #include "os/worker_process.h"
 #include <stdlib.h>
+#include <uv.h>
 
 #define READ_SIZE ((size_t)256 << 10)
 #define INBOX_HORIZON (10 * SECOND)
@@ -98,6 +100,7 @@ static bool run_until(struct worker *worker, const struct wire_progress *progres
 
         /* A long batch must not look like a hang, nor keep a firing waiting. */
         if (sandbox_has_ticked()) {
+            engine_note_lag(engine, (int64_t)(uv_hrtime() - progress->sent_at));
             outbox_send_state();
             outbox_flush();
         }
@@ -109,6 +112,7 @@ static void advance(struct worker *worker, struct cursor body)
     struct wire_progress progress = {0};
     wire_read(&body, &progress, sizeof progress);
     sandbox_pace_collector();
+    engine_note_lag(&worker->engine, (int64_t)(uv_hrtime() - progress.sent_at));
     worker->inbox.horizon = time_add(progress.likely, INBOX_HORIZON);
     outbox_state.is_blocked = false;
     outbox_state.is_blocked = run_until(worker, &progress);
@@ -148,6 +152,12 @@ static void handle(struct worker *worker, struct wire_message *message)
     case WIRE_PROGRESS:
         advance(worker, message->body);
         break;
+    case WIRE_HAND_OVER:
+        handover_send(&worker->engine);
+        break;
+    case WIRE_INHERIT:
+        handover_receive(&worker->engine, message->body);
+        break;
     case WIRE_EXPLAIN:
         engine_explain(&worker->engine, message->body);
         break;
@@ -161,7 +171,6 @@ void worker_serve(void)
 {
     static struct worker worker;
     static struct buffer received;
-    outbox_state.deadline = outbox_state.first_held = TIME_NEVER;
     for (;;) {
         uint8_t *room = buffer_reserve(&received, READ_SIZE);
         if (!room)

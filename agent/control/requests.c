@@ -123,8 +123,9 @@ static void explain_next(void *context, json_t *rules)
     if (status)
         targets_explain_misses(host->session_host.targets, &misses);
     connection_reply(inquiry->connection,
-                     json_pack("{so so sO*}", "rules", inquiry->rules, "targets", json_from_list(&misses), "problems",
-                               json_object_get(status, "problems")));
+                     json_pack("{so so sO* sO*}", "rules", inquiry->rules, "targets", json_from_list(&misses),
+                               "problems", json_object_get(status, "problems"), "notes",
+                               json_object_get(status, "notes")));
     json_decref(status);
     connection_release(inquiry->connection);
     string_list_free(&misses);

@@ -327,9 +327,12 @@ bool declaration_add_needs(const struct declaration *declaration, struct needs *
 {
     for (size_t i = 0; i < declaration->subscription_count; i++) {
         const json_t *declared = json_array_get(json_object_get(declaration->document, "subscriptions"), i);
+        const struct source_spec *spec = &declaration->subscriptions[i].spec;
         const char *provider = json_text_of(declared, "provider");
-        if (*provider ? !needs_add_provider(needs, provider, true, err)
-                      : !source_add_needs(&declaration->subscriptions[i].spec, needs, err))
+        needs->endings_without_kernel |=
+            declaration->host->settings->kernel.enabled == CHOICE_NO &&
+            (text_same(spec->name, "process.exit") || text_same(spec->name, "process.crash"));
+        if (*provider ? !needs_add_provider(needs, provider, true, err) : !source_add_needs(spec, needs, err))
             return error_wrap(err, "%s:%u", declaration->source->label, (unsigned)json_count_of(declared, "line"));
     }
     return !json_is_true(json_object_get(declaration->document, "activity_ids")) || needs_add_activity_ids(needs, err);

@@ -63,8 +63,9 @@ static json_t *entry_to_json(const struct event_type_count *entry)
     for (uint32_t i = 0; i < entry->schema->field_count; i++)
         if (entry->schema->fields[i].name)
             json_array_append_new(fields, json_string(entry->schema->fields[i].name));
-    return json_pack("{ss ss sI sI so}", "provider", entry->schema->provider, "event", entry->schema->name, "count",
-                     (json_int_t)entry->events, "bytes", (json_int_t)entry->bytes, "fields", fields);
+    return json_pack("{ss ss sI sI so so*}", "provider", entry->schema->provider, "event", entry->schema->name, "count",
+                     (json_int_t)entry->events, "bytes", (json_int_t)entry->bytes, "fields", fields, "raw",
+                     entry->schema->is_raw ? json_true() : NULL);
 }
 
 json_t *event_catalog_to_json(const struct event_catalog *catalog)

@@ -11,7 +11,9 @@
 #define MISSES_ALL_SAMPLED 64
 #define MISS_SAMPLE_PERIOD 1024
 #define LARGEST_PAYLOAD (WIRE_MAX_BODY / 2)
-#define EVERY_STREAM (ALL_SESSIONS | OWN_EVENTS_BIT)
+#define RESERVED_FRACTION 8
+#define RESERVE_SHARES 8
+#define EVENT_OVERHEAD 64 /* About what an event takes in the queue beside its payload. */
 #define DROP_REPORT_PERIOD SECOND
 
 struct event_queue {
@@ -23,6 +25,7 @@ struct event_queue {
     uint32_t generation; /* Counts workers. */
     uint32_t last_binding_id;
     int64_t begins_after, ends_at;
+    size_t limit;
     struct buffer scratch;
 
     struct loss drops[SESSION_KIND_COUNT]; /* Not yet reported. */
@@ -56,8 +59,13 @@ struct event_queue *event_queue_create(const struct declaration *declaration, vo
 {
     struct event_queue *queue = calloc(1, sizeof *queue + declaration->subscription_count * sizeof *queue->counts);
     if (queue)
-        *queue = (struct event_queue){declaration, declaration->host,         wake,
-                                      context,     .begins_after = INT64_MIN, .ends_at = TIME_NEVER};
+        *queue = (struct event_queue){declaration,
+                                      declaration->host,
+                                      wake,
+                                      context,
+                                      .begins_after = INT64_MIN,
+                                      .ends_at = TIME_NEVER,
+                                      .limit = worker_queue_limit(declaration->host->settings)};
     return queue;
 }
 
@@ -123,6 +131,19 @@ static void count_drop(struct event_queue *queue, enum session_kind session, uin
     queue->dropped += count;
 }
 
+static enum session_kind main_session(const struct event_queue *queue)
+{
+    return queue->declaration->sessions == SESSION_BIT(SESSION_KERNEL) ? SESSION_KERNEL : SESSION_USER;
+}
+
+void event_queue_note_shed(struct event_queue *queue, uint64_t count)
+{
+    const struct wire_state *state = &worker_position(queue->worker)->state;
+    int64_t to = LESSER(state->shed_to, clock_now());
+    if (count)
+        count_drop(queue, main_session(queue), count, LESSER(state->shed_from, to), to);
+}
+
 static void count_in_flight_as_dropped(struct event_queue *queue)
 {
     for (size_t i = 0; i < queue->declaration->subscription_count; i++) {
@@ -130,12 +151,10 @@ static void count_in_flight_as_dropped(struct event_queue *queue)
         queue->counts[i].in_flight = 0;
     }
     const struct worker_position *at = worker_position(queue->worker);
-    bool is_kernel = queue->declaration->sessions == SESSION_BIT(SESSION_KERNEL);
     int64_t now = clock_now(), proven = proof_for(EVENT_NO_ID, at->progress.proven, &at->progress.apart);
     int64_t from = GREATER(at->started_at, LESSER(at->state.first_held, LESSER(proven, now)));
     if (at->events_sent > at->state.events_done)
-        count_drop(queue, is_kernel ? SESSION_KERNEL : SESSION_USER, at->events_sent - at->state.events_done, from,
-                   now);
+        count_drop(queue, main_session(queue), at->events_sent - at->state.events_done, from, now);
 }
 
 void event_queue_set_worker(struct event_queue *queue, struct worker *worker)
@@ -162,7 +181,7 @@ void event_queue_report_drops(struct event_queue *queue, bool is_last)
         if (!drop.count)
             continue;
         queue->drops[i].count = 0;
-        loss_times_add(&queue->losses, (struct loss_time){EVERY_STREAM, drop.from, drop.to});
+        loss_times_add(&queue->losses, (struct loss_time){DROPS_BIT, drop.from, drop.to});
         if (queue->host->dropped)
             queue->host->dropped(queue->host->context, queue->declaration->source, &drop);
     }
@@ -170,7 +189,7 @@ void event_queue_report_drops(struct event_queue *queue, bool is_last)
 
 bool event_queue_lost_between(const struct event_queue *queue, unsigned streams, int64_t from, int64_t to)
 {
-    for (size_t i = 0; i < SESSION_KIND_COUNT; i++)
+    for (size_t i = 0; i < SESSION_KIND_COUNT && (streams & DROPS_BIT); i++)
         if (queue->drops[i].count && queue->drops[i].from <= to && queue->drops[i].to >= from)
             return true;
     return loss_times_overlap(&queue->losses, (struct loss_time){streams, from, to});
@@ -255,17 +274,16 @@ static void send_event(struct binding *binding, const struct event *event, uint1
         queue->counts[binding->accepted[i]].in_flight++;
 }
 
-static bool has_room(const struct event_queue *queue, const struct event *event)
+/* The end of the queue is kept for the sources that have little in it, so that a noisy one drops only its own. */
+static bool has_room(const struct event_queue *queue, const struct subscription_counts *counts,
+                     const struct event *event)
 {
-    return queue->worker && event->payload_size <= LARGEST_PAYLOAD &&
-           (queue->host->is_replay || !worker_is_full(queue->worker));
-}
-
-static void drop_event(struct binding *binding, const struct event *event, uint16_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        binding->queue->counts[binding->accepted[i]].dropped++;
-    count_drop(binding->queue, (enum session_kind)event->session, 1, event->time, event->time);
+    if (!queue->worker || event->payload_size > LARGEST_PAYLOAD)
+        return false;
+    size_t backlog = worker_backlog(queue->worker), reserve = queue->limit / RESERVED_FRACTION;
+    return backlog <= queue->limit - reserve || queue->host->is_replay ||
+           (backlog <= queue->limit &&
+            counts->in_flight * (event->payload_size + EVENT_OVERHEAD) < reserve / RESERVE_SHARES);
 }
 
 static bool is_sampled(uint64_t rejection)
@@ -284,21 +302,25 @@ static NOT_INLINED void offer_to_takers(struct binding *binding, const struct ev
         is_target = queue->host->is_target(queue->host->context, event);
 
     uint16_t count = 0;
+    bool is_dropped = false;
     for (const struct taker *taker = binding->takers; taker < binding->takers + binding->count; taker++) {
         if (!is_target && !taker->takes_everyone)
             continue;
         taker->counts->seen++;
-        if (!match_screen_rejects(taker->screen, event) && matcher_accepts(taker->matcher, event, &queue->scratch))
+        if (match_screen_rejects(taker->screen, event) || !matcher_accepts(taker->matcher, event, &queue->scratch)) {
+            if (is_sampled(++taker->counts->rejected))
+                sample_miss(queue, taker, event);
+        } else if (has_room(queue, taker->counts, event)) {
             binding->accepted[count++] = (uint16_t)(taker->counts - queue->counts);
-        else if (is_sampled(++taker->counts->rejected))
-            sample_miss(queue, taker, event);
+        } else {
+            taker->counts->dropped++;
+            is_dropped = true;
+        }
     }
-    if (count == 0)
-        return;
-    if (has_room(queue, event))
+    if (count)
         send_event(binding, event, count);
-    else
-        drop_event(binding, event, count);
+    if (is_dropped)
+        count_drop(queue, (enum session_kind)event->session, 1, event->time, event->time);
 }
 
 void binding_offer(struct binding *binding, const struct event *event, bool is_target)

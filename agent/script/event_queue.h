@@ -4,6 +4,9 @@
 #include "script/declaration.h"
 #include "script/worker.h"
 
+/* Beside the bits of declaration.h: the events that this script dropped. */
+#define DROPS_BIT (OWN_EVENTS_BIT << 1)
+
 struct event_queue;
 
 struct subscription_counts {
@@ -31,6 +34,8 @@ void binding_free(struct binding *binding); /* Accepts NULL. */
 void binding_offer(struct binding *binding, const struct event *event, bool is_target);
 
 void event_queue_note_delivered(struct event_queue *queue, size_t subscription, uint64_t count);
+/* The worker's latest state says that it left out this many, to catch up. */
+void event_queue_note_shed(struct event_queue *queue, uint64_t count);
 const struct subscription_counts *event_queue_counts(const struct event_queue *queue, size_t subscription);
 uint64_t event_queue_dropped(const struct event_queue *queue);
 bool event_queue_has_unreported_drops(const struct event_queue *queue);

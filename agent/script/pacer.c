@@ -38,8 +38,9 @@ static struct wire_progress measure_progress(struct pacer *pacer, const struct w
         streams.likely = GREATER(streams.likely, now - host->settings->triggers.max_wait);
     pacer->likely = streams.likely;
     int64_t end = pacer->end;
-    return (struct wire_progress){at->progress.serial, LESSER(streams.likely, end), LESSER(streams.proven, end),
-                                  LESSER(forced, end), streams.apart};
+    return (struct wire_progress){
+        at->progress.serial, LESSER(streams.likely, end), LESSER(streams.proven, end), LESSER(forced, end),
+        streams.apart,       at->progress.sent_at};
 }
 
 /* How far the deadlines of one process may pass, or with EVENT_NO_ID any. */

@@ -27,7 +27,8 @@ void router_remove_listener(struct router *router, struct tap_listener *listener
 
 /* Forgets the types that no decoder holds any more; their counts stay in the catalog. Call it now and then. */
 void router_sweep(struct router *router);
-/* A new array, busiest first: {"provider", "event", "count", "bytes", "fields": [NAME...]}. NULL when out of memory. */
+/* A new array, busiest first: {"provider", "event", "count", "bytes", "fields": [NAME...]}, with "raw": true where
+ * the payload is undecoded. NULL when out of memory. */
 json_t *router_catalog(struct router *router);
 
 /* What the tap has seen of one session since the start. */

@@ -16,7 +16,7 @@
 
 struct tally {
     struct allowance firings;
-    uint64_t seen, fired, suppressed, evicted, errors, errors_logged;
+    uint64_t seen, fired, suppressed, evicted, shed, errors, errors_logged;
     json_t *suppressed_by;
     bool is_suppressed; /* Its latest firing was; only the first of such a run is logged. */
     char *last_error;
@@ -94,6 +94,9 @@ bool rule_activity_count(struct rule_activity *activity, const struct wire_count
             log_warning("%s: the rule %s has more keys than fit in triggers.memory, and forgets its oldest",
                         declaration->source->label, declaration->rules[count->index].name);
         tally->evicted += count->increase;
+    } else if (count->counter == COUNTER_SHED) {
+        tally->shed += count->increase;
+        event_queue_note_shed(activity->queue, count->increase);
     } else if (count->counter == COUNTER_ERRORS) {
         tally->errors += count->increase;
     } else {
@@ -155,6 +158,25 @@ static void deliver(struct rule_activity *activity, size_t position, struct firi
     rule_options_free(&firing->options);
 }
 
+static uint64_t count_dropped(const struct rule_activity *activity, size_t position)
+{
+    uint64_t dropped = activity->tallies[position].shed;
+    size_t index;
+    const json_t *id;
+    json_array_foreach (activity->declaration->rules[position].subscriptions, index, id)
+        dropped += event_queue_counts(activity->queue, (size_t)json_integer_value(id))->dropped;
+    return dropped;
+}
+
+/* Rules may share state, so any drop of the script counts; but not against a rule that fired on one event it was given.
+ */
+static unsigned streams_of(const struct rule_activity *activity, size_t position, const struct firing *firing)
+{
+    bool is_of_one_event = firing->earliest == firing->time && json_array_size(firing->evidence) == 1;
+    return activity->declaration->rules[position].streams |
+           (is_of_one_event && !count_dropped(activity, position) ? 0 : DROPS_BIT);
+}
+
 bool rule_activity_fire(struct rule_activity *activity, const struct wire_firing *head, const char *reason,
                         const char *options, const char *evidence)
 {
@@ -181,7 +203,7 @@ bool rule_activity_fire(struct rule_activity *activity, const struct wire_firing
     firing.subject = find_subject(firing.evidence);
     firing.uncertain =
         head->is_uncertain ||
-        event_queue_lost_between(activity->queue, declaration->rules[head->rule].streams, firing.earliest, time);
+        event_queue_lost_between(activity->queue, streams_of(activity, head->rule, &firing), firing.earliest, time);
     json_t *given = json_loads(options, 0, NULL);
     deliver(activity, head->rule, &firing, given);
     json_decref(given);
@@ -205,13 +227,9 @@ static json_t *rule_status(const struct rule_activity *activity, size_t position
     const struct declaration *declaration = activity->declaration;
     const struct rule *rule = &declaration->rules[position];
     const struct tally *tally = &activity->tallies[position];
-    uint64_t seen = tally->seen, dropped = 0;
+    uint64_t seen = tally->seen, dropped = count_dropped(activity, position);
     if (rule->seen_by)
         seen = event_queue_counts(activity->queue, (size_t)(rule->seen_by - declaration->subscriptions))->seen;
-    size_t index;
-    const json_t *id;
-    json_array_foreach (rule->subscriptions, index, id)
-        dropped += event_queue_counts(activity->queue, (size_t)json_integer_value(id))->dropped;
     return json_pack("{ss sI sI sI sI sI sI}", "name", rule->name, "seen", (json_int_t)seen, "fired",
                      (json_int_t)tally->fired, "suppressed", (json_int_t)tally->suppressed, "dropped",
                      (json_int_t)dropped, "evicted", (json_int_t)tally->evicted, "errors", (json_int_t)tally->errors);

@@ -37,6 +37,7 @@ struct script {
     struct load_listener listener; /* Zeroed once it has been told. */
     uv_timer_t timer;
     bool is_closed, has_begun;
+    bool awaits_former; /* The script that it replaces has yet to finish. */
 
     /* From what the first worker declared. */
     struct declaration declaration;
@@ -56,6 +57,8 @@ struct script {
         int64_t give_up_at;
         void (*done)(void *context);
         void *context;
+        struct script *heir; /* Takes the open spans; or NULL. */
+        bool has_asked, has_handed_over;
     } finish;
     int64_t restart_at, back_off;
     uint64_t failures, notes_left_out;
@@ -266,6 +269,19 @@ static bool on_explained(struct script *script, struct cursor *body)
     return true;
 }
 
+/* An heir that has been restarted meanwhile has missed the first pieces. */
+static bool on_handed(struct script *script, const struct cursor *piece)
+{
+    struct script *heir = script->finish.heir;
+    if (!script->finish.has_asked || script->finish.has_handed_over || heir->failures ||
+        worker_backlog(heir->worker) > 2 * worker_queue_limit(script->host->settings))
+        return false;
+    worker_send_inheritance(heir->worker, *piece);
+    script->finish.has_handed_over = cursor_left(piece) == 0;
+    worker_flush(heir->worker);
+    return true;
+}
+
 static bool handle(struct script *script, struct wire_message *message)
 {
     bool is_running = script->worker_has_loaded && script->has_begun;
@@ -283,6 +299,8 @@ static bool handle(struct script *script, struct wire_message *message)
                rule_activity_record(script->activity, cursor_u16(&message->body));
     case WIRE_NOTE:
         return is_running && on_note(script, &message->body);
+    case WIRE_HANDED:
+        return on_handed(script, &message->body);
     case WIRE_EXPLAINED:
         return on_explained(script, &message->body);
     default:
@@ -369,16 +387,31 @@ static void watch_worker(struct script *script, int64_t now)
 /* A worker that has not finished in time is ended, so that it fires no more. */
 static void finish_if_done(struct script *script, int64_t now)
 {
+    struct script *heir = script->finish.heir;
     bool has_run_all = script->worker && pacer_has_reached_end(&script->pacer, script->worker);
-    if (script->worker && !has_run_all && now >= script->finish.give_up_at) {
+    if (has_run_all && heir && !script->finish.has_asked) {
+        script->finish.has_asked = true;
+        script->finish.give_up_at = GREATER(script->finish.give_up_at, now + QUESTION_PATIENCE);
+        worker_ask_for_handover(script->worker);
+        worker_flush(script->worker);
+    }
+    bool is_done = heir ? script->finish.has_handed_over : has_run_all;
+    if (script->worker && !is_done && now >= script->finish.give_up_at) {
         end_worker(script);
         event_queue_report_drops(script->queue, true);
     }
-    if (has_run_all || !script->worker) {
-        void (*done)(void *) = script->finish.done;
-        script->finish.done = NULL;
-        done(script->finish.context);
+    if (!is_done && script->worker)
+        return;
+    if (heir && !is_done)
+        log_warning("%s had stopped or was far behind, so the spans that were open at the reload are forgotten",
+                    script->source.label);
+    if (heir) {
+        heir->awaits_former = false;
+        wake_within(heir, 0);
     }
+    void (*done)(void *) = script->finish.done;
+    script->finish.done = NULL;
+    done(script->finish.context);
 }
 
 static void plan_next_poll(struct script *script, int64_t now)
@@ -402,7 +435,8 @@ static void pace(struct script *script, bool may_send)
     int64_t now = clock_now();
     if (!script->is_closed)
         watch_worker(script, now);
-    bool has_told = script->worker && script->has_begun && pacer_advance(&script->pacer, script->worker, now, may_send);
+    bool has_told = script->worker && script->has_begun && !script->awaits_former &&
+                    pacer_advance(&script->pacer, script->worker, now, may_send);
     if (script->worker && (has_told || !script->worker_has_loaded || worker_unflushed(script->worker) >= FLUSH_SIZE))
         worker_flush(script->worker);
     if (!script->is_closed && script->queue)
@@ -477,8 +511,12 @@ void script_begin(struct script *script, int64_t time)
     json_decref(notes);
 }
 
-void script_take_over(struct script *script, int64_t time)
+void script_take_over(struct script *script, struct script *former, int64_t time, void (*done)(void *context),
+                      void *context)
 {
+    script->awaits_former = true;
+    former->finish.heir = script;
+    script_finish(former, time, done, context);
     event_queue_begin_after(script->queue, time);
     script_begin(script, time);
 }

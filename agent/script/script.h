@@ -31,8 +31,10 @@ struct event_queue *script_queue(struct script *script);
 
 /* Event time starts here: timers and `from_start` count from it. Call once, before any offer. */
 void script_begin(struct script *script, int64_t time);
-/* The same for a script that replaces another, which runs the events up to `time` however late they come. */
-void script_take_over(struct script *script, int64_t time);
+/* The same for a script that replaces another. That one runs the events up to `time` however late they come, as with
+ * script_finish, and then hands its open spans over. The new script runs nothing, and stays open, until done. */
+void script_take_over(struct script *script, struct script *former, int64_t time, void (*done)(void *context),
+                      void *context);
 
 /* Progress may have moved: sends what is due. The script also wakes itself for its deadlines. */
 void script_poll(struct script *script);

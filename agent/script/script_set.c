@@ -208,8 +208,7 @@ static void swap_scripts(struct script_set *set)
         slot->incoming = NULL;
         set->replaced++;
         set->outstanding++;
-        script_take_over(slot->current, now);
-        script_finish(slot->outgoing, now, on_finished, set);
+        script_take_over(slot->current, slot->outgoing, now, on_finished, set);
     }
 }
 
@@ -428,11 +427,33 @@ struct script *script_set_next(const struct script_set *set, size_t *position)
     return *position < set->count ? set->slots[(*position)++].current : NULL;
 }
 
+/* Where kernel.enabled = auto finds no kernel session, the session says why. */
+static void report_rules_without_kernel(const struct declaration *declaration, struct string_list *problems)
+{
+    for (const struct rule *rule = declaration->rules; rule < declaration->rules + declaration->rule_count; rule++) {
+        size_t index;
+        const json_t *id;
+        json_array_foreach (rule->subscriptions, index, id) {
+            const struct subscription *source = &declaration->subscriptions[json_integer_value(id)];
+            if (!source->info.is_active || source->info.sessions != SESSION_BIT(SESSION_KERNEL) ||
+                glob_match("process.*", source->spec.name))
+                continue;
+            string_list_addf(problems,
+                             "The rule %s cannot fire: %s comes from the kernel session, and kernel.enabled = no.",
+                             rule->name, source->spec.name);
+            break;
+        }
+    }
+}
+
 json_t *script_set_status(const struct script_set *set, struct string_list *problems)
 {
     json_t *array = json_array();
-    for (size_t i = 0; array && i < set->count; i++)
+    for (size_t i = 0; array && i < set->count; i++) {
         script_status(set->slots[i].current, array, problems);
+        if (set->host.scripts.settings->kernel.enabled == CHOICE_NO)
+            report_rules_without_kernel(script_declaration(set->slots[i].current), problems);
+    }
     for (size_t i = 0; !set->is_reloading && i < set->failures.count; i++)
         string_list_addf(problems, "The last reload failed, and the old script still runs: %s", set->failures.items[i]);
     return array;

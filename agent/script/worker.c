@@ -168,11 +168,25 @@ void worker_send_event(struct worker *worker, uint32_t schema_id, const uint16_t
 void worker_send_progress(struct worker *worker, struct wire_progress progress)
 {
     progress.serial++;
+    progress.sent_at = uv_hrtime();
     size_t start = wire_begin(&worker->outgoing, WIRE_PROGRESS);
     buffer_append(&worker->outgoing, &progress, sizeof progress);
     end_message(worker, start);
     worker->position.progress = progress;
     worker->position.earliest_untold = TIME_NEVER;
+}
+
+void worker_ask_for_handover(struct worker *worker)
+{
+    end_message(worker, wire_begin(&worker->outgoing, WIRE_HAND_OVER));
+}
+
+void worker_send_inheritance(struct worker *worker, struct cursor piece)
+{
+    size_t start = wire_begin(&worker->outgoing, WIRE_INHERIT);
+    buffer_append(&worker->outgoing, piece.at, cursor_left(&piece));
+    end_message(worker, start);
+    worker->position.earliest_untold = INT64_MIN;
 }
 
 void worker_send_question(struct worker *worker, const json_t *subscriptions, const json_t *catalog)
@@ -244,10 +258,9 @@ bool worker_is_idle(const struct worker *worker)
     return worker->position.state.serial == worker->position.progress.serial;
 }
 
-bool worker_is_full(const struct worker *worker)
+size_t worker_backlog(const struct worker *worker)
 {
-    return worker->position.bytes_sent - worker->position.state.bytes_done > worker->queue_limit ||
-           worker->outgoing.size > worker->queue_limit;
+    return (size_t)GREATER(worker->position.bytes_sent - worker->position.state.bytes_done, worker->outgoing.size);
 }
 
 size_t worker_unflushed(const struct worker *worker)

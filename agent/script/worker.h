@@ -32,8 +32,8 @@ uint32_t worker_pid(const struct worker *worker);
 const struct worker_position *worker_position(const struct worker *worker);
 /* False for a state that claims more than was sent. */
 bool worker_take_state(struct worker *worker, const struct wire_state *state);
-bool worker_is_idle(const struct worker *worker); /* It has run all that it was told to. */
-bool worker_is_full(const struct worker *worker);
+bool worker_is_idle(const struct worker *worker);   /* It has run all that it was told to. */
+size_t worker_backlog(const struct worker *worker); /* The bytes that it has been sent and has not run. */
 size_t worker_unflushed(const struct worker *worker);
 
 void worker_send_beginning(struct worker *worker, int64_t time);
@@ -42,6 +42,8 @@ void worker_forget_schema(struct worker *worker, uint32_t id);
 void worker_send_event(struct worker *worker, uint32_t schema_id, const uint16_t *subscriptions, uint16_t count,
                        const struct event *event);
 void worker_send_progress(struct worker *worker, struct wire_progress progress);
+void worker_ask_for_handover(struct worker *worker);
+void worker_send_inheritance(struct worker *worker, struct cursor piece);
 void worker_send_question(struct worker *worker, const json_t *subscriptions, const json_t *catalog);
 /* Starts writing, unless a write is under way; then it follows by itself. It may call `failed`. */
 void worker_flush(struct worker *worker);

@@ -28,4 +28,6 @@ struct exit_watch;
 struct exit_watch *exit_watch_open(uint32_t pid); /* NULL when it cannot be had. */
 /* False while it runs, and where the system does not tell. */
 bool exit_watch_status(struct exit_watch *watch, struct process_exit *out);
+/* Whether the status can be had even after the process's parent has taken it. False for NULL. */
+bool exit_watch_is_dependable(const struct exit_watch *watch);
 void exit_watch_close(struct exit_watch *watch); /* Accepts NULL. */

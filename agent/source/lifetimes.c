@@ -362,6 +362,20 @@ void lifetimes_report(const struct lifetimes *lifetimes, struct string_list *pro
                          count_text(dropped).text);
 }
 
+void lifetimes_report_unwatched(const struct lifetimes *lifetimes, struct string_list *problems)
+{
+    size_t position = 0;
+    for (const struct life *life; (life = id_map_next(&lifetimes->lives, &position, NULL));) {
+        if (!life->is_scanned || life->is_command || life->died || exit_watch_is_dependable(life->watch))
+            continue;
+        string_list_addf(problems, "A crash of %s (pid %u) may be missed: kernel.enabled = no, and %s.",
+                         life->process.name, (unsigned)life->process.pid,
+                         life->watch ? "only Linux 6.15 and later tell how another's child ended"
+                                     : "without the kernel session at most 128 named targets are watched");
+        return;
+    }
+}
+
 struct lifetimes *lifetimes_create(struct publisher *publisher)
 {
     struct lifetimes *lifetimes = calloc(1, sizeof *lifetimes);

@@ -18,4 +18,6 @@ void lifetimes_command_exited(struct lifetimes *lifetimes, uint32_t pid, struct 
 void lifetimes_observe(struct lifetimes *lifetimes, const struct event *event, bool is_target);
 void lifetimes_advance(struct lifetimes *lifetimes, int64_t kernel_time);
 bool lifetimes_are_pending(const struct lifetimes *lifetimes);
+/* Names a target whose ending only a kernel session could be relied on to tell. */
+void lifetimes_report_unwatched(const struct lifetimes *lifetimes, struct string_list *problems);
 void lifetimes_report(const struct lifetimes *lifetimes, struct string_list *problems);

@@ -19,6 +19,7 @@ struct sources {
     struct publisher publisher;
     struct lifetimes *lifetimes;
     struct pollers pollers;
+    bool needs_own_exit_watch;
 };
 
 /* One of needs' metrics, tails or logs. */
@@ -99,6 +100,7 @@ bool sources_configure(struct sources *sources, const struct needs *needs, struc
     if (needs->metric_count + needs->tails.count + needs->event_logs.count > MOST_POLLERS)
         return error_set(err, CAUSE_USAGE, "the rules name more than %d metrics and logs", MOST_POLLERS);
     lifetimes_publish_all(sources->lifetimes, needs->process_events);
+    sources->needs_own_exit_watch = needs->endings_without_kernel;
     struct pollers before = sources->pollers;
     sources->pollers.count = 0;
     bool ok = true;
@@ -183,6 +185,8 @@ void sources_report(const struct sources *sources, struct string_list *problems,
     for (size_t i = 0; i < sources->pollers.count; i++)
         poller_report(sources->pollers.items[i], problems, notes);
     lifetimes_report(sources->lifetimes, problems);
+    if (sources->needs_own_exit_watch)
+        lifetimes_report_unwatched(sources->lifetimes, problems);
     if (sources->publisher.failures)
         string_list_addf(problems, "%s metrics and log lines were lost for lack of memory.",
                          count_text(sources->publisher.failures).text);

@@ -69,6 +69,8 @@ static void note_match(struct tail *tail, const char *path)
             complain(tail, err.message);
         return;
     }
+    if (!info.is_regular && !strpbrk(tail->glob, "*?"))
+        complain(tail, "it is a folder, a pipe or a device, and only files are followed");
     struct log_file *log = info.is_regular ? find_log(tail, &info) : NULL;
     if (!info.is_regular || (log && log->matched_in == tail->listing))
         return;
@@ -212,7 +214,7 @@ static void deliver(struct probe *probe, struct string_list *problems, struct st
         }
     }
     string_list_merge(problems, &tail->problems);
-    if (!tail->count)
+    if (!tail->count && !tail->problems.count)
         string_list_addf(notes, "No file matches tail(\"%s\") yet.", tail->glob);
 }
 

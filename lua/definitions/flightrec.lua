@@ -146,14 +146,19 @@ function Stream:record(duration, options) end
 function param(name, default) end
 
 ---Events: "PROVIDER/EVENT", with globs in EVENT, or a built-in source.
----@param name string|"process.start"|"process.exit"|"process.crash"|"dotnet.exception"|"mark"|"agent.loss"
+---@param name string|"process.start"|"process.exit"|"process.crash"|"dotnet.exception"|"dotnet.log"|"mark"|"agent.loss"
 ---@param match? flightrec.Match
 ---@param options? flightrec.ProviderOptions How much of the provider to turn on.
 ---@return flightrec.Stream
 function on(name, match, options) end
 
+---@alias flightrec.SpanName "http.request"|"http.client"|"http.client.queue"|"db.query"|"disk.io"
+---| "dotnet.gc.pause"
+---| "dotnet.contention"
+---| "dotnet.wait"
+
 ---Things that start and stop.
----@param name "http.request"|"http.client"|"dotnet.gc.pause"|"dotnet.contention"|"disk.io"|flightrec.SpanEnds
+---@param name flightrec.SpanName|flightrec.SpanEnds
 ---@param match? flightrec.Match
 ---@return flightrec.Stream
 function span(name, match) end

@@ -67,6 +67,9 @@ local chains = {}
 ---@field needs_end boolean Some step must learn when an item's interval ends.
 ---Set by a step that takes open spans: told of each stop, it says whether that settles the span.
 ---@field close (fun(span: any, time: integer): boolean)?
+---Set with `close`: drops an open span whose start is revised, and says whether to take the new start.
+---@field revise (fun(span: any, started: integer, time: integer): boolean)?
+---@field open OpenSpans? What a reload hands over.
 ---@field nested table<Stage, Stage[]>
 
 ---@class Rule

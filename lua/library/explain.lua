@@ -9,7 +9,7 @@ local explain = {}
 
 ---@class Facts
 ---@field subscriptions { seen: integer, miss: string? }[] By id, from 1.
----@field catalog { provider: string, event: string, fields: string[]? }[]
+---@field catalog { provider: string, event: string, fields: string[]?, raw: boolean? }[]
 
 local ALWAYS_THERE = { "ms", "value", "count", "median", "raw", table.unpack(items.HEADER) }
 
@@ -76,6 +76,11 @@ local function doubt_field(name, shape, catalog)
   end
   local fields = fields_of(shape.sources, catalog)
   if not fields or fields[name] then return nil end
+  for _, entry in ipairs((look_up(shape.sources[1], catalog))) do
+    if entry.raw then
+      return string.format("the payload of %s/%s is undecoded, so %s is unknown", entry.provider, entry.event, name)
+    end
+  end
   return string.format("%s has never had the field %s%s", shape.sources[1].name, name, closest(fields, name))
 end
 

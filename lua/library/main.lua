@@ -7,6 +7,7 @@ local clocks = require("clocks")
 local environment = require("environment")
 local explain = require("explain")
 local handlers = require("handlers")
+local handover = require("handover")
 local host = require("host")
 local Keyed = require("keyed")
 local params = require("params")
@@ -19,6 +20,10 @@ local main = {
   next_deadline = clocks.next_deadline,
   run_deadline = clocks.run_deadline,
   evict = Keyed.evict_everywhere,
+  hand_over = handover.send,
+  inherit_step = handover.inherit_step,
+  inherit_span = handover.inherit_span,
+  resumption = handover.resumption,
 }
 
 ---@type Rule[]

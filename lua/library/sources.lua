@@ -3,6 +3,7 @@ local arguments = require("arguments")
 local chains = require("chains")
 local clocks = require("clocks")
 local filters = require("filters")
+local handover = require("handover")
 local host = require("host")
 local items = require("items")
 local spans = require("spans")
@@ -23,7 +24,7 @@ local function listen(source, wiring, stage, downstream)
   ---@type function
   local listener = downstream
   if source.kind == "span" then
-    listener = spans.follow(wiring, stage, downstream)
+    listener = spans.follow(source.name:lower(), wiring, stage, downstream)
   elseif source.info.is_derived then
     listener = function(event, time)
       stage.count = stage.count + 1
@@ -34,7 +35,7 @@ local function listen(source, wiring, stage, downstream)
     if filter and filter.in_agent then filter.subscription = id end
     if wiring.is_counted then rule.seen_by = id end
   end
-  host.listen(id, rule.index, wiring.is_counted, listener)
+  host.listen(id, rule.index, wiring.is_counted, listener, wiring.close ~= nil)
 end
 
 ---@param kind "on"|"span"|"metric"|"tail"
@@ -96,16 +97,17 @@ function sources.paired(start, stop, key)
   table.move(stop.shape.sources, 1, #stop.shape.sources, #shape.sources + 1, shape.sources)
   filters.read_value(shape, "ms")
 
+  local phrase = string.format("%s until %s", chains.describe(start), chains.describe(stop))
   local function connect(wiring, stage, downstream)
     local has_slower = false
     for _, later in ipairs(wiring.stages) do has_slower = has_slower or later.step.name == "slower" end
     local on_start, on_stop = spans.pair(wiring, stage, downstream, key_within_process(field, stage), has_slower)
+    handover.register(wiring.open, phrase .. " by " .. field, wiring.rule.index, on_start)
     -- The stop is connected first, so that an event that is both ends one span before it starts the next.
     local stop_stages = chains.connect(stop, { rule = wiring.rule }, on_stop)
     local stages = chains.connect(start, { rule = wiring.rule, is_counted = wiring.is_counted }, on_start)
     wiring.nested[stage] = table.move(stop_stages, 1, #stop_stages, #stages + 1, stages)
   end
-  local phrase = string.format("%s until %s", chains.describe(start), chains.describe(stop))
   local title = string.format("spans from %s (paired by %s)", phrase, field == "activity" and "activity id" or field)
   return { phrase = phrase, title = title, reads = { field }, connect = connect }, shape
 end

@@ -2,6 +2,7 @@
 local arguments = require("arguments")
 local chains = require("chains")
 local clocks = require("clocks")
+local handover = require("handover")
 local host = require("host")
 local items = require("items")
 local Keyed = require("keyed")
@@ -23,22 +24,34 @@ local function finished(start, stop, started, time)
 end
 
 ---Listens to a built-in span, whose stop carries all that its start had.
+---@param name string
 ---@param wiring Wiring
 ---@param stage Stage
 ---@param downstream Push
----@return fun(event: Item, time: integer, span: integer, started: integer?)
-function spans.follow(wiring, stage, downstream)
-  local close, first_start = wiring.close, clocks.NEVER
-  return function(event, time, span, started)
+---@return fun(event: Item, time: integer, span: integer, started: integer?, is_revision: boolean?)
+function spans.follow(name, wiring, stage, downstream)
+  local close, open = wiring.close, wiring.open or { wait = "", stores = {} }
+  open.first_start = clocks.NEVER
+
+  local function begin(event, started, span)
+    downstream(items.view({ [BASE] = event, [FROM] = started, time = started }), started, span)
+  end
+  if close then handover.register(open, name, wiring.rule.index, begin) end
+
+  return function(event, time, span, started, is_revision)
     if not started then
-      if time < first_start then first_start = time end
+      if time < open.first_start then open.first_start = time end
       stage.count = stage.count + 1
       if close then downstream(event, time, span) end
       return
     end
-    if started < first_start then -- No start was seen: some platforms report only how long it took.
+    if is_revision then
+      if close and wiring.revise(span, started, time) then begin(event, started, span) end
+      return
+    end
+    if started < open.first_start then -- No start was seen: some platforms report only how long it took.
       stage.count = stage.count + 1
-      if close then downstream(items.view({ [BASE] = event, [FROM] = started, time = started }), started, span) end
+      if close then begin(event, started, span) end
     end
     if not close or not close(span, time) then downstream(finished(nil, event, started, time), time) end
   end
@@ -55,6 +68,7 @@ end
 function spans.pair(wiring, stage, downstream, key_of, is_settled_by_close)
   local close, open = wiring.close, not is_settled_by_close and Keyed.new(wiring.rule.index)
   if open then subscriptions.on_exit(wiring.rule, function(pid) open:retire(pid) end) end
+  if open then wiring.open = { wait = "its stop", stores = { open } } end
 
   local function on_start(event, time)
     local span = key_of(event)
@@ -141,6 +155,18 @@ local function connect_slower(limit, skips_streams, wiring, stage, downstream)
     return true
   end
 
+  function wiring.revise(span, started, time)
+    waiting:remove(span)
+    if overdue then end_span(overdue, span, time) end
+    return time - started <= limit -- Otherwise it has been handed on already.
+  end
+
+  -- What is overdue has fired, unless it is only the other side of a :during().
+  wiring.open = { wait = tostring(limit), stores = { waiting } }
+  if overdue and not wiring.is_counted then
+    wiring.open = { wait = limit .. " during", stores = { waiting, overdue } }
+  end
+
   function stage.nearest()
     local parts = { slowest and "slowest " .. host.duration_text(slowest) }
     if waiting.size > 0 then parts[#parts + 1] = waiting.size .. " still running" end
@@ -151,6 +177,7 @@ local function connect_slower(limit, skips_streams, wiring, stage, downstream)
   return function(start, time, span)
     if skips_streams and start.stream == true then
       streams = streams + 1
+      waiting:remove(span)
       return
     end
     local pid = start.pid
@@ -209,6 +236,11 @@ spans.from_start = {
   connect = function(wiring, stage, downstream)
     local running = track_ends(wiring)
     function wiring.close(span, time) return end_span(running, span, time) end
+    function wiring.revise(span, _, time)
+      end_span(running, span, time)
+      return true
+    end
+    wiring.open = { wait = "from its start", stores = { running } }
     return function(item, time, span)
       if span then
         end_span(running, span, time)

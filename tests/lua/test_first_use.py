@@ -71,6 +71,8 @@ def test_a_known_flood_is_warned_of_until_it_is_narrowed():
     rule = 'on("Microsoft-Extensions-Logging/*"%s):snapshot()'
     assert "can flood" in flightrec("check", "-e", rule % "").stdout
     assert "can flood" not in flightrec("check", "-e", rule % ", nil, { keywords = 0x4, level = 3 }").stdout
+    assert "walk its heap" in flightrec("check", "--provider", "Acme,Microsoft-Windows-DotNETRuntime:0x1980001").stdout
+    assert "can flood" not in flightrec("check", "--provider", "System.Threading.Tasks.TplEventSource:0x80").stdout
 
 
 @pytest.mark.parametrize(

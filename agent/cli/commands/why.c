@@ -22,6 +22,16 @@ static bool choose_rule(json_t *rules, const char *name, struct error *err)
                            : error_advise(err, "`flightrec why` lists them all");
 }
 
+static void print_sentences(const char *prefix, const json_t *sentences)
+{
+    size_t index;
+    const json_t *each;
+    json_array_foreach (sentences, index, each) {
+        output_line("%s", "");
+        output_line("%s%s", prefix, json_is_string(each) ? json_string_value(each) : "");
+    }
+}
+
 static int present(const struct invocation *invocation, json_t *reply)
 {
     struct error err;
@@ -42,14 +52,8 @@ static int present(const struct invocation *invocation, json_t *reply)
             output_line("%s", "");
         explanation_print(each);
     }
-    json_array_foreach (json_object_get(reply, "targets"), index, each) {
-        output_line("%s", "");
-        output_line("%s", json_is_string(each) ? json_string_value(each) : "");
-    }
-    json_array_foreach (json_object_get(reply, "problems"), index, each) {
-        output_line("%s", "");
-        output_line("Problem: %s", json_is_string(each) ? json_string_value(each) : "");
-    }
+    print_sentences("Problem: ", json_object_get(reply, "problems"));
+    print_sentences("", json_object_get(reply, "notes")); /* They include the targets that match nothing. */
     return EXIT_DONE;
 }
 

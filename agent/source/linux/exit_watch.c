@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -77,6 +78,16 @@ bool exit_watch_status(struct exit_watch *watch, struct process_exit *out)
     *out = WIFSIGNALED(status) ? (struct process_exit){.signal = WTERMSIG(status)}
                                : (struct process_exit){.code = WEXITSTATUS(status)};
     return true;
+}
+
+bool exit_watch_is_dependable(const struct exit_watch *watch)
+{
+    struct utsname system;
+    char *rest;
+    if (!watch || watch->descriptor < 0 || uname(&system) != 0)
+        return false;
+    long major = strtol(system.release, &rest, 10), minor = strtol(rest + (*rest == '.'), NULL, 10);
+    return major > 6 || (major == 6 && minor >= 15);
 }
 
 void exit_watch_close(struct exit_watch *watch)

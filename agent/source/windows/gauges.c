@@ -175,6 +175,11 @@ bool exit_watch_status(struct exit_watch *watch, struct process_exit *out)
     return true;
 }
 
+bool exit_watch_is_dependable(const struct exit_watch *watch)
+{
+    return watch != NULL;
+}
+
 void exit_watch_close(struct exit_watch *watch)
 {
     handle_close(watch);

@@ -54,6 +54,11 @@ function host.suggest(wanted, names) end
 ---@return boolean
 function host.test(test, value) end
 
+---A warning, where a provider's spec turns on a known flood.
+---@param spec string
+---@return string?
+function host.flood(spec) end
+
 ---The script's line that is running, or 0.
 ---@return integer
 function host.line() end
@@ -71,12 +76,25 @@ function host.describe(kind, name, every) end
 ---@return integer subscription
 function host.subscribe(kind, name, every) end
 
----The listener gets an event and its time; for a span also its key and, at its stop, when it began.
+---The listener gets an event and its time. For a span it also gets its key; at its stop, or when its start is revised,
+---when it began; and whether it is such a revision.
 ---@param subscription integer
 ---@param rule integer
 ---@param is_counted boolean Whether the rule has "seen" what it gets.
 ---@param listener function
-function host.listen(subscription, rule, is_counted, listener) end
+---@param needs_stops boolean? Without a span's stop the rule would fire, so none is ever left out.
+function host.listen(subscription, rule, is_counted, listener, needs_stops) end
+
+---For the next worker of this script: a step, whose open spans follow.
+---@param source string
+---@param wait string
+---@param first_start integer
+function host.hand_over_step(source, wait, first_start) end
+
+---@param key string
+---@param started integer
+---@param start any
+function host.hand_over_span(key, started, start) end
 
 ---The latest event time that has been run; math.mininteger before any.
 ---@return integer

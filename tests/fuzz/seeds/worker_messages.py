@@ -3,7 +3,7 @@
 import json
 import struct
 
-LOADED, FAULT, STATE, FIRING, NOTE = range(8, 13)
+LOADED, FAULT, STATE, FIRING, NOTE, EXPLAINED, RECORD = range(64, 71)
 
 
 def message(kind, *parts):
@@ -14,9 +14,10 @@ def message(kind, *parts):
 def declaration(options, source):
     match = [{"name": "code", "payload": False, "any": [503, "5*", 1.5, True]}]
     rule = {"line": 1, "english": "Watch.", "saves": True, "worst": 2, "subscriptions": [0], "seen_by": 0}
+    record = {"duration": 10**9, "provider": ["A:0x1:4"], "kernel": ["sched"], "sample_rate": 99}
     document = {
-        "subscriptions": [{"line": 1, "match": match, **source}],
-        "rules": [{**rule, "options": options, "advice": ["Look."]}, rule],
+        "subscriptions": [{"line": 1, "match": match, "wanted": [match, []], **source}],
+        "rules": [{**rule, "options": options, "record": record, "advice": ["Look."]}, rule],
         "params": [{"name": "limit", "value": "2s", "is_set": True}],
         "notes": ["Loaded."],
         "activity_ids": True,
@@ -25,21 +26,24 @@ def declaration(options, source):
 
 
 def firing(options):
-    return message(FIRING, struct.pack("<qqdII", 9, 5, 1.0, 0, 1), "why", json.dumps(options), '[{"provider":"A"}]')
+    return message(FIRING, struct.pack("<qqdHHI", 9, 5, 1.0, 0, 1, 7), "why", json.dumps(options), '[{"pid":7}]')
 
 
 def seeds(folder):
     sources = [
         {"kind": "on", "name": "A/E"},
+        {"kind": "on", "name": "A/E", "provider": "A:0x4:3:a=b"},
+        {"kind": "on", "name": "dotnet.log"},
         {"kind": "span", "name": "http.request"},
         {"kind": "metric", "name": "host.cpu", "every": 10**9},
         {"kind": "tail", "name": "/etc/passwd"},
     ]
-    options = [{"name": "own", "after": 5, "max": "3/day"}, {"hook": ["upload"]}, {"attach": ["/etc/*"]}]
-    counts = b"".join(struct.pack("<IIQ", counter, 0, 3) for counter in range(6))
-    state = message(STATE, struct.pack("<QQQqqQ", 0, 0, 0, 5, 5, 1), counts)
+    own = {"name": "own", "after": 5, "max": "3/day", "collect": "stacks,heap"}
+    options = [own, {"hook": ["upload"]}, {"attach": ["/etc/*"]}]
+    counts = b"".join(struct.pack("<IIQ", counter, 0, 3) for counter in range(7))
+    state = message(STATE, struct.pack("<QQQqqqqQ", 0, 0, 0, 5, 5, 3, 4, 1), counts)
     faults = [message(FAULT, struct.pack("<IHH", 3, 0, is_fatal), "broken") for is_fatal in (0, 1)]
-    rest = b"".join([*map(firing, options), message(NOTE, "text"), state, *faults])
+    rest = b"".join([*map(firing, options), message(NOTE, "text"), message(RECORD, bytes(2)), state, *faults])
     for number, source in enumerate(sources):
         (folder / f"source-{number}").write_bytes(declaration({}, source) + rest)
     for number, each in enumerate(options):

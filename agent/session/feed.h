@@ -4,7 +4,7 @@
 #include "session/session.h"
 
 /* Stored in ring chunks: never renumber. */
-enum feed_kind { FEED_OWN = 1, FEED_EVENTPIPE = 2, FEED_TRACEFS = 3, FEED_USDT = 4 };
+enum feed_kind { FEED_OWN = 1, FEED_EVENTPIPE = 2, FEED_TRACEFS = 3, FEED_USDT = 4, FEED_PERF = 5 };
 
 /* A feed's part in turning a ring into log files. */
 struct feed_output {
@@ -30,4 +30,4 @@ struct feed_type {
     bool (*write_logs)(struct ring_view *view, struct feed_output *output, struct error *err);
 };
 
-extern const struct feed_type own_feed, eventpipe_feed, tracefs_feed, usdt_feed;
+extern const struct feed_type own_feed, eventpipe_feed, tracefs_feed, usdt_feed, perf_feed;

@@ -1,6 +1,6 @@
 # Libraries and flags for Windows, with mingw-w64. The libraries are static, and come from vcpkg for a native build
 # or from scripts/build-windows-libraries for a cross build. Both lay them out as PREFIX/include and PREFIX/lib.
-set(foreign_folders "linux|tracefs|eventpipe")
+set(foreign_folders "linux|tracefs|eventpipe|perf")
 
 if(NOT MINGW)
   message(FATAL_ERROR "flightrec is built with mingw-w64 on Windows: see docs/windows.md")

@@ -6,7 +6,7 @@
 static const struct ring_session_type kernel_session = {RING_SESSION("kernel", SESSION_KERNEL),
                                                         .feeds = {&tracefs_feed}};
 static const struct ring_session_type user_session = {RING_SESSION("user", SESSION_USER),
-                                                      .feeds = {&own_feed, &eventpipe_feed, &usdt_feed}};
+                                                      .feeds = {&own_feed, &eventpipe_feed, &usdt_feed, &perf_feed}};
 
 const struct session_type *const platform_sessions[] = {&kernel_session.type, &user_session.type, NULL};
 

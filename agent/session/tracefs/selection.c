@@ -32,7 +32,6 @@ static const struct group {
       "vmscan:mm_vmscan_kswapd_*", "compaction:mm_compaction_begin", "compaction:mm_compaction_end",
       "oom:mark_victim"}},
     {"registry", {NULL}},
-    {"samples", {NULL}},
 };
 
 const struct chosen_event *selection_find(const struct selection *selection, const char *name)
@@ -139,6 +138,8 @@ static bool refuse(const struct resolver *resolver, const char *wanted)
 static bool add_need(struct resolver *resolver, const char *wanted)
 {
     resolver->matches = 0;
+    if (text_same(wanted, "samples")) /* They come from perf_event_open. */
+        return true;
     for (size_t i = 0; i < COUNT_OF(groups); i++)
         if (text_same(groups[i].name, wanted))
             return add_group(resolver, &groups[i]);

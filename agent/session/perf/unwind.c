@@ -1,0 +1,274 @@
+/* libunwind is given one frame at a time, with its file placed at an address that the file's serial number decides. So
+ * its cache serves every process, and never goes stale. */
+#include "session/perf/unwind.h"
+#include "base/array.h"
+#include "os/linux/machine.h"
+#include <libunwind.h>
+#include <stdlib.h>
+#include <sys/uio.h>
+
+#define FILE_SPAN (UINT64_C(1) << 36)
+#define FIRST_PLACE (UINT64_C(1) << 60)
+#define MAX_READS 20000      /* In one step: a file's rules may loop. */
+#define FRAME_RECORD_SIZE 16 /* The caller's frame pointer, and the return address. */
+#define MAX_FRAME_SIZE 8192  /* When looking for that. */
+
+/* libunwind exports this for callers that supply their own tables, and has no header for it. */
+int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *table,
+                                       unw_proc_info_t *out, int needs_rules, void *context);
+
+struct unwinder {
+    unw_addr_space_t space;
+
+    /* One step's. */
+    const struct thread_state *state;
+    const struct elf_image *image;
+    uint64_t place;
+    struct registers registers;
+    unsigned reads;
+    bool lacks_rules;
+};
+
+enum step { STEP_MADE, STEP_WAS_LAST, STEP_FAILED, STEP_NEEDS_FRAME_POINTER };
+
+size_t read_process_memory(uint32_t pid, uint64_t address, void *out, size_t size)
+{
+    struct iovec local = {out, size},
+                 remote = {(void *)(uintptr_t)address, size}; /* NOLINT(performance-no-int-to-ptr) */
+    ssize_t got = process_vm_readv((pid_t)pid, &local, 1, &remote, 1, 0);
+    return got > 0 ? (size_t)got : 0;
+}
+
+static bool read_stack(const struct thread_state *state, uint64_t address, uint64_t *out)
+{
+    uint64_t offset = address - state->registers.sp;
+    if (offset > state->stack_size || state->stack_size - offset < sizeof *out)
+        return false;
+    *out = load_u64(state->stack + offset);
+    return true;
+}
+
+/* libunwind reads aligned words, which may reach past either end. */
+static void overlay_part(const struct elf_part *part, uint64_t address, uint8_t word[sizeof(unw_word_t)])
+{
+    for (size_t i = 0; i < sizeof(unw_word_t); i++)
+        if (address + i - part->address < part->size)
+            word[i] = part->bytes[address + i - part->address];
+}
+
+/* The rest of a file reads as zeros, since the rules point at exception handlers that are of no use here. */
+static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int is_write, void *context)
+{
+    (void)space;
+    struct unwinder *self = context;
+    if (is_write || ++self->reads > MAX_READS)
+        return -UNW_EINVAL;
+    if (address - self->place >= FILE_SPAN)
+        return read_stack(self->state, address, value) ? 0 : -UNW_EINVAL;
+    *value = 0;
+    overlay_part(&self->image->index, address - self->place, (uint8_t *)value);
+    overlay_part(&self->image->frames, address - self->place, (uint8_t *)value);
+    return 0;
+}
+
+static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int is_write, void *context)
+{
+    (void)space;
+    const struct registers *registers = &((struct unwinder *)context)->registers;
+    if (is_write)
+        return -UNW_EREADONLYREG;
+    if (number == MACHINE_DWARF_FRAME_POINTER && registers->knows_fp)
+        *value = registers->fp;
+    else if (number == MACHINE_DWARF_LINK && registers->link)
+        *value = registers->link;
+    else if (number == UNW_REG_SP)
+        *value = registers->sp;
+    else if (number == MACHINE_UNWIND_IP)
+        *value = registers->ip;
+    else
+        return -UNW_EBADREG;
+    return 0;
+}
+
+/* UNW_ENOINFO would have libunwind guess. */
+static int find_rules(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *out, int needs_rules, void *context)
+{
+    struct unwinder *self = context;
+    uint64_t index = self->place + self->image->index.address;
+    unw_dyn_info_t table = {
+        .start_ip = self->place,
+        .end_ip = self->place + FILE_SPAN,
+        .format = UNW_INFO_FORMAT_REMOTE_TABLE,
+        .u.rti = {.segbase = index, .table_len = self->image->index_count, .table_data = index + ELF_INDEX_AT},
+    };
+    self->lacks_rules = ip - self->place >= FILE_SPAN ||
+                        UNW_OBJ(dwarf_search_unwind_table)(space, ip, &table, out, needs_rules, context) < 0;
+    return self->lacks_rules ? -UNW_EUNSPEC : 0;
+}
+
+static void put_rules(unw_addr_space_t space, unw_proc_info_t *rules, void *context)
+{
+    (void)space, (void)rules, (void)context;
+}
+
+static int find_no_dynamic_rules(unw_addr_space_t space, unw_word_t *list, void *context)
+{
+    (void)space, (void)context;
+    *list = 0;
+    return -UNW_ENOINFO;
+}
+
+static int access_no_float(unw_addr_space_t space, unw_regnum_t number, unw_fpreg_t *value, int is_write, void *context)
+{
+    (void)space, (void)number, (void)is_write, (void)context;
+    *value = 0;
+    return -UNW_EBADREG;
+}
+
+struct unwinder *unwinder_create(void)
+{
+    unw_accessors_t accessors = {.find_proc_info = find_rules,
+                                 .put_unwind_info = put_rules,
+                                 .get_dyn_info_list_addr = find_no_dynamic_rules,
+                                 .access_mem = access_memory,
+                                 .access_reg = access_register,
+                                 .access_fpreg = access_no_float};
+    struct unwinder *self = calloc(1, sizeof *self);
+    if (!self || !(self->space = unw_create_addr_space(&accessors, 0))) {
+        free(self);
+        return NULL;
+    }
+    unw_set_caching_policy(self->space, UNW_CACHE_GLOBAL);
+    return self;
+}
+
+void unwinder_free(struct unwinder *unwinder)
+{
+    if (unwinder)
+        unw_destroy_addr_space(unwinder->space);
+    free(unwinder);
+}
+
+/* `address` is within the instruction that the frame is at. */
+static enum step step_by_rules(struct unwinder *self, const struct code_mapping *mapping, uint64_t address,
+                               struct registers *registers)
+{
+    if (!mapping || !mapping->file || !mapping->file->image.index_count || address - mapping->base >= FILE_SPAN)
+        return STEP_NEEDS_FRAME_POINTER;
+    self->image = &mapping->file->image;
+    self->place = FIRST_PLACE + mapping->file->serial * FILE_SPAN;
+    self->registers = *registers;
+    self->registers.ip = self->place + (address - mapping->base);
+    self->reads = 0;
+    self->lacks_rules = false;
+    unw_cursor_t cursor;
+    int result = unw_init_remote(&cursor, self->space, self) < 0 ? -UNW_EUNSPEC : unw_step(&cursor);
+    if (result == 0)
+        return STEP_WAS_LAST;
+    if (self->lacks_rules || result == -UNW_EBADREG)
+        return STEP_NEEDS_FRAME_POINTER;
+    unw_word_t ip, sp, fp;
+    if (result < 0 || unw_get_reg(&cursor, UNW_REG_IP, &ip) < 0 || unw_get_reg(&cursor, UNW_REG_SP, &sp) < 0)
+        return STEP_FAILED;
+    registers->ip = ip;
+    registers->sp = sp;
+    /* In an epilogue the rules still point at where it was saved, which is now below the copy. */
+    if (unw_get_reg(&cursor, MACHINE_DWARF_FRAME_POINTER, &fp) == 0) {
+        registers->fp = fp;
+        registers->knows_fp = true;
+    }
+    return STEP_MADE;
+}
+
+/* A frame's unused slots hold records of earlier calls. So a record counts only if it follows a call that could have
+ * been to this function, and one that names the function is preferred to one that does not tell. */
+static bool find_frame_pointer(struct code_map *map, const struct thread_state *state, uint64_t address,
+                               struct registers *registers)
+{
+    const struct code_mapping *mapping = code_map_find(map, address);
+    struct elf_function function, other;
+    if (!mapping || !mapping->file || !elf_image_find(&mapping->file->image, address - mapping->base, &function))
+        return false;
+    uint64_t returns_to, callee;
+    for (uint64_t record = (registers->sp + 15) & ~UINT64_C(15);
+         record - registers->sp < MAX_FRAME_SIZE && read_stack(state, record + 8, &returns_to);
+         record += FRAME_RECORD_SIZE) {
+        uint8_t code[MACHINE_CALL_SIZE];
+        returns_to &= MACHINE_CODE_MASK;
+        if (!code_map_find(map, returns_to - 1) ||
+            read_process_memory(map->pid, returns_to - sizeof code, code, sizeof code) != sizeof code ||
+            !machine_is_call(code, returns_to, &callee))
+            continue;
+        const struct code_mapping *called = code_map_find(map, callee);
+        bool is_named = callee == mapping->base + function.start;
+        bool names_another = !is_named && called && called->file &&
+                             elf_image_find(&called->file->image, callee - called->base, &other) &&
+                             called->base + other.start == callee;
+        if (is_named || (!names_another && !registers->knows_fp)) {
+            registers->fp = record;
+            registers->knows_fp = true;
+        }
+        if (is_named)
+            break;
+    }
+    return registers->knows_fp;
+}
+
+static enum step step_by_frame_pointer(const struct thread_state *state, struct registers *registers)
+{
+    uint64_t record = registers->fp, caller_record, returns_to;
+    if (record < registers->sp || !read_stack(state, record, &caller_record) ||
+        !read_stack(state, record + 8, &returns_to))
+        return STEP_FAILED;
+    *registers = (struct registers){returns_to, record + FRAME_RECORD_SIZE, caller_record, 0, true};
+    return STEP_MADE;
+}
+
+/* The kernel's chain is of use only if it came through the record that the walk has reached. */
+static size_t continue_chain(struct code_map *map, const struct thread_state *state, uint64_t record, uint64_t *frames,
+                             size_t capacity)
+{
+    size_t next = 1, count = 0;
+    for (uint64_t at = state->registers.fp; at != record; next++)
+        if (next >= state->chain_count || !read_stack(state, at, &at))
+            return 0;
+    for (; next < state->chain_count && count < capacity; next++) {
+        frames[count] = load_u64(state->chain + next * sizeof *frames);
+        if (!code_map_find(map, frames[count] - 1))
+            break;
+        count++;
+    }
+    return count;
+}
+
+size_t unwind(struct unwinder *unwinder, struct code_map *map, const struct thread_state *state, uint64_t *frames,
+              size_t capacity)
+{
+    unwinder->state = state;
+    struct registers registers = state->registers;
+    size_t count = 0;
+    while (count < capacity) {
+        uint64_t address = registers.ip - (count > 0);
+        const struct code_mapping *mapping = code_map_find(map, address);
+        /* The first may be where a wild call has led. */
+        if (!mapping && count > 0)
+            break;
+        frames[count++] = registers.ip;
+        enum step step = step_by_rules(unwinder, mapping, address, &registers);
+        if (step == STEP_NEEDS_FRAME_POINTER) {
+            if (!registers.knows_fp && !find_frame_pointer(map, state, address, &registers))
+                break;
+            /* The rules also tell where the caller's stack begins, which a frame pointer may not. */
+            if ((step = step_by_rules(unwinder, unwinder->lacks_rules ? NULL : mapping, address, &registers)) ==
+                STEP_NEEDS_FRAME_POINTER)
+                step = step_by_frame_pointer(state, &registers);
+        }
+        if (step == STEP_FAILED)
+            count += continue_chain(map, state, registers.fp, frames + count, capacity - count);
+        if (step != STEP_MADE)
+            break;
+        registers.ip &= MACHINE_CODE_MASK;
+        registers.link = 0;
+    }
+    return count;
+}

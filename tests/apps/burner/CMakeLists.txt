@@ -1,0 +1,10 @@
+# One program with frame pointers and one without, both without the sanitizers, which would add frames of their own.
+set_directory_properties(PROPERTIES COMPILE_OPTIONS "-Wall;-Wextra;-O2;-fno-optimize-sibling-calls" LINK_OPTIONS "")
+foreach(program IN ITEMS burner_framed burner_bare)
+  add_executable(${program} burner.c)
+  target_compile_definitions(${program} PRIVATE _GNU_SOURCE)
+  set_target_properties(${program} PROPERTIES C_EXTENSIONS ON INTERPROCEDURAL_OPTIMIZATION OFF)
+  target_link_libraries(${program} PRIVATE Threads::Threads)
+endforeach()
+target_compile_options(burner_framed PRIVATE -fno-omit-frame-pointer)
+target_compile_options(burner_bare PRIVATE -fomit-frame-pointer)

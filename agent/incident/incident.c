@@ -11,7 +11,8 @@
 #include <stdlib.h>
 
 /* They write in this order, the sessions first since the rings move on. */
-static const struct collector *const collectors[] = {&sessions_collector, &settings_collector, &attachments_collector};
+static const struct collector *const collectors[] = {&sessions_collector, &settings_collector, &attachments_collector,
+                                                     &stacks_collector};
 #define PART_COUNT COUNT_OF(collectors)
 
 struct incident {

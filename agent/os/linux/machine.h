@@ -45,3 +45,13 @@ static inline bool machine_is_call(const uint8_t code[MACHINE_CALL_SIZE], uint64
 #else
 #error "flightrec on Linux needs x86-64 or ARM64"
 #endif
+
+/* Its system calls that newer processors have only in other forms, for a table of CALL(name, first argument). */
+#if defined(__x86_64__)
+#define MACHINE_OLD_CALLS(CALL)                                                                                        \
+    CALL(open, PATH)                                                                                                   \
+    CALL(stat, PATH) CALL(lstat, PATH) CALL(access, PATH) CALL(unlink, PATH) CALL(rename, PATH) CALL(mkdir, PATH)      \
+        CALL(poll, POLLED) CALL(select, OTHER) CALL(epoll_wait, OTHER) CALL(pause, OTHER) CALL(vfork, OTHER)
+#else
+#define MACHINE_OLD_CALLS(CALL)
+#endif

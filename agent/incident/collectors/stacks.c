@@ -126,6 +126,8 @@ static void start_round(struct part *part)
                                 .free = free_round,
                                 .subject = round->processes[0].pid};
     task_start(part->host->loop, &round->task);
+    for (size_t i = 0; i < stacks->count; i++)
+        session_set_sample_stacks(part->host->sessions, stacks->processes[i].pid);
 }
 
 static void on_due(uv_timer_t *timer)

@@ -178,6 +178,8 @@ bool declaration_apply_options(struct declaration *declaration, const json_t *gi
                                struct error *err)
 {
     const char *max = json_string_value(json_object_get(given, "max"));
+    if (json_object_get(given, "fleet"))
+        options->is_local = json_is_false(json_object_get(given, "fleet"));
     return read_duration(given, "before", 3650 * DAY, &options->before, err) &&
            read_duration(given, "after", LONGEST_AFTER, &options->after, err) &&
            read_duration(given, "cooldown", 3650 * DAY, &options->cooldown, err) &&

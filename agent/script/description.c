@@ -56,14 +56,14 @@ json_t *description_of_rule(const struct declaration *declaration, size_t positi
     const struct rule *rule = &declaration->rules[position];
     const json_t *declared = json_array_get(json_object_get(declaration->document, "rules"), position);
     const struct rule_options *options = &rule->options;
-    return json_pack("{ss si ss sb sb so ss ss ss ss si so so so}", "name", rule->name, "line", (int)rule->line,
+    return json_pack("{ss si ss sb sb so ss ss ss ss si so so so sb}", "name", rule->name, "line", (int)rule->line,
                      "english", json_text_of(declared, "english"), "active", is_active(declaration, rule), "saves",
                      json_is_true(json_object_get(declared, "saves")), "limits", limits_in_words(options), "before",
                      options->before ? duration_text(options->before).text : "all", "after",
                      duration_text(options->after).text, "cooldown", duration_text(options->cooldown).text, "max",
                      rate_text(options->max).text, "worst", (int)options->worst, "attach",
                      json_from_list(&options->attach), "hooks", json_from_list(&options->hooks), "collect",
-                     describe_collect(options->collect));
+                     describe_collect(options->collect), "fleet", !options->is_local);
 }
 
 static void advise(const struct declaration *declaration, uint32_t line, const char *text, json_t *advice)

@@ -12,6 +12,7 @@ struct rule_options {
     struct rate max;
     uint32_t worst;   /* n for :worst(n): no cooldown or max, and only the n highest scores are kept. Else 0. */
     unsigned collect; /* COLLECT_BIT of each kind. */
+    bool is_local;    /* fleet = false: other hosts are not asked to save too. */
     struct string_list attach; /* File globs. */
     struct string_list hooks;
 };

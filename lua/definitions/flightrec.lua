@@ -33,6 +33,7 @@
 ---@field attach? string|string[] Files to copy into the snapshot.
 ---@field hook? string|string[] Hooks from the settings, to run afterwards.
 ---@field collect? string|string[] What to take of the process: stacks, heap, dump:mini, dump:heap, dump:full or none.
+---@field fleet? boolean False keeps a firing on this host.
 
 ---@class flightrec.RecordOptions
 ---@field provider? string|string[] As for --provider: NAME[:KEYWORDS[:LEVEL[:ARGS]]].

@@ -6,7 +6,7 @@ local words = require("words")
 
 local handlers = {}
 
-local OPTION_NAMES = { "name", "reason", "before", "after", "cooldown", "max", "attach", "hook", "collect" }
+local OPTION_NAMES = { "name", "reason", "before", "after", "cooldown", "max", "attach", "hook", "collect", "fleet" }
 local LONGEST_NAME = 100
 local MOST_EARLY_NOTES = 100
 local MOST_DETAILS = 4
@@ -56,6 +56,10 @@ function handlers.check_options(given, what)
   if given.attach ~= nil then options.attach = arguments.texts(given.attach, "attach") end
   if given.hook ~= nil then options.hook = arguments.texts(given.hook, "hook") end
   if given.collect ~= nil then options.collect = table.concat(arguments.texts(given.collect, "collect"), ",") end
+  if given.fleet ~= nil and type(given.fleet) ~= "boolean" then
+    arguments.fail("fleet must be true or false, with no quotes, not %s", words.quoted(given.fleet))
+  end
+  options.fleet = given.fleet
   return options
 end
 

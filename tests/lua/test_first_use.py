@@ -82,6 +82,7 @@ def test_a_known_flood_is_warned_of_until_it_is_narrowed():
         ('on("A/E", nil, { keywords = "gc" }):snapshot()', "keywords must be a mask"),
         ('on("mark", nil, { level = 3 }):snapshot()', "takes no options"),
         ('on("A/E"):snapshot({ collect = "dump" })', "dump:mini"),
+        ('on("A/E"):snapshot({ fleet = "no" })', "fleet must be true or false"),
         ('on("A/E"):record("30s")', "needs something to record"),
         ('on("A/E"):record(30, { kernel = "sched" })', "has no unit"),
         ('on("A/E"):record("2d", { kernel = "sched" })', "at most 1d"),
@@ -104,6 +105,11 @@ def test_check_states_what_is_collected_and_what_is_recorded_later():
     assert rule["collect"] == ["stacks", "dump:mini"]
     assert "Acme" not in [each["name"] for each in report["records"]["providers"]]
     assert checked("-e", 'on("A/E"):snapshot({ collect = "none" })')["rules"][0]["collect"] == []
+
+
+def test_a_rule_may_keep_its_firings_on_this_host():
+    rules = " ".join(f'on("A/E"):snapshot({{ {option} }})' for option in ["", "fleet = false", "fleet = true"])
+    assert [rule["fleet"] for rule in checked("-e", rules)["rules"]] == [True, False, True]
 
 
 def test_a_kind_to_collect_is_checked_before_the_agent_is_asked(scratch):

@@ -309,15 +309,17 @@ def test_an_unknown_script_gets_the_closest_recipe():
 
 
 def documented_examples():
+    """The rule scripts. What returns a function is an analyser, which the tests of `explain` run."""
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
         text = page.read_text(encoding="utf-8") if page.exists() else ""
         scripts = re.findall(r"^ *```lua\n(.*?)^ *```", text, re.S | re.M) + re.findall(r" -e '([^']+)'", text)
         for number, script in enumerate(scripts, 1):
-            yield pytest.param(script, id=f"{page.name}-{number}")
+            if not re.search(r"^return function", script, re.M):
+                yield pytest.param(script, id=f"{page.name}-{number}")
 
 
 @pytest.mark.parametrize("script", documented_examples())
-def test_every_example_in_the_docs_loads(scratch, script):
+def test_every_rule_script_in_the_docs_loads(scratch, script):
     hooks = {name for text in re.findall(r'hook = (\{.*?\}|".*?")', script) for name in re.findall(r'"(.*?)"', text)}
     (scratch / "hooks.ini").write_text("".join(f"[hook {name}]\ncommand = true\n" for name in hooks))
     assert rule_names("-c", scratch / "hooks.ini", "-e", script)

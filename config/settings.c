@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 #define MAX_HOOKS 64
-#define DEFAULT_PROVIDER "Microsoft-Windows-DotNETRuntime:0xC001:4" /* GC, contention and exceptions. */
+#define RUNTIME_PROVIDER "Microsoft-Windows-DotNETRuntime"
 
 /* Where a key was last given. Both are unset for a default. */
 struct origin {
@@ -277,9 +277,19 @@ bool collect_parse(const char *text, unsigned *set, struct error *err)
     return ok;
 }
 
+/* GC, contention and exceptions are recorded unasked, but must stop with a cause that pauses for their sake. */
+static bool add_default_provider(struct needs *needs, struct error *err)
+{
+    return needs_add_provider(needs, RUNTIME_PROVIDER ":0x1:4", false, err) &&
+           (needs->paused & RECORD_BIT(RECORD_WAITS) ||
+            needs_add_provider(needs, RUNTIME_PROVIDER ":0x4000:4", false, err)) &&
+           (needs->paused & RECORD_BIT(RECORD_LOGS) ||
+            needs_add_provider(needs, RUNTIME_PROVIDER ":0x8000:4", false, err));
+}
+
 bool settings_add_needs(const struct settings *settings, struct needs *needs, struct error *err)
 {
-    bool ok = needs_add_provider(needs, DEFAULT_PROVIDER, false, err);
+    bool ok = add_default_provider(needs, err);
     for (size_t i = 0; ok && i < settings->user.providers.count; i++)
         ok = needs_add_provider(needs, settings->user.providers.items[i], false, err);
     for (size_t i = 0; ok && i < settings->kernel.events.count; i++)

@@ -127,3 +127,16 @@ bool cause_of_event(const struct schema *schema, enum record_kind *kind, uint32_
     }
     return false;
 }
+
+const struct cause_summary cause_summaries[RECORD_KIND_COUNT] = {
+    [RECORD_SAMPLES] = {"CPU stacks, causes.sample_rate times a second, each tied to its request",
+                        "7 us a sample, 2 us a context switch, and 0.7 us each time a thread takes up a request"},
+    [RECORD_WAITS] = {"Waits for locks and their owners, other blocking waits, and thread pool starvation",
+                      "6 us for each wait that blocks"},
+    [RECORD_CALLS] = {"HttpClient calls, and queries of EF Core, SqlClient and Npgsql", "10 us a call or query"},
+    [RECORD_LOGS] = {"ILogger warnings and errors, and exceptions", "5 us for each"},
+    [RECORD_ALLOCATIONS] = {"Sampled allocations, and the heap's size after each collection",
+                            "0.7% of a core for each 100 MB allocated a second"},
+    [RECORD_OUTPUT] = {"The end of standard error", "None, where it goes to a file or a log; else one more copy"},
+    [RECORD_METRICS] = {"CPU, throttling, memory, threads and the host's pressure, each second", "None"},
+};

@@ -10,3 +10,8 @@ bool causes_add_needs(struct needs *needs, struct error *err);
 /* Which cause turns on events of this type, and about how long one keeps the application's thread. False when none
  * does, and for the events of requests, which several causes and the rules share. */
 bool cause_of_event(const struct schema *schema, enum record_kind *kind, uint32_t *nanoseconds);
+
+/* For users: what each cause records, and what that costs the application. By kind. */
+extern const struct cause_summary {
+    const char *what, *cost;
+} cause_summaries[RECORD_KIND_COUNT];

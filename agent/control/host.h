@@ -16,6 +16,7 @@ struct control_host {
     struct sources *sources;
     struct script_set *scripts;
     struct leases *leases;
+    struct budget *budget;
     struct incidents *incidents;
     struct loss_reports *losses;
 

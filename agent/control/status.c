@@ -99,6 +99,15 @@ static json_t *describe_agent(const struct control_host *host)
                      (json_int_t)total.memory, "descriptors", (json_int_t)total.handles);
 }
 
+static json_t *describe_causes(const struct control_host *host)
+{
+    json_t *recorded = json_array();
+    for (enum record_kind kind = 0; kind < RECORD_KIND_COUNT; kind++)
+        if (host->session_host.plan.needs->causes & RECORD_BIT(kind))
+            json_array_append_new(recorded, json_string(record_words[kind]));
+    return json_pack("{so so}", "recorded", recorded, "pauses", budget_pauses(host->budget));
+}
+
 json_t *status_describe(struct control_host *host)
 {
     struct session_status status;
@@ -110,14 +119,15 @@ json_t *status_describe(struct control_host *host)
     json_t *sessions = describe_sessions(host, rules, &status);
     json_t *snapshots = incidents_status(host->incidents, &status.problems, &status.notes);
     loss_reports_status(host->losses, &status.problems, &status.notes);
+    budget_status(host->budget, &status.notes);
     leases_status(host->leases, &status.notes);
     sources_report(host->sources, &status.problems, &status.notes);
     targets_explain_misses(host->session_host.targets, &status.notes);
-    json_t *document =
-        json_pack("{sb so so so so sO so so so sO}", "healthy", !status.problems.count, "problems",
-                  json_from_list(&status.problems), "notes", json_from_list(&status.notes), "sessions", sessions,
-                  "overlap", coverage_overlap_to_json(status.coverage, clock_now()), "processes", status.processes,
-                  "rules", rules, "snapshots", snapshots, "agent", describe_agent(host), "details", status.details);
+    json_t *document = json_pack("{sb so so so so sO so so so so sO}", "healthy", !status.problems.count, "problems",
+                                 json_from_list(&status.problems), "notes", json_from_list(&status.notes), "sessions",
+                                 sessions, "overlap", coverage_overlap_to_json(status.coverage, clock_now()),
+                                 "processes", status.processes, "rules", rules, "causes", describe_causes(host),
+                                 "snapshots", snapshots, "agent", describe_agent(host), "details", status.details);
     session_status_free(&status);
     return document;
 }

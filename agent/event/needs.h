@@ -47,6 +47,7 @@ struct needs {
     struct string_list cautions; /* Sentences for `check`: side effects of the above. */
     unsigned explaining;         /* RECORD_BIT of what explains the symptoms that the rules name. */
     unsigned causes;             /* RECORD_BIT of what is recorded now. */
+    unsigned paused;             /* RECORD_BIT of what the budget keeps off. Set it first. */
     uint32_t sample_rate;        /* A second, with RECORD_SAMPLES. */
     bool user_stacks;            /* With user.stacks = auto already decided. */
     bool process_events;         /* A rule wants process.start, process.exit or process.crash. */

@@ -2,6 +2,7 @@
  * To add a kind, write a file in collectors/ and list it in incident.c. */
 #pragma once
 #include "incident/draft.h"
+#include "script/budget.h"
 #include "script/script_set.h"
 #include "session/loss_reports.h"
 #include "session/session_set.h"
@@ -14,6 +15,7 @@ struct collector_host {
     struct session_set *sessions;
     struct script_set *scripts;
     struct loss_reports *losses;
+    struct budget *budget;
 };
 
 /* One collector's share of one incident. */
@@ -47,7 +49,8 @@ struct collector {
     void (*release)(struct part *part);
 };
 
-extern const struct collector sessions_collector, settings_collector, attachments_collector, stacks_collector;
+extern const struct collector sessions_collector, settings_collector, attachments_collector, stacks_collector,
+    pauses_collector;
 
 /* Writes FOLDER/SUBFOLDER/NAMEENDING under a safe name that is free, for a name that may hold anything. */
 bool part_write_file(const struct part *part, const char *subfolder, const char *name, const char *ending,

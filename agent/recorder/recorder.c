@@ -253,6 +253,11 @@ static void on_lost(struct session_host *host, const struct loss *loss)
     loss_reports_add(recorder_of(host)->parts.losses, loss, NULL, !recorder_of(host)->is_publishing);
 }
 
+static void note_cost(struct session_host *host, enum record_kind kind, uint32_t pid, int64_t cpu_time)
+{
+    budget_charge(recorder_of(host)->parts.budget, kind, pid, cpu_time);
+}
+
 static void on_progressed(struct session_host *host)
 {
     recorder_of(host)->has_progressed = true;
@@ -304,8 +309,11 @@ static bool complete_needs(void *context, struct needs *needs, struct error *err
     struct control_host *parts = context;
     struct session_plan plan = parts->session_host.plan;
     plan.needs = needs;
-    return settings_add_needs(plan.settings, needs, err) && leases_add_needs(parts->leases, needs, err) &&
-           causes_add_needs(needs, err) && session_plan_check(&plan, err);
+    needs->paused = budget_paused(parts->budget);
+    if (!settings_add_needs(plan.settings, needs, err) || !leases_add_needs(parts->leases, needs, err))
+        return false;
+    needs->causes &= ~needs->paused;
+    return causes_add_needs(needs, err) && session_plan_check(&plan, err);
 }
 
 static void swap_needs(void *context, struct needs *needs, struct string_list *failures)
@@ -330,6 +338,13 @@ static void refresh_needs(void *context)
     for (size_t i = 0; i < failures.count; i++)
         log_error("%s", failures.items[i]);
     string_list_free(&failures);
+}
+
+static void on_budget_changed(void *context, const char *sentence)
+{
+    log_warning("%s", sentence);
+    publish_text(context, OWN_NOTE, sentence, "causes.budget");
+    refresh_needs(context);
 }
 
 static void on_record(void *context, const char *rule, const struct needs *extra, int64_t duration)
@@ -376,6 +391,7 @@ static void on_target_removed(void *context, const struct process_info *process)
         return;
     session_set_target_removed(&parts->sessions, process);
     sources_target_removed(parts->sources, process);
+    budget_forget(parts->budget, process->pid);
     if (options->command || options->settings->agent.targets.count || !options->pid_count)
         return;
     for (size_t i = 0; i < options->pid_count; i++)
@@ -458,16 +474,19 @@ static bool prepare(struct recorder *recorder, struct error *err)
         .plan = session_plan_make(parts->settings, &recorder->needs, has_targets),
         .lost = on_lost,
         .record_losses = record_losses,
+        .note_cost = note_cost,
         .progressed = on_progressed,
     };
-    if (!(parts->leases = leases_create(&recorder->loop, refresh_needs, recorder)))
+    parts->leases = leases_create(&recorder->loop, refresh_needs, recorder);
+    parts->budget = budget_create(&recorder->loop, parts->settings, &recorder->needs, on_budget_changed, recorder);
+    if (!parts->leases || !parts->budget)
         return error_no_memory(err);
     if (!load_scripts(recorder, err) ||
         !targets_open(&recorder->loop, &choice, listener, &parts->session_host.targets, err))
         return false;
     parts->router = router_create(parts->session_host.targets);
     parts->losses = loss_reports_create(&recorder->loop, publish_loss, recorder);
-    if (!parts->router || !parts->losses)
+    if (!parts->router || !parts->losses || !router_add_listener(parts->router, budget_listener(parts->budget)))
         return error_no_memory(err);
     parts->session_host.tap = router_tap(parts->router);
     return true;
@@ -492,8 +511,8 @@ static bool claim_folder(struct recorder *recorder, struct error *err)
     int status = uv_os_setenv("FLIGHTREC_DIR", folder);
     if (status)
         return error_from_uv(err, status, "setting FLIGHTREC_DIR");
-    struct collector_host collectors = {&recorder->loop,  parts->settings, &parts->session_host,
-                                        &parts->sessions, parts->scripts,  parts->losses};
+    struct collector_host collectors = {&recorder->loop, parts->settings, &parts->session_host, &parts->sessions,
+                                        parts->scripts,  parts->losses,   parts->budget};
     return agent_log_open(folder, &recorder->log, err) &&
            control_server_open(&recorder->loop, folder, requests_handle, parts, &recorder->control, err) &&
            incidents_open(&collectors, recorder->options->dry_run, &parts->incidents, err);
@@ -612,6 +631,7 @@ static void take_down(struct recorder *recorder)
     parts->router = NULL;
     script_set_close(parts->scripts);
     leases_close(parts->leases);
+    budget_close(parts->budget);
     sources_close(parts->sources);
     command_detach(parts->session_host.command);
     targets_close(parts->session_host.targets);

@@ -47,6 +47,17 @@ static json_t *describe_providers(const struct needs *needs)
     return providers;
 }
 
+static json_t *describe_causes(const struct settings *settings, const struct needs *needs)
+{
+    json_t *recorded = json_array();
+    for (enum record_kind kind = 0; kind < RECORD_KIND_COUNT; kind++)
+        if (needs->causes & RECORD_BIT(kind))
+            json_array_append_new(recorded, json_pack("{ss ss ss}", "name", record_words[kind], "what",
+                                                      cause_summaries[kind].what, "cost", cause_summaries[kind].cost));
+    return json_pack("{so si sf}", "recorded", recorded, "sample_rate", (int)needs->sample_rate, "budget_percent",
+                     settings->causes.budget);
+}
+
 static json_t *describe_reads(const struct needs *needs, const json_t *rules)
 {
     json_t *metrics = json_array(), *attachments = json_array(), *rule;
@@ -82,9 +93,9 @@ static json_t *describe(const struct offline_scripts *scripts, const struct need
     }
     json_t *reads = describe_reads(needs, rules);
     bool has_kernel = scripts->host.settings->kernel.enabled != CHOICE_NO;
-    return json_pack("{so so s{so so sb so} so so so}", "scripts", described, "rules", rules, "records", "providers",
-                     describe_providers(needs), "kernel_events",
-                     has_kernel ? json_from_list(&needs->kernel_events) : json_array(), "user_stacks",
+    return json_pack("{so so so s{so so sb so} so so so}", "scripts", described, "rules", rules, "causes",
+                     describe_causes(scripts->host.settings, needs), "records", "providers", describe_providers(needs),
+                     "kernel_events", has_kernel ? json_from_list(&needs->kernel_events) : json_array(), "user_stacks",
                      needs->user_stacks, "notes", json_from_list(&cost->notes), "reads", reads, "cautions",
                      json_from_list(&needs->cautions), "worst_case", describe_cost(scripts, cost));
 }
@@ -129,6 +140,21 @@ static void print_script(const json_t *script)
         print_rule(each);
     print_each("  Prints: ", json_object_get(script, "notes"));
     print_each("  Advice: ", json_object_get(script, "advice"));
+}
+
+static void print_causes(const json_t *causes)
+{
+    size_t index;
+    const json_t *cause, *recorded = json_object_get(causes, "recorded");
+    if (json_array_size(recorded) == 0)
+        return;
+    print_heading("Causes, and their likely cost");
+    json_array_foreach (recorded, index, cause) {
+        output_line("  %-12s %s", json_text_of(cause, "name"), json_text_of(cause, "what"));
+        output_line("  %-12s   %s", "", json_text_of(cause, "cost"));
+    }
+    output_line("  Past %g%% of the CPU that a target may use (causes.budget), the costliest pauses for a time.",
+                json_number_value(json_object_get(causes, "budget_percent")));
 }
 
 /* They may hold line ends, which are sent too. */
@@ -198,6 +224,7 @@ static void print_report(const json_t *report)
         output_line("No script: snapshots are saved only on `flightrec snapshot`.");
     json_array_foreach (scripts, index, script)
         print_script(script);
+    print_causes(json_object_get(report, "causes"));
     print_records(json_object_get(report, "records"));
     print_reads(json_object_get(report, "reads"));
     if (json_array_size(json_object_get(report, "cautions")))

@@ -49,21 +49,26 @@ static void print_rules(const json_t *rules)
 
 static void print_facts(const json_t *status)
 {
-    const json_t *process, *agent = json_object_get(status, "agent"), *snapshots = json_object_get(status, "snapshots");
+    const json_t *process, *cause, *agent = json_object_get(status, "agent"),
+                                   *snapshots = json_object_get(status, "snapshots");
     const char *latest = json_text_of(snapshots, "latest");
-    struct buffer attached = {0};
+    struct buffer attached = {0}, causes = {0};
     size_t index;
     json_array_foreach (json_object_get(status, "processes"), index, process)
         buffer_printf(&attached, "%s%s (%lld)", index ? ", " : "", json_text_of(process, "name"),
                       json_count_of(process, "pid"));
+    json_array_foreach (json_object_get(json_object_get(status, "causes"), "recorded"), index, cause)
+        buffer_printf(&causes, "%s%s", index ? ", " : "", json_string_value(cause));
     output_line("%s", "");
     output_line("Attached:  %s", attached.size ? buffer_text(&attached) : "no process");
+    output_line("Causes:    %s", causes.size ? buffer_text(&causes) : "none");
     output_line("Snapshots: %s saved, %s pending%s%s", count_at(snapshots, "saved").text,
                 count_at(snapshots, "pending").text, *latest ? "; the latest is " : "", latest);
     output_line("Own cost:  %.2f%% of a core and %s, workers included",
                 json_number_value(json_object_get(agent, "cpu_percent")),
                 size_text((uint64_t)json_count_of(agent, "memory_bytes")).text);
     buffer_free(&attached);
+    buffer_free(&causes);
 }
 
 static void print_sentences(const char *title, const json_t *sentences)

@@ -1,38 +1,16 @@
 #include "cli/findings_screen.h"
-#include "base/array.h"
+#include "analysis/finding_words.h"
 #include "cli/output.h"
 #include <stdio.h>
 
-const char *findings_screen_nothing(const json_t *document)
-{
-    return json_is_object(json_object_get(document, "symptom"))
-               ? "The recording does not show the cause."
-               : "Nothing is blamed: the recording shows no slow or failing request, stuck or spinning thread, or "
-                 "crash.";
-}
-
 static void print_account(const json_t *symptom)
 {
-    static const char *const phrases[][2] = {{"runnable", "waiting for a CPU"},
-                                             {"lock", "locks"},
-                                             {"wait", "other waits"},
-                                             {"call", "calls"},
-                                             {"query", "queries"},
-                                             {"connection", "waiting for a connection"},
-                                             {"file", "files"},
-                                             {"gc", "GC pauses"},
-                                             {"await", "awaiting something else"}};
     struct buffer line = {0};
     size_t index;
     const json_t *part;
-    json_array_foreach (json_object_get(symptom, "account"), index, part) {
-        const char *phrase = json_text_of(part, "state");
-        for (size_t i = 0; i < COUNT_OF(phrases); i++)
-            if (strcmp(json_text_of(part, "state"), phrases[i][0]) == 0)
-                phrase = phrases[i][1];
+    json_array_foreach (json_object_get(symptom, "account"), index, part)
         buffer_printf(&line, "%s%.0f%% %s", index ? ", " : "", 100 * json_number_value(json_object_get(part, "share")),
-                      phrase);
-    }
+                      findings_phrase(part));
     if (line.size > 0 && strcmp(json_text_of(symptom, "type"), "slow") == 0)
         output_line("%s: %s.", json_text_of(symptom, "name"), buffer_text(&line));
     buffer_free(&line);
@@ -54,7 +32,7 @@ void findings_screen_print(const json_t *document)
     size_t index;
     const json_t *findings = json_object_get(document, "findings"), *each;
     if (json_array_size(findings) == 0)
-        output_line("%s", findings_screen_nothing(document));
+        output_line("%s", findings_verdict(document));
     json_array_foreach (findings, index, each) {
         if (index > 0)
             putchar('\n');

@@ -1,10 +1,10 @@
 #include "cli/summary_screen.h"
+#include "analysis/finding_words.h"
 #include "analysis/walker.h"
 #include "base/array.h"
 #include "base/timestamp.h"
 #include "base/unicode.h"
 #include "base/units.h"
-#include "cli/findings_screen.h"
 #include "cli/output.h"
 #include <stdarg.h>
 #include <stdio.h>
@@ -106,7 +106,7 @@ static void print_cause(struct screen *screen)
         return;
     }
     const json_t *missing = json_array_get(json_object_get(screen->summary, "missing"), 0);
-    print_line(screen, NULL, "%s", findings_screen_nothing(screen->summary));
+    print_line(screen, NULL, "%s", findings_verdict(screen->summary));
     if (json_is_string(missing) && json_is_object(json_object_get(screen->summary, "symptom")))
         print_line(screen, YELLOW, "%s", json_string_value(missing));
 }

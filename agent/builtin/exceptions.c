@@ -95,7 +95,7 @@ static bool note_throw(struct deriver *deriver, const struct event *event)
     uint64_t handled = !earlier                                       ? 0
                        : earlier->throws == 1 && !earlier->is_in_task ? earlier->stacks[0]
                                                                       : earlier->handled;
-    bool is_nested = earlier && flags & FLAG_NESTED;
+    bool is_nested = earlier && flags & FLAG_NESTED && is_same_work(earlier, event);
     if (!is_nested && !is_awaited(earlier, event, stack)) {
         earlier = derive_follow_alias(deriver, wording, &deriver->known);
         earlier = is_awaited(earlier, event, stack) ? earlier : NULL;

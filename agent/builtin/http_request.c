@@ -125,15 +125,16 @@ static bool has_name(const char *names, const char *name)
     return false;
 }
 
-/* Whatever a SignalR client GETs is a connection. A browser's event stream cannot name that client, but it negotiates
- * first. The header Connection is no guide: proxies are often set to ask for an upgrade with every request. */
+/* Whatever a SignalR client GETs is a connection. Only a browser names that client in a header of its own, but all of
+ * them negotiate first. The header Connection is no guide: proxies are often set to ask for an upgrade with every request. */
 static bool asks_for_stream(struct deriver *deriver, const struct event *event, const struct bridged *bridged,
                             const struct request *request)
 {
     char names[2048];
     bridged_text(deriver, bridged, "Names", names, sizeof names);
     bool is_signalr = has_name(names, "X-SignalR-User-Agent");
-    if (is_signalr && text_ends_with(request->path, NEGOTIATE)) {
+    if (text_ends_with(request->path, NEGOTIATE) && strcmp(request->method, "POST") == 0 &&
+        (is_signalr || has_name(names, "X-Requested-With"))) {
         size_t hub_size = strlen(request->path) - strlen(NEGOTIATE);
         learn_stream(deriver, event, route_key(request, "GET", request->path, hub_size), true);
     }

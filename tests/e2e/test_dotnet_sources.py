@@ -1,5 +1,6 @@
 """Requests, streams, rethrows and the causes, on a real ASP.NET Core service of each runtime."""
 
+import contextlib
 import http.server
 import json
 import re
@@ -10,11 +11,13 @@ from collections import Counter
 import pytest
 
 from harness.firings import reasons, replayed
-from harness.program import dump, flightrec, wait_until
-from harness.store import postgresql, start_store
+from harness.program import dump, flightrec, json_lines, wait_until
+from harness.store import postgresql, start_store, store_command
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 CONTEXT = {"traceparent": f"00-{TRACE}-b7ad6b7169203331-01", "baggage": "customer=7"}
+CALLS = 'span("http.client")'
+TASKS = "System.Threading.Tasks.TplEventSource"
 
 
 def on_runtimes(*older):
@@ -94,6 +97,46 @@ def test_the_application_sends_and_exports_the_same(processes, downstream, postg
 
 
 @on_runtimes(8, 9)
+def test_streams_do_not_fire_and_a_slow_request_among_them_does(processes, version):
+    store = start_store(processes, version, logs="none")
+    http2 = store.text("/http2")
+    agent = watch(processes, store, "slow-request", "--set", "limit=1h", "-s", "causes.record=none")
+    # Nothing marks a browser's first event stream until it has ended.
+    with contextlib.closing(store.send("/events/1")) as first:
+        first.getresponse()
+    wait_until(lambda: "slowest" in agent.ask("why").stdout, "the first event stream to end")
+    store.send("/events/2").getresponse()
+    visitor = processes.start(*store_command(version, visit=store.port, http2=http2))
+    assert visitor.stdout.readline() == "holding 5\n"
+    store.send("/events/news", {"Last-Event-ID": "7"}).getresponse()
+    store.send("/slow/600000")
+    store.text("/slow/1500")
+
+    snapshot = agent.snapshot()
+    slow = replayed(snapshot, 'span("http.request", { method = { "GET", "CONNECT" } }):slower("1s")', "{path}")
+    assert [path for path in slow if path != "/events/1"] == ["/slow/600000", "/slow/1500"]
+    streams = replayed(snapshot, 'span("http.request", { stream = true }):slower("1s")', "{method} {path}")
+    assert Counter(streams) >= Counter(
+        {"GET /socket": 1, "CONNECT /socket": 1, "GET /chat": 3, "GET /events/2": 1, "GET /events/news": 1}
+    )
+
+
+@on_runtimes(8, 9)
+def test_a_request_ends_whatever_becomes_of_its_activity(processes, version):
+    store = start_store(processes, version, logs="usual", traces="all")
+    agent = watch(processes, store, "slow-request", "--set", "limit=1h")
+    b3 = {"X-B3-TraceId": TRACE, "X-B3-SpanId": "b7ad6b7169203331", "X-B3-Sampled": "1"}
+    visits = [("/ok", CONTEXT | {"tracestate": "a=1, b=2"}), ("/ok", b3), ("/ok", {"Request-Id": "|a.b."})]
+    visits += [(path, CONTEXT) for path in ("/leave-activity", "/rename", "/leave-scope", "/stray-scope")]
+    for path, headers in visits * 2:
+        store.text(path, headers)
+    wait_until(lambda: agent.rule("slow-request")["seen"] == 2 * len(visits), "all to start")
+    wait_until(lambda: not re.search(r"(and|miss:) \d+ still running", agent.ask("why").stdout), "all to end")
+    ended = replayed(agent.snapshot(), 'span("http.request")', "{path} {status}")
+    assert sorted(ended) == sorted(f"{path} 200" for path, _ in visits * 2)
+
+
+@on_runtimes(8, 9)
 def test_a_rethrown_exception_counts_once(processes, version):
     store = start_store(processes, version, logs="none")
     agent = watch(processes, store, "exception-burst", "--set", "limit=10000")
@@ -109,6 +152,7 @@ def test_a_rethrown_exception_counts_once(processes, version):
     # Each time that a method of a loop is compiled anew, its stack changes, which can cost one either way.
     assert {path: counts[path] for path in loops} == pytest.approx(loops, abs=10)
     wait_until(lambda: agent.rule("exception-burst")["seen"] == sum(counts.values()), "the live rule to agree")
+    assert "Store.Faults.ReadShelf" in dump(snapshot, "--event", "*/ExceptionThrown")[0]["stack"]
 
 
 def is_within(events, activity, request):
@@ -117,6 +161,100 @@ def is_within(events, activity, request):
     while activity != request and activity in parents:
         activity = parents.pop(activity)
     return activity == request
+
+
+@on_runtimes(8, 9)
+def test_slow_request_alone_records_each_cause_under_its_request(processes, version):
+    store = start_store(processes, version, logs="usual")
+    visits = ["/lock/300", "/block/300", "/pool/300", "/log/Shop/Warning", "/log/Shop/Error", "/allocate/20"]
+    visits += ["/spin/500", "/starve/1500"]
+    for path in "/lock/1", "/pool/1", "/spin/1":
+        store.text(path)  # Compiling them would wait too.
+    agent = watch(processes, store, "slow-request", "--set", "limit=1h", "-s", "causes.budget=100%")
+    threads = {path: store.text(path) for path in visits}
+    store.text("/log/Shop/Information")
+    snapshot = agent.snapshot()
+    events = dump(snapshot)
+    requests = dict(printed(snapshot, 'span("http.request")', "path", "activity"))
+
+    def within(path, source, *fields):
+        found = printed(snapshot, source, "activity", *fields)
+        return [tuple(rest) for activity, *rest in found if is_within(events, activity, requests[path])]
+
+    def has_stack(name, path, frame):
+        named = [event for event in events if event["event"] == name and event.get("activity") == requests[path]]
+        return any(frame in each for event in named for each in event["stack"])
+
+    locks = within("/lock/300", 'span("dotnet.contention")', "ms", "tid", "owner")
+    ((_, waiter, owner),) = [each for each in locks if float(each[0]) > 250]
+    assert waiter == threads["/lock/300"] and owner.isdigit() and owner != waiter
+    assert has_stack("ContentionStart", "/lock/300", "WaitForLock")
+    if version != 8:
+        waits = within("/block/300", 'span("dotnet.wait")', "ms", "tid")
+        assert [tid for ms, tid in waits if float(ms) > 100] == [threads["/block/300"]]
+        assert has_stack("WaitHandleWaitStart", "/block/300", "BlockOnTask")
+    assert "blocking" in replayed(snapshot, 'on("dotnet.starvation")', "{reason}")
+
+    calls = {path: (float(ms), float(queued)) for path, ms, queued in within("/pool/300", CALLS, "path", "ms", "queued")}
+    assert calls["/slow/300"][0] - calls["/slow/300"][1] >= 290
+    assert calls["/ok"][0] > calls["/ok"][1] >= 250
+    assert float(dict(within("/pool/300", 'span("http.client.queue")', "path", "ms"))["/ok"]) >= 250
+
+    logged = [within(path, 'on("dotnet.log")', "level", "message", "exception") for path in requests if "/log/" in path]
+    failure = 'System.TimeoutException: the "shelf" is \u00e9mpty'
+    assert logged == [[("warning", "order 7 is late", "")], [("error", "order 7 is late", failure)], []]
+
+    allocated = within("/allocate/20", 'on("dotnet.allocation", { type = "System.Byte[]" })', "bytes")
+    assert sum(int(size) for (size,) in allocated) == pytest.approx(20 << 20, rel=0.1)
+    assert has_stack("GCAllocationTick", "/allocate/20", "Allocate")
+    assert max(map(int, replayed(snapshot, 'on("dotnet.heap")', "{bytes}"))) > 20 << 20
+
+    # A sample has no activity, and belongs to the one that its thread took up last.
+    working_for, spinning = {}, Counter()
+    for event in events:
+        if event["event"] == "SetActivityId":
+            (working_for[event["tid"]],) = event["fields"].values()
+        elif event["event"] == "sample" and "Store.Faults.Spin" in event.get("stack", []):
+            spinning[working_for.get(event["tid"])] += 1
+    assert list(spinning) == [requests["/spin/500"]]
+
+    metrics = {event["fields"]["name"] for event in events if event["event"] == "metric"}
+    assert metrics >= {"process.cpu", "process.memory", "process.threads", "host.cpu"}
+
+
+@pytest.mark.parametrize(
+    "recipe, source, wanted",
+    [
+        ("slow-request", 'span("http.request")', "samples waits calls logs allocations metrics"),
+        ("http-errors", 'span("http.request", { status = "5*" })', "calls logs"),
+        ("high-cpu", 'metric("process.cpu")', "samples metrics"),
+        ("busy-thread", 'metric("process.busiest_thread")', "samples"),
+        ("high-memory", 'metric("process.memory")', "allocations metrics"),
+        ("gc-pause", 'span("dotnet.gc.pause")', "allocations metrics"),
+        ("lock-contention", 'span("dotnet.contention")', "waits samples"),
+        ("exception-burst", 'on("dotnet.exception")', "calls logs"),
+        ("log-errors", 'on("dotnet.log")', "calls"),
+        ("crash", 'on("process.crash")', "logs allocations metrics"),
+        ("heartbeat", 'on("App/Heartbeat"):missing("1m")', "samples waits calls"),
+    ],
+)
+def test_a_recipe_and_a_rule_on_its_source_record_the_same_causes(recipe, source, wanted):
+    def recorded(*arguments):
+        (checked,) = json_lines(flightrec("check", "--json", *arguments).stdout)
+        providers = {each["name"]: each for each in checked["records"]["providers"]}
+        runtime = providers["Microsoft-Windows-DotNETRuntime"]
+        signs = {
+            "samples": int(providers.get(TASKS, {}).get("keywords", "0"), 16) & 0x40000,
+            "waits": int(runtime["keywords"], 16) & 0x40000000000,
+            "calls": "System.Net.Http" in providers and "Npgsql.Sql" in providers,
+            "logs": "Microsoft-Extensions-Logging" in providers,
+            "allocations": runtime["level"] == 5,
+            "metrics": "process.threads" in json.dumps(checked["reads"]),
+        }
+        return {cause for cause, is_on in signs.items() if is_on}
+
+    assert recorded(recipe) == recorded("-e", f"{source}:snapshot()") >= set(wanted.split())
+    assert recorded(recipe, "-s", "causes.record=none") <= {"logs"}
 
 
 @on_runtimes(8)

@@ -16,8 +16,6 @@ enum {
     ALLOCATIONS = RECORD_BIT(RECORD_ALLOCATIONS),
     OUTPUT = RECORD_BIT(RECORD_OUTPUT),
     METRICS = RECORD_BIT(RECORD_METRICS),
-    /* For a symptom that anything may be behind. */
-    ANY_DELAY = SAMPLES | WAITS | CALLS | LOGS | ALLOCATIONS | METRICS,
 };
 
 /* The first that matches wins. */
@@ -25,7 +23,7 @@ static const struct {
     const char *source;
     unsigned causes;
 } explanations[] = {
-    {"http.request", ANY_DELAY},
+    {"http.request", CAUSES_OF_A_DELAY},
     {"http.client*", CALLS | WAITS | LOGS | METRICS},
     {"db.query", CALLS | WAITS | LOGS | METRICS},
     {"dotnet.contention", WAITS | SAMPLES | CALLS | METRICS},
@@ -48,7 +46,7 @@ static const struct {
     {"host.memory*", ALLOCATIONS | METRICS},
     {"host.*", METRICS},
     {"disk.io", METRICS},
-    {"counter/", ANY_DELAY},
+    {"counter/", CAUSES_OF_A_DELAY},
     {"perf/", METRICS},
     {OWN_LINE, LOGS | CALLS | METRICS},
 };

@@ -126,7 +126,8 @@ static bool has_name(const char *names, const char *name)
 }
 
 /* Whatever a SignalR client GETs is a connection. Only a browser names that client in a header of its own, but all of
- * them negotiate first. The header Connection is no guide: proxies are often set to ask for an upgrade with every request. */
+ * them negotiate first. The header Connection is no guide: proxies are often set to ask for an upgrade with every
+ * request. */
 static bool asks_for_stream(struct deriver *deriver, const struct event *event, const struct bridged *bridged,
                             const struct request *request)
 {

@@ -2,6 +2,7 @@
 #include "base/array.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "builtin/causes.h"
 #include "lua/wire.h"
 #include "os/platform.h"
 #include <stdlib.h>
@@ -337,6 +338,8 @@ bool declaration_add_needs(const struct declaration *declaration, struct needs *
         if (*provider ? !needs_add_provider(needs, provider, true, err) : !source_add_needs(spec, needs, err))
             return error_wrap(err, "%s:%u", declaration->source->label, (unsigned)json_count_of(declared, "line"));
     }
+    if (json_is_true(json_object_get(declaration->document, "awaits_event")))
+        needs->explaining |= CAUSES_OF_A_DELAY;
     return !json_is_true(json_object_get(declaration->document, "activity_ids")) || needs_add_activity_ids(needs, err);
 }
 

@@ -105,6 +105,7 @@ function main.load(text, settings)
     rules = described,
     subscriptions = subscriptions.all,
     activity_ids = subscriptions.wants_activity_ids,
+    awaits_event = subscriptions.awaits_event,
     params = params.declared,
     notes = notes,
   }

@@ -160,6 +160,7 @@ function rates.missing(shape, duration, given)
   local limit = arguments.period(duration, "the limit of :missing()")
   local from_start = arguments.options(given, ":missing()", { "from_start" }).from_start
   if from_start ~= nil and type(from_start) ~= "boolean" then arguments.fail("from_start must be true or false") end
+  subscriptions.awaits_event = true
   local settings = {
     limit = limit,
     key_of = chains.settle(shape, limit),

@@ -220,6 +220,7 @@ function spans.slower(shape, duration)
   local source = shape.sources[1]
   local has_streams = source and source.kind == "span" and words.has(source.info.fields, "stream")
   local skips_streams = has_streams and not shape.names_stream or false
+  if source and source.kind ~= "span" then subscriptions.awaits_event = true end
   chains.settle(shape)
   shape.lag, shape.is_overdue = limit, true
   shape.topic = source and source.kind == "span" and source.name:lower() == "http.request" and route_of or nil

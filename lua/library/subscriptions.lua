@@ -16,6 +16,8 @@ local subscriptions = {}
 ---@type table[]
 subscriptions.all = {}
 subscriptions.wants_activity_ids = false
+---Whether a rule waits for an event of the application's own, which anything may hold up.
+subscriptions.awaits_event = false
 
 local EXIT_REMEMBERED = 60 * 1000000000
 ---@type table<string, integer>

@@ -1,6 +1,8 @@
 """What rules must not miss or fire on, against a real Kestrel server."""
 
 import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -71,7 +73,8 @@ def test_one_services_crash_is_not_in_anothers_cooldown(processes, scratch):
     environment = os.environ | {"TMPDIR": str(scratch)}
     copies = [renamed_app("Shop", name, scratch) for name in ("Till", "Stock")]
     shops = [Shop(processes.start(require_tool("dotnet"), copy, env=environment)) for copy in [*copies, copies[0]]]
-    agent = processes.agent("crash", *(word for shop in shops for word in ("--pid", shop.pid)))
+    survivor = processes.start("sleep", "1000")  # The agent would end with its last target.
+    agent = processes.agent("crash", *(word for each in [*shops, survivor] for word in ("--pid", each.pid)))
     for count, shop in enumerate(shops, 1):
         shop.send("/unhandled")
         wait_until(lambda: sum(agent.rule("crash")[key] for key in ("fired", "suppressed")) == count, "the crash")
@@ -101,6 +104,46 @@ def test_triage_is_quiet_on_a_healthy_service_and_has_a_rule_for_each_symptom(pr
     wait_fired("slow-request")
     shop.send("/unhandled")
     wait_fired("crash")
+
+
+@pytest.mark.slow
+def test_triage_with_its_defaults_is_quiet_under_load(processes, shop):
+    """The load lasts longer than the hold of the rule on a busy thread."""
+    agent = watch(processes, shop, "triage", "-s", "user.size=16MB")
+    paths = ["/ok", "/status/404", "/slow/20", "/call/ok", "/contend/5", "/throw/3"]
+    end = time.monotonic() + 12
+
+    def visit(_):
+        rounds = 0
+        while time.monotonic() < end:
+            assert [shop.get(path)[0] for path in paths] == [200, 404, 200, 200, 200, 200]
+            rounds += 1
+        return rounds
+
+    with ThreadPoolExecutor(8) as clients:
+        requests = sum(clients.map(visit, range(8))) * len(paths)
+    wait_until(lambda: agent.rule("triage-failing-requests")["seen"] >= requests, "every request")
+    status = agent.status()
+    assert requests > 200 and agent.rule("triage-lock")["seen"] and agent.rule("triage-busy-thread")["seen"] >= 10
+    assert [rule for rule in status["rules"] if rule["fired"] or rule["dropped"]] == [] == status["problems"]
+
+
+@pytest.mark.slow
+def test_triage_fires_on_a_spinning_thread_a_gc_pause_and_memory(processes, shop):
+    """The limit for a thread is low, since other tests compete for the CPUs."""
+    params = ["except=*", "busy=10%", "hold=1s", "pause=100ms", "memory=200MB"]
+    agent = watch(processes, shop, "triage", *(word for text in params for word in ("--set", text)))
+    wait_until(lambda: agent.rule("triage-memory")["seen"], "a sample")
+    assert agent.rule("triage-memory")["fired"] == agent.rule("triage-gc-pause")["fired"] == 0
+
+    def has_fired(*names):
+        return all(agent.rule(f"triage-{name}")["fired"] for name in names)
+
+    wait_until(lambda: shop.get("/gc/600") and has_fired("gc-pause", "memory"), "the heap to grow")
+    shop.send("/throw/2000000000")
+    wait_until(lambda: has_fired("busy-thread"), "the thread that spins")
+    subjects = {(each["rule"], each["pid"]) for each in all_firings(agent)}
+    assert subjects == {(f"triage-{name}", shop.pid) for name in ("gc-pause", "memory", "busy-thread")}
 
 
 def test_log_errors_turns_on_only_errors_and_fires_on_one_that_is_not_left_out(processes):

@@ -154,6 +154,7 @@ static int host_describe(lua_State *lua)
     if (!source_describe(&spec, &info, &err))
         return refuse(lua, &err);
     lua_newtable(lua);
+    set_flag(lua, "is_active", info.is_active);
     set_flag(lua, "is_derived", info.is_derived);
     set_flag(lua, "is_per_process", info.is_per_process);
     set_names(lua, "fields", info.fields);

@@ -1,7 +1,7 @@
 -- The disk is slow while an HTTP request is slow.
 local disk = param("disk", "100ms") -- A slow disk request
 local request = param("request", "1s") -- A slow HTTP request
-local path = param("path", "*") -- Which paths
+local path = param("path", { "*" }) -- Which paths
 local except = param("except", {}) -- Paths to leave out, such as /health,/poll*
 
 span("disk.io")

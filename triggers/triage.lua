@@ -1,7 +1,7 @@
 -- Any usual symptom, for when you do not know what to look for.
 -- Each symptom is a rule with limits of its own, so a frequent one cannot use up a rare one's.
 local limit = param("limit", "2s") -- The longest that a request may take
-local path = param("path", "*") -- Which paths
+local path = param("path", { "*" }) -- Which paths
 local except = param("except", {}) -- Paths to leave out, such as /health,/poll*
 local errors = param("errors", 5) -- How many failed requests within a minute
 local lock = param("lock", "1s") -- The longest wait for a lock

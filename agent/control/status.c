@@ -115,7 +115,7 @@ json_t *status_describe(struct control_host *host)
     if (host->shortfall)
         string_list_add(&status.problems, host->shortfall);
     loss_reports_put_tap(host->losses, status.coverage);
-    json_t *rules = script_set_status(host->scripts, &status.problems);
+    json_t *rules = script_set_status(host->scripts, &status.problems, &status.notes);
     json_t *sessions = describe_sessions(host, rules, &status);
     json_t *snapshots = incidents_status(host->incidents, &status.problems, &status.notes);
     loss_reports_status(host->losses, &status.problems, &status.notes);

@@ -427,33 +427,46 @@ struct script *script_set_next(const struct script_set *set, size_t *position)
     return *position < set->count ? set->slots[(*position)++].current : NULL;
 }
 
-/* Where kernel.enabled = auto finds no kernel session, the session says why. */
-static void report_rules_without_kernel(const struct declaration *declaration, struct string_list *problems)
+/* Returns whether this platform has all of the rule's sources. Where kernel.enabled = auto finds no kernel session,
+ * the session says why. */
+static bool report_sources(const struct declaration *declaration, const struct rule *rule, struct string_list *problems,
+                           struct string_list *elsewhere)
 {
-    for (const struct rule *rule = declaration->rules; rule < declaration->rules + declaration->rule_count; rule++) {
-        size_t index;
-        const json_t *id;
-        json_array_foreach (rule->subscriptions, index, id) {
-            const struct subscription *source = &declaration->subscriptions[json_integer_value(id)];
-            if (!source->info.is_active || source->info.sessions != SESSION_BIT(SESSION_KERNEL) ||
-                glob_match("process.*", source->spec.name))
-                continue;
-            string_list_addf(problems,
-                             "The rule %s cannot fire: %s comes from the kernel session, and kernel.enabled = no.",
-                             rule->name, source->spec.name);
-            break;
+    const char *unrecorded = NULL;
+    size_t index;
+    const json_t *id;
+    json_array_foreach (rule->subscriptions, index, id) {
+        const struct subscription *source = &declaration->subscriptions[json_integer_value(id)];
+        if (!source->info.is_active) {
+            string_list_addf(elsewhere, "The rule %s cannot fire: this platform does not have %s.", rule->name,
+                             source->spec.name);
+            return false;
         }
+        if (!unrecorded && declaration->host->settings->kernel.enabled == CHOICE_NO &&
+            source->info.sessions == SESSION_BIT(SESSION_KERNEL) && !glob_match("process.*", source->spec.name))
+            unrecorded = source->spec.name;
     }
+    if (unrecorded)
+        string_list_addf(problems,
+                         "The rule %s cannot fire: %s comes from the kernel session, and kernel.enabled = no.",
+                         rule->name, unrecorded);
+    return true;
 }
 
-json_t *script_set_status(const struct script_set *set, struct string_list *problems)
+json_t *script_set_status(const struct script_set *set, struct string_list *problems, struct string_list *notes)
 {
     json_t *array = json_array();
+    struct string_list elsewhere = {0};
+    bool has_rule_here = false;
     for (size_t i = 0; array && i < set->count; i++) {
         script_status(set->slots[i].current, array, problems);
-        if (set->host.scripts.settings->kernel.enabled == CHOICE_NO)
-            report_rules_without_kernel(script_declaration(set->slots[i].current), problems);
+        const struct declaration *declaration = script_declaration(set->slots[i].current);
+        for (size_t rule = 0; rule < declaration->declared_rule_count; rule++)
+            has_rule_here |= report_sources(declaration, &declaration->rules[rule], problems, &elsewhere);
     }
+    /* One set of scripts may serve both platforms, but an agent with nothing else to watch is blind. */
+    string_list_merge(has_rule_here ? notes : problems, &elsewhere);
+    string_list_free(&elsewhere);
     for (size_t i = 0; !set->is_reloading && i < set->failures.count; i++)
         string_list_addf(problems, "The last reload failed, and the old script still runs: %s", set->failures.items[i]);
     return array;

@@ -87,7 +87,7 @@ end
 ---What a threshold may be written as besides a number, by the unit of the values that it is compared with.
 local THRESHOLDS = {
   ms = { duration = true, wanted = 'a number or a duration such as "500ms"' },
-  bytes = { size = true, wanted = 'a number or a size such as "2GB"' },
+  bytes = { size = true, wanted = 'a whole number or a size such as "2GB"' },
   percent = { percentage = true, wanted = 'a number or a percentage such as "90%"' },
   count = { wanted = "a number with no unit" },
   unknown = { duration = true, size = true, percentage = true, wanted = 'a number or a size such as "2GB"' },
@@ -106,7 +106,8 @@ function arguments.threshold(value, what, unit)
     local number = tonumber(may_be.percentage and value:match("^(.*)%%%s*$") or value)
       or duration and duration / 1e6
       or may_be.size and host.size(value)
-    if number then return number end
+    local is_part_of_a_byte = unit == "bytes" and number and number % 1 ~= 0
+    if number and not is_part_of_a_byte then return number end
   end
   return fail("%s must be %s, not %s", what, may_be.wanted, words.quoted(value)) --[[@as number]]
 end

@@ -18,14 +18,31 @@ local FOREIGN_PATTERNS = {
   { "^[1-5][xX][xX]$", NOT_A_GLOB .. "; write ? for any one character" },
 }
 
----@param condition Condition
+local FOREIGN_PATHS = {
+  { "^[^/*?]", "matches no path, since a path begins with /" },
+  { "[; ]/", "is one path; in --set, separate several with commas" },
+  { "%?[%w_]+=", "has a query string, which a path lacks" },
+}
+
+---@param test any
+---@param patterns string[][]
 ---@return string?
-local function doubt_condition(condition)
+local function doubt_test(test, patterns)
+  for _, foreign in ipairs(type(test) == "string" and patterns or {}) do
+    if test:find(foreign[1]) then return words.quoted(test) .. " " .. foreign[2] end
+  end
+  return nil
+end
+
+---@param condition Condition
+---@param source Source?
+---@return string?
+local function doubt_condition(condition, source)
   if #condition.any == 0 then return condition.name .. " is matched against an empty list, so nothing matches" end
+  local is_path = condition.name == "path" and source and source.name:lower():find("^http%.[%a.]+$")
   for _, test in ipairs(condition.any) do
-    for _, foreign in ipairs(type(test) == "string" and FOREIGN_PATTERNS or {}) do
-      if test:find(foreign[1]) then return words.quoted(test) .. " " .. foreign[2] end
-    end
+    local doubt = doubt_test(test, FOREIGN_PATTERNS) or is_path and doubt_test(test, FOREIGN_PATHS)
+    if doubt then return doubt end
   end
   return nil
 end
@@ -35,10 +52,12 @@ end
 function doubts.add(rule, hints)
   for _, stage in ipairs(rule.stages) do
     hints[#hints + 1] = stage.step.doubt
-    for _, condition in ipairs(stage.step.conditions or {}) do hints[#hints + 1] = doubt_condition(condition) end
+    for _, condition in ipairs(stage.step.conditions or {}) do
+      hints[#hints + 1] = doubt_condition(condition, stage.shape.sources[1])
+    end
   end
   if rule.last.shape.key_is_fresh then
-    hints[#hints + 1] = ":by() changes only later steps, such as :count(); cooldown and max are for the whole rule"
+    hints[#hints + 1] = ":by() changes only later steps, such as :count(); cooldown and max do not follow it"
   end
 end
 

@@ -119,6 +119,7 @@ end
 ---@param catalog table[]
 ---@return string?
 local function why_unseen(source, catalog)
+  if not source.info.is_active then return nil end
   local types, hint = look_up(source, catalog)
   return hint or #types > 0 and source.name .. " has been seen, but not from a target since this script loaded" or nil
 end

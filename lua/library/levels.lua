@@ -87,6 +87,21 @@ local function connect_level(level, wiring, stage, downstream)
   end
 end
 
+---@param level Level
+---@param written any The threshold.
+---@return string?
+local function doubt_level(level, written)
+  local unit, threshold, is_bare = level.shape.unit, level.threshold, tonumber(written) ~= nil
+  if unit == "percent" and level.is_above and threshold >= 100 then
+    return string.format("%s is never passed for long, since 100%% is all that there is", written)
+  elseif unit == "percent" and is_bare and 0 < threshold and threshold < 1 then
+    return string.format('%s means %s%%; for more, write "%s%%"', written, written, words.number(100 * threshold))
+  elseif unit == "bytes" and is_bare and 0 < threshold and threshold ~= 1 and threshold < 65536 then
+    return string.format('%s means bytes; for more, write a unit, as in "%sMB"', written, written)
+  end
+  return nil
+end
+
 ---@param name "above"|"below"
 ---@return fun(shape: Shape, threshold: any, duration: any): Step
 local function level_operator(name)
@@ -105,10 +120,8 @@ local function level_operator(name)
     chains.settle(shape, level.hold == 0 and 0 or nil)
     local shown = type(threshold) == "string" and threshold or words.amount(level.threshold, shape.unit)
     if share then shown = shown .. " of what may be used" end
-    local lacks_unit = shape.unit == "bytes" and tonumber(threshold) and 1 < level.threshold and level.threshold < 65536
     return {
-      doubt = lacks_unit and string.format('%s means bytes; for more, write a unit, as in "%sMB"', threshold, threshold)
-        or nil,
+      doubt = doubt_level(level, threshold),
       phrase = name .. " " .. shown .. (level.hold > 0 and " for " .. host.duration_text(level.hold) or ""),
       connect = function(...) return connect_level(level, ...) end,
     }

@@ -38,7 +38,7 @@ local function convert(name, text, default)
     return TRUTH[word] or false
   elseif type(default) == "table" then
     local list = {}
-    for part in text:gmatch("[^,]+") do list[#list + 1] = convert(name, part:match("^ *(.-) *$"), default[1]) end
+    for part in text:gmatch("[^,%s][^,]*") do list[#list + 1] = convert(name, part:match("^.*%S"), default[1]) end
     return list
   end
   return text
@@ -47,7 +47,10 @@ end
 ---@param value any
 ---@return string
 local function as_typed(value)
-  return type(value) == "table" and not next(value) and "" or words.plain(value)
+  if type(value) ~= "table" or next(value) and not value[1] then return words.plain(value) end
+  local parts = {}
+  for position, item in ipairs(value) do parts[position] = words.plain(item) end
+  return table.concat(parts, ",")
 end
 
 ---@param name any

@@ -19,6 +19,7 @@ def test_each_rule_has_one_lease_that_ends_by_itself_and_outlasts_a_reload(proce
         agent.ask("mark", "symptom")
         wait_until(lambda: agent.log().count("short: recording more for 100ms") == count, "the short lease")
         wait_until(lambda: len(leases(agent)) == 1, "its end")
+        script.write_text(script.read_text() + "-- A comment\n")
         agent.ask("reload")
     [note] = leases(agent)
     assert "the rule long, for another " in note and agent.log().count("long: recording more") == 1

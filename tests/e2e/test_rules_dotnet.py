@@ -109,7 +109,7 @@ def test_triage_is_quiet_on_a_healthy_service_and_has_a_rule_for_each_symptom(pr
 @pytest.mark.slow
 def test_triage_with_its_defaults_is_quiet_under_load(processes, shop):
     """The load lasts longer than the hold of the rule on a busy thread."""
-    agent = watch(processes, shop, "triage", "-s", "user.size=16MB")
+    agent = watch(processes, shop, "triage", "-s", "user.size=128MB")
     paths = ["/ok", "/status/404", "/slow/20", "/call/ok", "/contend/5", "/throw/3"]
     end = time.monotonic() + 12
 

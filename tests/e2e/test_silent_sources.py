@@ -12,11 +12,12 @@ import pytest
 from harness.faults import READ, STALL, FaultyDisk, require_private_mounts
 from harness.firings import reasons, replayed
 from harness.guest import Guest
-from harness.program import BUILD, PROGRAM, require_tool, wait_until
+from harness.kernel import in_tracefs
+from harness.program import BUILD, PROGRAM, require_tool, require_tracefs, wait_until
 
 PROMISED_SECONDS = 10
 CLONE_NEWNS, PR_CAPBSET_DROP = 0x20000, 24
-CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH = 1, 2
+CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH, CAP_SYS_ADMIN = 1, 2, 21
 NOBODY = 65534
 
 
@@ -46,6 +47,39 @@ def test_a_kernel_source_with_the_kernel_session_off(processes):
     off = "kernel.enabled = no"
     assert_told(agent, [("slow-disk cannot fire", "disk.io", off), ("inline cannot fire", "sched_switch", off)])
     assert "Process/Start" not in str(agent.status()["problems"])
+
+
+KERNEL_SOURCES = ['span("disk.io")', 'on("kernel/sched:sched_switch")', 'on("process.exit")', 'on("process.crash")']
+
+
+def test_kernel_sources_when_tracefs_is_out_of_reach(processes):
+    require_private_mounts()
+    libc = ctypes.CDLL(None)
+
+    def confine():
+        assert libc.unshare(CLONE_NEWNS) == 0
+        subprocess.run(["mount", "-t", "tmpfs", "none", "/sys/kernel"], check=True)
+        assert libc.prctl(PR_CAPBSET_DROP, CAP_SYS_ADMIN, 0, 0, 0) == 0
+
+    agent = processes.agent("-e", rules_on(*KERNEL_SOURCES), "-s", "kernel.enabled=auto", preexec_fn=confine)
+    assert_told(agent, [("There is no kernel session", "tracefs")])
+
+
+def test_kernel_sources_when_another_program_stops_the_instance(processes):
+    require_tracefs()
+    agent = processes.agent("-e", rules_on(KERNEL_SOURCES[1], 'on("process.start")'), kernel=True)
+    in_tracefs(f"echo 0 > instances/{agent.status()['details']['tracefs']['instance']}/tracing_on")
+    assert_told(agent, [("has stopped the tracefs instance",)])
+
+
+@pytest.mark.parametrize("others, kind", [([], "problems"), (["heartbeat"], "notes")], ids=["alone", "beside another"])
+def test_sources_of_the_other_platform(processes, others, kind):
+    rules = rules_on(r"metric([[perf/\Memory\Available Bytes]])", 'on("kernel/Process/Start")')
+    agent = processes.agent("event-log", "-e", rules, *others)
+    names = ["eventlog/Application", r"perf/\Memory\Available Bytes", "kernel/Process/Start"]
+    assert_told(agent, [("cannot fire", f"this platform does not have {name}") for name in names], kind)
+    assert agent.status()["healthy"] == bool(others)
+    assert "never been seen" not in agent.ask("why", "inline").stdout
 
 
 def test_metrics_and_logs_that_cannot_be_read(processes, scratch):

@@ -45,6 +45,7 @@ def test_check_restates_except_and_doubts_its_fields():
         (["-e", 'span("http.request", { except = { status = 200 } }):slower("1s"):snapshot()'], "has stopped"),
         (["high-memory", "--set", "limit=2s"], 'a size such as "2GB", not "2s"'),
         (["high-memory", "--set", "limit=180%"], "between 0% and 100%"),
+        (["high-memory", "--set", "limit=0.8"], "a whole number or a size"),
         (["high-cpu", "--set", "limit=2s"], "percentage"),
         (["high-cpu", "--set", "limit=2GB"], "percentage"),
         (["busy-thread", "--set", "limit=500ms"], "percentage"),
@@ -68,6 +69,40 @@ def test_a_percentage_may_have_its_sign_and_a_bare_size_is_doubted():
     assert '500 means bytes; for more, write a unit, as in "500MB"' in (
         flightrec("check", "high-memory", "--set", "limit=500").stdout
     )
+
+
+@pytest.mark.parametrize(
+    "recipe, setting, advice",
+    [
+        ("high-cpu", "limit=0.9", 'write "90%"'),
+        ("busy-thread", "limit=200%", "never passed"),
+        ("slow-request", "path=checkout", "a path begins with /"),
+        ("slow-request", "path=", "nothing matches"),
+        ("slow-request", 'except="/a","/b"', "a path begins with /"),
+        ("triage", "except=/a;/b", "with commas"),
+        ("http-errors", "path=/search?q=a", "query string"),
+        ("high-cpu", "limit=0.9%", None),
+        ("slow-request", "path=*.aspx,/a?/b", None),
+    ],
+)
+def test_a_value_that_cannot_work_as_meant_gets_advice(recipe, setting, advice):
+    printed = flightrec("check", recipe, "--set", setting).stdout
+    assert advice in printed if advice else "Advice" not in printed
+
+
+@pytest.mark.parametrize(
+    "recipe, setting, restated",
+    [
+        ("slow-request", "path=/a,\t/b , ,\r", 'path = "/a" or "/b",'),
+        ("http-errors", "status=500,503", 'status = "500" or "503"'),
+        ("exception-burst", "type=*Timeout*, *Sql*", 'type = "*Timeout*" or "*Sql*"'),
+        ("exception-burst", "message=no, thanks", 'message = "no, thanks"'),
+        ("log-errors", "category=Acme.*,Shop", 'category = "Acme.*" or "Shop"'),
+        ("event-log", "id=1000,1026", 'id = "1000" or "1026"'),
+    ],
+)
+def test_a_recipe_takes_a_list_of_names(recipe, setting, restated):
+    assert restated in flightrec("check", recipe, "--set", setting).stdout
 
 
 def test_a_share_of_memory_is_of_each_samples_own_limit(scratch):

@@ -2,6 +2,7 @@
 -- The functions of host.c, on which the library is built. Times are nanoseconds; rules and subscriptions count from 0.
 
 ---@class SourceInfo
+---@field is_active boolean False where this platform cannot record it.
 ---@field is_derived boolean
 ---@field is_per_process boolean
 ---@field unit string?

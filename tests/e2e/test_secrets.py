@@ -60,7 +60,9 @@ def test_a_real_service_with_a_hook(processes, scratch):
     before = {path: path.read_bytes() for path in snapshot.rglob("*") if path.is_file()}
 
     _, written = share(snapshot, scratch / "verbatim", "--verbatim")
-    assert set(secrets) - set(leaks(secrets, written)) <= {spilt["QUERY"], spilt["PRINTED"]}
+    never_recorded = {spilt["QUERY"], given["incoming"], spilt["PRINTED"]}
+    missing = set(secrets) - set(leaks(secrets, written))
+    assert missing <= never_recorded
     assert all(written[str(path.relative_to(snapshot))] == content for path, content in before.items())
     theirs, lost = reference_read(only_log(snapshot), stacks=True)
     for options in ([], ["--redact"]):

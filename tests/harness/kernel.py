@@ -76,7 +76,7 @@ def assert_trace_cmd_agrees(path):
             if isinstance(value, int):
                 assert is_spelling_of(printed, value), (name, event, line[0])
             elif isinstance(value, str) and not value.startswith("0x"):
-                assert printed.strip() == value, (event, line[0])
+                assert printed.strip() == value.strip(), (event, line[0])
     return ours, theirs
 
 

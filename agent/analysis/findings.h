@@ -2,6 +2,8 @@
 #pragma once
 #include "analysis/walker.h"
 
+#define FINDINGS_PASSES 2
+
 /* A user's own, as source text. */
 struct analyser {
     const char *label, *text;

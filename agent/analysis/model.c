@@ -223,6 +223,10 @@ static void take_stall(void *context, const struct stall *stall)
                             stall->pid,
                             stall->tid,
                             .request = stall->request};
+    if (!stall->is_for_disk && id_map_get(&model->survey.followed, stall->request)) {
+        record.name = json_repaired_string(stall->successor_name);
+        record.fields = json_pack("{sI}", "to", (json_int_t)stall->successor);
+    }
     keep_period(model, &record, NULL);
 }
 

@@ -99,6 +99,8 @@ struct stall {
     int64_t start, end;
     uint64_t request;
     bool is_for_disk;
+    uint32_t successor; /* The thread that got the CPU, and its name where the event has it. */
+    char successor_name[16];
 };
 
 /* A time in which a thread worked for a request. It may run past the request's end. */

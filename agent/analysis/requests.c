@@ -1,5 +1,6 @@
 #include "analysis/requests.h"
 #include "base/array.h"
+#include "builtin/activity.h"
 #include <stdlib.h>
 
 #define MAX_OPEN_REQUESTS 100000
@@ -12,11 +13,6 @@ struct open_request {
 struct requests requests_begin(const struct observer *observer)
 {
     return (struct requests){.observer = observer, .threads = ITEM_SET_OF(struct turn, MAX_THREADS)};
-}
-
-static uint64_t activity_key(uint32_t pid, const struct guid *activity)
-{
-    return key_with_bytes(pid, activity, sizeof *activity);
 }
 
 static uint64_t thread_key(uint32_t pid, uint32_t tid)
@@ -73,14 +69,20 @@ void requests_stop(struct requests *requests, uint64_t id)
 
 static uint64_t request_of_activity(const struct requests *requests, uint32_t pid, struct guid activity)
 {
-    const struct open_request *request = id_map_get(&requests->by_activity, activity_key(pid, &activity));
+    const struct open_request *request;
+    do
+        request = id_map_get(&requests->by_activity, activity_key(pid, &activity));
+    while (!request && activity_parent(&activity, &activity));
     return request ? request->id : 0;
 }
 
 void requests_switch(struct requests *requests, const struct event *event)
 {
-    (void)requests;
-    (void)event;
+    struct guid activity;
+    if (!activity_taken_up(event, &activity))
+        return;
+    requests->has_turns = true;
+    begin_turn(requests, event, request_of_activity(requests, event->pid, activity));
 }
 
 uint64_t requests_of_event(const struct requests *requests, const struct event *event)

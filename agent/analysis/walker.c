@@ -18,7 +18,8 @@
 
 /* The first two give moments. The rest are derived only for an observer that takes them as they are. */
 enum { EXCEPTION_DERIVER, EXIT_DERIVER, FIRST_OTHER_DERIVER };
-static const char *const event_sources[] = {"dotnet.exception", "process.exit"};
+static const char *const event_sources[] = {"dotnet.exception",  "process.exit",      "dotnet.log",
+                                            "dotnet.starvation", "dotnet.allocation", "dotnet.heap"};
 
 struct walk {
     struct walker *walker;

@@ -28,9 +28,14 @@ void reading_tell_progress(void *label, double done)
     fflush(stderr);
 }
 
+void reading_show_passes(struct input *input, const char *label, unsigned passes)
+{
+    input_watch(input, passes, reading_tell_progress, (void *)label);
+}
+
 void reading_show_progress(struct input *input, const char *label)
 {
-    input_watch(input, reading_tell_progress, (void *)label);
+    reading_show_passes(input, label, 1);
 }
 
 void reading_clear_progress(void)

@@ -14,6 +14,7 @@ int reading_run(struct invocation *invocation, reading_job *job);
 int reading_run_on(const char *name, struct invocation *invocation, reading_job *job);
 /* Shows "LABEL: 42%" while the input is read, if standard error is a terminal and the work is long. */
 void reading_show_progress(struct input *input, const char *label);
+void reading_show_passes(struct input *input, const char *label, unsigned passes);
 /* The same for other work. `label` is the context. */
 void reading_tell_progress(void *label, double done);
 /* Call before printing results. */

@@ -13,6 +13,7 @@
 static bool is_routine(const struct event_type *type)
 {
     static const char *const housekeeping[] = {CLR_PROVIDER "/",
+"kernel/sched:sched_wak", "kernel/Thread/ReadyThread",
                                                CLR_PROVIDER "Private/",
                                                "System.Threading.Tasks.TplEventSource/",
                                                "Microsoft-Extensions-Logging/Activity",
@@ -29,7 +30,7 @@ static bool is_routine(const struct event_type *type)
             return true;
     return type->role == ROLE_BOOKKEEPING || type->role == ROLE_METRIC || type->role == ROLE_COUNTER ||
            type->role == ROLE_INSTRUMENT || type->role == ROLE_CPU_SAMPLE || type->role == ROLE_MANAGED_STACK ||
-           type->role == ROLE_NATIVE_STACK;
+           type->role == ROLE_NATIVE_STACK || type->role == ROLE_SWITCH;
 }
 
 void lead_up_offer(struct lead_up *lead_up, const struct walker *walker, const struct event *event,

@@ -41,6 +41,7 @@ struct input {
 
     void (*tell)(void *context, double done);
     void *tell_context;
+    unsigned passes, passes_done;
 };
 
 static bool note_damage(struct input *input, const struct error *fault, struct error *err)
@@ -301,6 +302,7 @@ void input_close(struct input *input)
 
 bool input_rewind(struct input *input, struct error *err)
 {
+    input->passes_done += input->queue.count == 0;
     close_logs(input);
     return open_logs(input, err);
 }
@@ -313,7 +315,7 @@ static void tell_progress(const struct input *input)
         done += log->reader ? LESSER(log->reader->bytes_done, log->size) : log->size;
         total += log->size;
     }
-    input->tell(input->tell_context, (double)done / (double)total);
+    input->tell(input->tell_context, LESSER(1, (input->passes_done + (double)done / (double)total) / input->passes));
 }
 
 enum read_result input_next(struct input *input, const struct event **event, struct error *err)
@@ -380,8 +382,10 @@ const struct event *input_current(const struct input *input)
     return input->current ? input->current->event : NULL;
 }
 
-void input_watch(struct input *input, void (*tell)(void *context, double done), void *context)
+void input_watch(struct input *input, unsigned passes, void (*tell)(void *context, double done), void *context)
 {
+    input->passes = passes;
+    input->passes_done = 0;
     input->tell = tell;
     input->tell_context = context;
 }

@@ -45,5 +45,5 @@ const char *input_path(const struct input *input); /* With an id or `latest` loo
 const struct bundle *input_bundle(const struct input *input);
 /* Whether one of the bundle's files is a log, a manifest or listed in the snapshot, and not just lying beside them. */
 bool input_owns(const struct input *input, const struct bundle_file *file);
-/* Has `tell` called now and then with how much of a pass is done, from 0 to 1. */
-void input_watch(struct input *input, void (*tell)(void *context, double done), void *context);
+/* Has `tell` called now and then with how much of that many passes is done, from 0 to 1. */
+void input_watch(struct input *input, unsigned passes, void (*tell)(void *context, double done), void *context);

@@ -35,9 +35,13 @@ end
 local function explain_slowness(case)
   local running, runnable = case.account.running, case.account.runnable
   local group = running and records.group(running.records, profile.code)[1]
-  if not group or running.share + runnable.share < 0.2 then return end
-  local share = running.share + math.min(runnable.share, 3 * running.share)
-  local is_clear = group.share >= 0.5 and #group >= FEWEST_SAMPLES and group[1].kind == "sample"
+  if not group then return end
+  local share = running.share + math.min(runnable.share, #running.records * running.share)
+  if share < 0.2 then return end
+  local is_clear = group.share >= 0.5
+    and #group >= FEWEST_SAMPLES
+    and group[1].kind == "sample"
+    and (runnable.share < 3 * running.share or case:did_more_work())
   case:report(add_detail({
     kind = "cpu",
     confidence = is_clear and case:confidence(running, share) or "medium",

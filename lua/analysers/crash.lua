@@ -129,7 +129,7 @@ return function(case)
       said.text and ": " .. words.brief(said.text) or "",
       said.inner and ", caused by " .. words.brief(said.inner) or ""
     )
-  elseif fault then
+  elseif fault and (method or status ~= "SIGABRT") then -- Any abort's innermost frames are the same.
     local callee = records.callee(fault)
     finding.summary = ("%s crashed with %s%s%s."):format(
       case.name,
@@ -160,6 +160,7 @@ return function(case)
     finding.advice = "Read the end of its standard error."
     case:lacks(
       lines[1] and is_spoken and "Its standard error does not say why it ended."
+        or fault and "No standard error. Record it with -s causes.record=output."
         or "No standard error, and no faulting stack. Record them with -s causes.record=output; the stack needs root."
     )
   end

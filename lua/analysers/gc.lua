@@ -38,9 +38,9 @@ local function find_cause(case, reason, pause)
     return nil, "", false
   end
   return site.key,
-    ("; %s allocated %s a second of %s%s"):format(
+    ("; %s had allocated %s of %s%s"):format(
       site.key,
-      words.size(site.rate),
+      words.size(site.weight),
       records.commonest(site, "name"),
       reason == "large allocation" and ", as large objects" or ""
     ),

@@ -35,11 +35,16 @@ return function(case)
   -- A request that is itself in one long sleep, lock, file or call would be as slow with workers to spare.
   local is_on_task, account = records.frame(blocked[1], "Tasks.Task") ~= nil, case.account
   local share = account.await.share + account.unknown.share
-  if is_on_task and account.lock.share < 0.2 then
-    share = share + account.wait.share + account.connection.share + (account.call.share + account.query.share) * 0.9
+  -- An answer is seen only when a worker takes it. But a request that blocks for its call may be the cause, not a victim.
+  local remote = account.call.share + account.query.share + account.connection.share
+  local is_victim = not records.where(workers, function(each) return case.request and each.request == case.request end)[1]
+  if is_victim then
+    share = share + remote
+  elseif is_on_task and account.lock.share < 0.2 then
+    share = share + account.wait.share + remote * 0.9
   end
   if share < 0.2 then return end
-  local is_sure = added[1] and share > 0.5 and account.call.share + account.query.share < 0.5
+  local is_sure = added[1] and share > 0.5 and remote < 0.5
   case:report({
     kind = "starvation",
     culprit = blocked.key,
@@ -61,5 +66,6 @@ return function(case)
       or "Do not block the pool's workers.",
     evidence = { blocked[1], added[1] },
     replaces = share > 0.5 and { "wait", "await" } or nil,
+    doubts = share > 0.5 and { "downstream", "database", "pool" } or nil,
   })
 end

@@ -2,9 +2,10 @@
 local model = require("analysers.library.model")
 local profile = require("analysers.library.profile")
 local records = require("analysers.library.records")
+local threads = require("analysers.library.threads")
 local words = require("analysers.library.words")
 
-local THROTTLED_PERCENT, PRESSED_PERCENT = 25, 50
+local THROTTLED_PERCENT, PRESSED_PERCENT, FEWEST_OF_A_LOOP = 25, 50, 4
 
 ---Code of the process that has begun to take most of its CPU time, on other threads.
 ---@param case Case
@@ -20,6 +21,21 @@ local function find_rival(case)
 end
 
 ---@param case Case
+---@param runnable Part
+---@return string?
+local function name_successors(case, runnable)
+  local is_own, names = {}, {}
+  for _, seen in ipairs(threads.sightings({ from = -math.huge, to = math.huge, pid = case.pid })) do
+    is_own[seen.tid] = true
+  end
+  local function name(wait) return wait.kind == "cpu.wait" and not is_own[wait.fields.to] and wait.name ~= "" and wait.name or nil end
+  for index, group in ipairs(records.group(runnable.records, name, records.length)) do
+    names[#names + 1] = index <= 3 and group.share >= 0.1 and words.brief(group.key) or nil
+  end
+  return names[1] and ("It lost its CPU to %s."):format(table.concat(names, ", "))
+end
+
+---@param case Case
 return function(case)
   local running, runnable = case.account.running, case.account.runnable
   if case.type ~= "slow" or not running then return end
@@ -28,8 +44,9 @@ return function(case)
   -- Under a quota every thread stops, so that awaits are late too.
   local lost = runnable.seconds + (has_quota and case.account.unknown.seconds or 0)
   local usual = model.usual(case.record).median
-  local is_own_work = usual and running.seconds > 5 * usual and running.share > 0.1
-  if lost < 0.2 * case:length() or lost < (has_quota and 1 or 3) * running.seconds or is_own_work then return end
+  if lost < 0.2 * case:length() or lost < (has_quota and 1 or 3) * running.seconds or case:did_more_work() then return end
+  -- Code that has not finished, and that has no history, might never finish on an idle machine either.
+  local may_loop = not usual and case.record.open and #running.records >= FEWEST_OF_A_LOOP
 
   local rival, quota = find_rival(case), (model.readings("process.cpu", case)[1] or { fields = {} }).fields.limit
   local is_rival_why = rival and (has_quota or rival.rate > 0.6 * (quota or math.huge))
@@ -44,10 +61,10 @@ return function(case)
   case:report({
     kind = "throttled",
     culprit = is_rival_why and rival and rival.key or has_quota and "the CPU quota" or "other processes",
-    confidence = is_shown and case:confidence(runnable, lost / case:length()) or "medium",
-    share = (lost + running.seconds) / case:length(),
+    confidence = is_shown and not may_loop and case:confidence(runnable, lost / case:length()) or "medium",
+    share = (lost + (may_loop and not has_quota and 0 or running.seconds)) / case:length(),
     evidence = runnable.records,
-    replaces = { "cpu" },
+    replaces = not may_loop and { "cpu" } or nil,
     summary = ("%s waited %s for a CPU: %s%s."):format(
       case.name,
       case:spent(lost),
@@ -60,6 +77,7 @@ return function(case)
         words.within(records.commonest(running.records, "method"))
       ),
       usual and ("It usually takes %s."):format(words.duration(usual)),
+      not has_quota and not is_rival_why and name_successors(case, runnable),
     },
     advice = is_rival_why and "Limit that work, or give the process more CPU."
       or has_quota and "Raise the quota."

@@ -1,6 +1,7 @@
 -- A thread that is blocked on something other than a lock, a call or a file.
 local account = require("analysers.library.account")
 local records = require("analysers.library.records")
+local threads = require("analysers.library.threads")
 local words = require("analysers.library.words")
 
 local SHAPES = {
@@ -15,6 +16,37 @@ local SHAPES = {
   },
 }
 
+---The runtime names no holder for a ReaderWriterLockSlim. A thread that stays in the waiter's class is a fair guess.
+---@param case Case
+---@param part Part
+---@param wait Record
+local function explain_ownerless_lock(case, part, wait)
+  local class = wait.method and wait.method:match("^(.*%.)")
+  local suspects = records.group(
+    records.where(
+      threads.sightings({ from = wait.from, to = wait.to, pid = case.pid }),
+      function(seen) return class and threads.state(seen) ~= "lock" and records.frame(seen, class) end
+    ),
+    "method"
+  )
+  local suspect = #suspects == 1 and suspects[1] or nil
+  case:report({
+    kind = "lock",
+    culprit = suspect and suspect.key,
+    confidence = suspect and "low" or "medium",
+    share = part.share,
+    summary = ("%s waited %s%s for a lock whose holder is not recorded%s."):format(
+      case.name,
+      case:spent(part.seconds),
+      words.within(wait.method),
+      suspect and (", while a thread stayed in %s"):format(suspect.key) or ""
+    ),
+    details = { records.path(wait) and "Waiter: " .. records.path(wait) },
+    advice = "Find what else takes that lock; `flightrec stacks` shows each thread.",
+    evidence = { wait, suspect and suspect[1] },
+  })
+end
+
 ---@param case Case
 return function(case)
   local part = case:part("wait")
@@ -24,6 +56,7 @@ return function(case)
     part.records,
     function(each) return each.method == method and records.overlap(each, case) end
   ) or part.records[1]
+  if threads.state(wait) == "lock" then return explain_ownerless_lock(case, part, wait) end
   local shape = records.where(SHAPES, function(each) return records.frame(wait, each[1]) end)[1]
     or { "", "blocked" .. words.within(records.callee(wait)), "Find what should have ended that wait." }
   case:report({

@@ -152,7 +152,11 @@ def test_long_work_shows_progress_on_a_terminal_only(open_channel):
         run.stdin.write(line * 20_000)
         time.sleep(0.4)
         assert b"20,000 events" in run.communicate(timeout=PATIENCE)[0]
-    assert re.fullmatch(rb"Reading: \d+%\r +\r" if open_channel is pty.openpty else b"", read_terminal(ours))
+    shown = read_terminal(ours)
+    assert re.fullmatch(rb"(Reading: \d+%\r +\r)+" if open_channel is pty.openpty else b"", shown)
+    # It reads the input three times, and the figure is of all three.
+    figures = [int(each) for each in re.findall(rb"\d+", shown)]
+    assert figures == sorted(figures) and all(first <= 33 for first in figures[:1])
 
 
 def test_colour_is_for_terminals_and_no_text_is_an_escape(scratch):

@@ -1,24 +1,25 @@
 """Planted faults, each recorded once with a recipe, and what `explain` should say of them."""
 
+import concurrent.futures
 import contextlib
 import dataclasses
 import http.client
 import http.server
 import json
 import os
-import subprocess
-import sys
 import threading
 import time
 import urllib.parse
 
+from harness.agent import Processes
 from harness.dotnet import dotnet_app
-from harness.program import BUILD, PATIENCE, flightrec, wait_until
+from harness.program import flightrec
 from harness.shop import Shop, shop_command
 
-TRIAGE = "triage limit=1s lock=700ms hold=2s busy=70"
+TRIAGE = "triage limit=1s lock=700ms"
 ORDINARY = ["/browse", "/stock", "/reviews", "/rows"]
 HISTORY = 1.5  # Seconds of ordinary traffic before the fault.
+AT_ONCE = 3
 
 
 @dataclasses.dataclass
@@ -29,10 +30,11 @@ class Fault:
     send: str = ""  # Paths that are asked for at once, and not waited for.
     before: str = ""  # Paths that are asked for first, one after the other.
     recipe: str = TRIAGE  # With its params.
+    early: str = ""  # The same, before the agent starts.
     says: str = ""  # What the summary or the details must hold too.
     also: tuple = ()  # Other culprits that were planted with it.
-    dotnet: int | None = None
     kernel: bool = True
+    is_hungry: bool = False  # It needs a CPU, so no two such run at once.
     rivals: int = 0  # Other processes that spin on its one CPU.
     command: tuple = ()  # Another program than the shop. It begins its fault at a line on standard input.
 
@@ -48,39 +50,56 @@ class Fault:
             self, says="").is_named_by(finding)
 
 
+# Each list is one process's life. What cannot be mended stays, among the next fault's bystanders.
 FIRST = [
-    Fault("loop", "cpu", "Acme.Reports.Render", "/report"),
-    Fault("regex", "cpu", "Acme.Search.Validate", "/search", says="regular expression"),
-    Fault("spinning-thread", "cpu", "Acme.Indexer.Rebuild", "/reindex", recipe="busy-thread hold=2s limit=60"),
-    Fault("lock-across-call", "lock", "Acme.Prices.Refresh", "/checkout " * 3, "/refresh", says="/feed"),
-    Fault("lock-across-work", "lock", "Acme.Sessions.Compact", "/login", "/compact", "slow-request limit=1s",
-          also=("Acme.Sessions.Compact",)),
-    Fault("deadlock", "deadlock", "Acme.Accounts.", "/debit /credit", recipe="lock-contention"),
-    Fault("sleep", "wait", "Acme.Legacy.Poll", "/legacy", says="sleeping", kernel=False),
-    Fault("semaphore", "wait", "Acme.Exports.Admit", "/export", says="semaphore"),
-    Fault("sync-over-async", "starvation", "Acme.Profiles.Load", "/profile " * 80),
-    Fault("hung-call", "downstream", "/quote", "/ship", recipe="slow-request limit=1s", also=("Acme.Shipping",)),
-    Fault("retry-storm", "downstream", "/charge", "/pay", says="503", also=("Acme.Payments",)),
-    Fault("connection-leak", "pool", "/rate", "/tax /tax", "/tax /tax/hold", also=("Acme.Taxes",)),
-    Fault("slow-query", "database", "order_history", "/history", also=("Acme.Orders",)),
-    Fault("many-queries", "database", "order_line", "/lines", says="queries", also=("Acme.Orders",)),
-    Fault("stuck-file", "io", "Acme.Invoices.ReadTemplate", "/invoice", says="template.html"),
-    Fault("forced-collection", "gc", "Acme.Graph.Trim", "/trim", "/graph", "gc-pause limit=20ms"),
-    Fault("large-objects", "gc", "Acme.Thumbnails.Resize", "/thumbnails", "/graph", "gc-pause limit=15ms",
-          says="large objects"),
-    Fault("leak", "memory", "Acme.Audit.Remember", "/audit", recipe="high-memory limit=350MB"),
-    Fault("busy-host", "throttled", "other processes", "/resize", "/resize " * 3, "slow-request limit=1s", rivals=12),
-    Fault("failing-request", "exception", "Acme.Coupons.Discount", "/coupon " * 5, recipe="http-errors",
-          says="KeyNotFoundException"),
-    Fault("logged-error", "log", "Acme.Mailer", "/mail", recipe="log-errors", says="The relay refused 3 messages"),
-    Fault("unhandled", "crash", "Acme.Nightly.Settle", "/nightly", says="the batch is already closed"),
-    Fault("fail-fast", "crash", "Acme.Ledger.Verify", "/ledger", recipe="crash", says="does not balance", kernel=False),
-    Fault("stack-overflow", "crash", "Acme.Tree.Depth", "/tree", recipe="crash", says="stack overflow"),
-    Fault("native-fault", "crash", "Acme.Codec.Decode", "/codec", recipe="crash", says="SIGSEGV"),
-    Fault("lost-await", "await", None, "/approval"),
+    (None, [
+        Fault("healthy", None, None),
+        Fault("loop", "cpu", "Acme.Reports.Render", "/report", is_hungry=True),
+        Fault("lock-across-call", "lock", "Acme.Prices.Refresh", "/checkout " * 3, "/refresh", says="/feed"),
+        Fault("semaphore", "wait", "Acme.Exports.Admit", "/export", says="semaphore"),
+        Fault("slow-query", "database", "Acme.Orders.History", "/history", says="order_history"),
+        Fault("leak", "memory", "Acme.Audit.Remember", "/audit", recipe="high-memory limit=400MB"),
+        Fault("unhandled", "crash", "Acme.Nightly.Settle", "/nightly", says="the batch is already closed"),
+    ]),
+    (None, [
+        Fault("sleep", "wait", "Acme.Legacy.Poll", "/legacy", says="sleeping", kernel=False),
+        Fault("retry-storm", "downstream", "Acme.Payments.Charge", "/pay", says="/charge, which failed with status 503"),
+        Fault("spinning-thread", "cpu", "Acme.Indexer.Rebuild", "/reindex", recipe="busy-thread hold=2s limit=25",
+              is_hungry=True),
+        Fault("connection-leak", "pool", "Acme.Taxes.Rate", "/tax /tax", "/tax /tax/hold", early="/tax", says="/rate"),
+        Fault("stuck-file", "io", "Acme.Invoices.ReadTemplate", "/invoice", says="template.html"),
+        Fault("sync-over-async", "starvation", "Acme.Profiles.Load", "/profile " * 80),
+        Fault("stack-overflow", "crash", "Acme.Tree.Depth", "/tree", recipe="crash", says="stack overflow"),
+    ]),
+    (8, [
+        Fault("healthy-8", None, None, kernel=False),
+        Fault("hung-call", "downstream", "/quote", "/ship", recipe="slow-request limit=1s", also=("Acme.Shipping",)),
+        Fault("failing-request", "exception", "Acme.Coupons.Discount", "/coupon " * 5, recipe="http-errors",
+              says="KeyNotFoundException"),
+        Fault("lock-across-work", "lock", "Acme.Sessions.Compact", "/login", "/compact", "slow-request limit=1s",
+              also=("Acme.Sessions.Compact",), is_hungry=True),
+        Fault("deadlock", "deadlock", "Acme.Accounts.", "/debit /credit", recipe="lock-contention"),
+        Fault("fail-fast", "crash", "Acme.Ledger.Verify", "/ledger", recipe="crash", says="does not balance",
+              kernel=False),
+    ]),
+    (None, [
+        Fault("logged-error", "log", "Acme.Mailer", "/mail", recipe="log-errors", says="The relay refused 3 messages"),
+        Fault("many-queries", "database", "Acme.Orders.Lines", "/lines", says="queries"),
+        Fault("forced-collection", "gc", "Acme.Graph.Trim", "/trim", early="/graph", recipe="gc-pause limit=25ms",
+              is_hungry=True),
+        Fault("large-objects", "gc", "Acme.Thumbnails.Resize", "/thumbnails", recipe="gc-pause limit=25ms",
+              says="large objects", is_hungry=True),
+        Fault("native-fault", "crash", "Acme.Codec.Decode", "/codec?broken=true", "/codec?broken=false",
+              recipe="crash", says="SIGSEGV"),
+    ]),
+    (None, [
+        Fault("lost-await", "await", None, "/approval"),
+        Fault("busy-host", "throttled", "other processes", "/resize", "/resize " * 3, "slow-request limit=1s",
+              is_hungry=True, rivals=8),
+        Fault("regex", "cpu", "Acme.Search.Validate", "/search", says="regular expression", is_hungry=True),
+    ]),
 ]
 LATER = []
-HEALTHY = [Fault("healthy", None, None), Fault("healthy-8", None, None, dotnet=8, kernel=False)]
 
 
 class Partner(http.server.BaseHTTPRequestHandler):
@@ -121,44 +140,73 @@ def ordinary_traffic(shop):
 
     ended = threading.Event()
     threading.Thread(target=browse, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
+
+
+@contextlib.contextmanager
+def rivals(processes, pid, count):
+    """Has a process share one CPU with others that spin."""
+
+    def confine(cpus):
+        for tid in os.listdir(f"/proc/{pid}/task") if count else []:
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(int(tid), cpus)
+
+    cpus = os.sched_getaffinity(0)
+    confine({min(cpus)})
+    spin = ["taskset", "-c", min(cpus), "sh", "-c", "while :; do :; done"]
+    spinning = [processes.start(*spin, start_new_session=True) for _ in range(count)]
     yield
-    ended.set()
+    for process in spinning:
+        process.kill()
+    confine(cpus)
+
+
+def start_faults(processes, addresses, dotnet=None):
+    os.mkfifo(processes.scratch / "template.html")
+    command = [shop_command(dotnet)[0], dotnet_app("Faults"), *addresses, processes.scratch]
+    with open(processes.scratch / "errors.txt", "wb") as errors:
+        shop = Shop(processes.start(*command, stderr=errors, env=os.environ | {"TMPDIR": str(processes.scratch)},
+                                    start_new_session=True))
+    for path in ORDINARY:
+        assert shop.get(path)[0] == 200
+    return shop
 
 
 def start_agent(processes, fault, pid):
     recipe, *params = fault.recipe.split()
-    sizes = ["-s", "user.size=32MB", "-s", "kernel.size=16MB", "-s", "snapshots.after=600ms"]
-    return processes.agent(recipe, *(f"--set={each}" for each in params), "--pid", pid, *sizes, kernel=fault.kernel)
+    settings = ["-s", "user.size=32MB", "-s", "kernel.size=16MB", "-s", "snapshots.after=600ms"]
+    return processes.agent(recipe, *(f"--set={each}" for each in params), "--pid", pid, *settings, folder=fault.name,
+                           kernel=fault.kernel)
 
 
-def start_faults(processes, addresses, dotnet=None, prefix=(), errors=None):
-    os.mkfifo(processes.scratch / "template.html")
-    command = [*prefix, shop_command(dotnet)[0], dotnet_app("Faults"), *addresses, processes.scratch]
-    return Shop(processes.start(*command, stderr=errors, env=os.environ | {"TMPDIR": str(processes.scratch)}))
-
-
-def record_shop(processes, fault, errors, addresses):
-    one_cpu = ["taskset", "-c", str(min(os.sched_getaffinity(0)))] if fault.rivals else []
-    shop = start_faults(processes, addresses, fault.dotnet, one_cpu, errors)
-    # A collection that moves much is planted before the agent starts, so that the rule does not fire on it.
-    early = [path for path in fault.before.split() if path == "/graph"]
-    for path in ORDINARY + early:
+def record_in_shop(processes, shop, fault, cpu):
+    for path in fault.early.split():
         assert shop.get(path)[0] == 200
     agent = start_agent(processes, fault, shop.pid)
     agent.wait_attached(shop.pid)
     with ordinary_traffic(shop):
         time.sleep(HISTORY if fault.kind else 3 * HISTORY)
-        for path in fault.before.split():
-            assert path in early or shop.get(path)[0] == 200
-        for _ in range(fault.rivals):
-            processes.start(*one_cpu, "sh", "-c", "while :; do :; done")
-        for path in fault.send.split():
-            shop.send(path)
-        return agent.wait_snapshots()[0] if fault.kind else agent.snapshot()
+        with cpu if fault.is_hungry else contextlib.nullcontext():
+            for path in fault.before.split():
+                assert shop.get(path)[0] == 200
+            with rivals(processes, shop.pid, fault.rivals):
+                for path in fault.send.split():
+                    shop.send(path)
+                snapshot = agent.wait_snapshots()[0] if fault.kind else agent.snapshot()
+            agent.process.terminate()
+            if fault.kind != "crash":
+                shop.get("/mend")
+    agent.wait()
+    return snapshot
 
 
-def record_program(processes, fault, errors):
-    program = processes.start(*fault.command, stderr=errors, cwd=processes.scratch)
+def record_program(processes, fault):
+    with open(processes.scratch / f"{fault.name}.txt", "wb") as errors:
+        program = processes.start(*fault.command, stderr=errors, cwd=processes.scratch)
     assert program.stdout.readline() == "ready\n"
     agent = start_agent(processes, fault, program.pid)
     time.sleep(HISTORY)
@@ -166,13 +214,25 @@ def record_program(processes, fault, errors):
     return agent.wait_snapshots()[0]
 
 
-def record(processes, fault, partner_address, database):
-    """Returns the snapshot, which lies in the processes' scratch folder."""
-    with open(processes.scratch / "errors.txt", "wb") as errors:
-        if fault.command:
-            return record_program(processes, fault, errors)
-        return record_shop(processes, fault, errors, [partner_address, database])
+def record(lives, folder, addresses):
+    """Returns each fault with its snapshot, which lies in the folder."""
+
+    def live(number):
+        (dotnet, faults), processes = lives[number], Processes(folder / str(number))
+        processes.scratch.mkdir()
+        try:
+            if faults[0].command:
+                return [(fault, record_program(processes, fault)) for fault in faults]
+            shop = start_faults(processes, addresses, dotnet)
+            return [(fault, record_in_shop(processes, shop, fault, cpu)) for fault in faults]
+        finally:
+            processes.end_all()
+
+    cpu = threading.Lock()
+    # Other tests' load is not to be a second fault. A thread's priority goes to all that it starts.
+    with concurrent.futures.ThreadPoolExecutor(AT_ONCE, initializer=os.nice, initargs=[-10]) as pool:
+        return [each for life in pool.map(live, range(len(lives))) for each in life]
 
 
-def explain(source, *options):
-    return json.loads(flightrec("explain", source, "--json", *options).stdout)
+def explain(*arguments):
+    return json.loads(flightrec("explain", "--json", *arguments).stdout)

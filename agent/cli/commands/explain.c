@@ -33,7 +33,7 @@ static json_t *find_causes(struct input *input, const struct script_sources *sou
 static bool explain_input(struct invocation *invocation, struct input *input, struct error *err)
 {
     struct script_sources sources = {0};
-    reading_show_progress(input, "Reading");
+    reading_show_passes(input, "Reading", FINDINGS_PASSES);
     json_t *document = read_analysers(invocation_values(invocation, "analyser"), &sources, err)
                            ? find_causes(input, &sources, err)
                            : NULL;

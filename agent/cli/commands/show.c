@@ -1,3 +1,4 @@
+#include "analysis/findings.h"
 #include "cli/output.h"
 #include "cli/reading.h"
 #include "cli/summary_screen.h"
@@ -8,7 +9,7 @@ static bool show_input(struct invocation *invocation, struct input *input, struc
     struct walker *walker = walker_create(input);
     if (!walker)
         return error_no_memory(err);
-    reading_show_progress(input, "Reading");
+    reading_show_passes(input, "Reading", 1 + FINDINGS_PASSES);
     json_t *summary = summary_make(walker, err);
     walker_free(walker);
     if (!summary)

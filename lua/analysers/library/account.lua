@@ -77,12 +77,13 @@ end
 ---@return boolean
 local function is_blocked_for(call, subject)
   for _, wait in ipairs(model.during("dotnet.wait", subject)) do
-    local is_its = wait.tid == subject.tid and wait.request == call.request
-    if is_its and wait.from >= call.from and wait.from - call.from < 0.25 then return true end
+    local is_its = call.method and wait.method == call.method
+      or wait.request == call.request and wait.from - call.from < 0.25
+    if is_its and wait.tid == subject.tid and wait.from >= call.from and wait.from <= call.to then return true end
   end
   for _, seen in ipairs(threads.sightings(subject)) do
     local is_waiting = records.frame(seen, "System.Net.", "Npgsql.", "SqlClient.", "TaskAwaiter", "Tasks.Task")
-    if is_waiting and seen.request == call.request and call.from <= seen.from and seen.from <= call.to then
+    if is_waiting and (seen.request or call.request) == call.request and call.from <= seen.from and seen.from <= call.to then
       return call.request ~= nil or call.method == nil or call.method == seen.method
     end
   end

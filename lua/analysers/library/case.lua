@@ -14,6 +14,7 @@ local words = require("analysers.library.words")
 ---@field advice string?
 ---@field evidence Record[]?
 ---@field replaces string[]? Kinds of finding that this one explains better.
+---@field doubts string[]? Kinds of finding that may be only its effects.
 
 ---@class Case: Symptom
 ---@field account table<string|integer, Part>
@@ -23,6 +24,7 @@ local Case = {}
 Case.__index = Case
 
 local TELLING_SHARE, MOST_SHARE = 0.2, 0.5
+local LEAST_WORK = 0.1 -- Seconds. A sample or two can fall on anything.
 local CONFIDENCES = { high = true, medium = true, low = true }
 local OWN_STATES =
   { ["http.client"] = "call", ["db.query"] = "query", ["disk.io"] = "file", ["dotnet.gc.pause"] = "gc" }
@@ -51,6 +53,13 @@ function Case:length() return records.length(self) end
 function Case:part(state)
   local part = self.account[state]
   return self.type == "slow" and part and part.share >= TELLING_SHARE and part or nil
+end
+
+---Whether a slow symptom computed far more than its like takes in all. Nil when nothing says what is usual.
+---@return boolean?
+function Case:did_more_work()
+  local usual, running = model.usual(self.record).median, self.account.running
+  return usual and running ~= nil and running.seconds > math.max(3 * usual, LEAST_WORK)
 end
 
 ---The process's records of one kind that touch the symptom's time, or the `earlier` seconds before it.
@@ -94,7 +103,7 @@ function Case:report(finding)
   elseif finding.share ~= nil and (type(finding.share) ~= "number" or finding.share ~= finding.share) then
     error("a finding's share is a number from 0 to 1", 2)
   end
-  for _, list in ipairs({ "details", "evidence", "replaces" }) do
+  for _, list in ipairs({ "details", "evidence", "replaces", "doubts" }) do
     if type(finding[list] or {}) ~= "table" then error(("a finding's %s is a list"):format(list), 2) end
   end
   self.findings[#self.findings + 1] = finding

@@ -7,7 +7,7 @@ local words = require("analysers.library.words")
 
 local holders = {}
 
-local LONGEST_CHAIN = 16
+local LONGEST_CHAIN, LONGEST_HOLD = 16, 5
 
 ---@class Holder: Subject
 ---@field wait Record The wait that names it.
@@ -40,6 +40,18 @@ local function longest_turn(wait, period)
   return records.best(turns, function(turn) return turn.tid and records.length(turn) end)
 end
 
+---A holder that had to wait for the lock itself has shown where it takes it.
+---@param holder Holder
+---@return string?
+local function taken_in(holder)
+  local lock = holder.wait.fields.lock
+  local own = records.best(
+    model.during("dotnet.contention", { from = holder.from - LONGEST_HOLD, to = holder.to, pid = holder.pid }),
+    function(each) return lock and each.fields.lock == lock and each.tid == holder.tid and each.to <= holder.to and each.to end
+  )
+  return own and own.method
+end
+
 ---@param wait Record
 ---@param within Subject
 ---@return Holder?
@@ -56,7 +68,9 @@ local function holder_of(wait, within)
   if holder.part.state == "runnable" and parts.running.records[1] then holder.part = parts.running end
   holder.chief, holder.method = account.chief(holder.part, holder), account.method(holder.part, holder)
   if not holder.method then
-    holder.method = account.method(parts.wait, holder) or records.commonest(threads.sightings(holder), "method")
+    holder.method = account.method(parts.wait, holder)
+      or records.commonest(threads.sightings(holder), "method")
+      or taken_in(holder)
   end
   return holder
 end

@@ -134,8 +134,16 @@ end
 ---@param findings table[]
 ---@return Finding[]
 local function rank(findings)
-  local replaced = {}
+  local replaced, doubted = {}, {}
+  for _, finding in ipairs(findings) do
+    for _, kind in ipairs(finding.doubts or {}) do
+      doubted[kind] = math.max(doubted[kind] or 0, finding.share or 1)
+    end
+  end
   for index, finding in ipairs(findings) do
+    if doubted[finding.kind] then
+      finding.confidence = doubted[finding.kind] >= (finding.share or 1) - 0.01 and "low" or "medium"
+    end
     finding.score = math.min(1, finding.share or 1) * WEIGHTS[finding.confidence]
       + (finding.is_users and 1e-3 or 0)
       - index * 1e-9
@@ -189,7 +197,8 @@ function main.conclude()
       add(missing, sentence, text(sentence))
     end
   end
-  for _, sentence in ipairs(model.input.gaps) do
+  local is_settled = findings[1] and findings[1].confidence == "high"
+  for _, sentence in ipairs(is_settled and {} or model.input.gaps) do
     add(missing, sentence, words.capital(sentence))
   end
   for _, sentence in ipairs(faults) do

@@ -7,6 +7,8 @@ namespace Acme;
 
 static class World
 {
+    static CancellationTokenSource mending = new();
+
     public static HttpClient Http { get; private set; } = null!;
     public static Uri Partner { get; private set; } = null!;
     public static string ConnectionString { get; private set; } = "";
@@ -21,6 +23,11 @@ static class World
         Database = NpgsqlDataSource.Create(database);
     }
 
+    // One process has many faults, one after another. Each lasts until it is mended.
+    public static CancellationToken Mended => mending.Token;
+
+    public static void Mend() => Interlocked.Exchange(ref mending, new()).Cancel();
+
     public static void Background(Action work) => new Thread(work.Invoke) { IsBackground = true }.Start();
 
     public static long In(double seconds) => Stopwatch.GetTimestamp() + (long)(seconds * Stopwatch.Frequency);
@@ -30,7 +37,8 @@ static class World
     public static double Compute(double seconds)
     {
         double sum = 0;
-        for (long end = In(seconds); Stopwatch.GetTimestamp() < end;)
+        var mended = Mended;
+        for (long end = In(seconds); Stopwatch.GetTimestamp() < end && !mended.IsCancellationRequested;)
         {
             for (int i = 1; i < 20_000; i++)
             {
@@ -67,7 +75,7 @@ static class Innocent
 
     public static void Start()
     {
-        Repeat(() => Aggregate(), 45);
+        Repeat(() => Aggregate(), 60);
         Repeat(Count, 20);
         Repeat(Count, 20);
         Repeat(Probe, 150);
@@ -85,7 +93,7 @@ static class Innocent
     });
 
     [MethodImpl(Planted.Own)]
-    static double Aggregate() => World.Compute(0.015);
+    static double Aggregate() => World.Compute(0.012);
 
     static void Count()
     {

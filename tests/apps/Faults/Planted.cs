@@ -1,5 +1,4 @@
 // The faults that the analysers were written against.
-using System.Diagnostics;
 using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
 using System.Text.RegularExpressions;
@@ -91,7 +90,7 @@ static class Prices
         lock (Table)
         {
             Held.Set();
-            World.Http.GetStringAsync("/feed?wait=60").GetAwaiter().GetResult();
+            Task.WaitAny(World.Http.GetStringAsync("/feed?wait=60", World.Mended));
         }
     }
 
@@ -179,7 +178,7 @@ static class Exports
     static readonly SemaphoreSlim Slots = new(0);
 
     [MethodImpl(Planted.Kept)]
-    public static void Admit() => Slots.Wait();
+    public static void Admit() => Slots.Wait(World.Mended);
 }
 
 static class Profiles
@@ -199,14 +198,15 @@ static class Profiles
 
 static class Shipping
 {
-    public static async Task<string> Quote() => await World.Http.GetStringAsync("/quote?wait=60");
+    public static async Task<string> Quote() => await World.Http.GetStringAsync("/quote?wait=60", World.Mended);
 }
 
 static class Payments
 {
     public static async Task Charge()
     {
-        while (!(await World.Http.GetAsync("/charge?status=503&wait=0.02")).IsSuccessStatusCode)
+        var mended = World.Mended;
+        while (!(await World.Http.GetAsync("/charge?status=503&wait=0.02", mended)).IsSuccessStatusCode)
         {
             await Task.Delay(30);
         }
@@ -220,9 +220,9 @@ static class Taxes
 
     // The response is never read or disposed, so its connection never returns to the pool.
     public static async Task Hold() => Forgotten.Add(
-        await Narrow.GetAsync(new Uri(World.Partner, "/tables?size=9000000"), HttpCompletionOption.ResponseHeadersRead));
+        await Narrow.GetAsync(new Uri(World.Partner, "/tables?size=90000"), HttpCompletionOption.ResponseHeadersRead));
 
-    public static async Task<string> Rate() => await Narrow.GetStringAsync(new Uri(World.Partner, "/rate"));
+    public static async Task<string> Rate() => await Narrow.GetStringAsync(new Uri(World.Partner, "/rate"), World.Mended);
 }
 
 static class Orders
@@ -230,12 +230,13 @@ static class Orders
     public static async Task History()
     {
         await using var command = World.Database.CreateCommand("SELECT pg_sleep(20) AS order_history");
-        await command.ExecuteScalarAsync();
+        await command.ExecuteScalarAsync(World.Mended);
     }
 
     public static async Task Lines()
     {
-        for (int line = 0; line < 100_000; line++)
+        var mended = World.Mended;
+        for (int line = 0; !mended.IsCancellationRequested; line++)
         {
             await using var command = World.Database.CreateCommand("SELECT pg_sleep(0.002), $1 AS order_line");
             command.Parameters.AddWithValue(line);
@@ -271,7 +272,7 @@ static class Graph
     [MethodImpl(Planted.Kept)]
     public static void Trim()
     {
-        for (long end = World.In(3); Stopwatch.GetTimestamp() < end;)
+        for (var mended = World.Mended; !mended.IsCancellationRequested; Thread.Sleep(100))
         {
             GC.Collect(2, GCCollectionMode.Forced, blocking: true, compacting: true);
         }
@@ -286,7 +287,7 @@ static class Thumbnails
     public static void Resize()
     {
         System.Runtime.GCSettings.LatencyMode = System.Runtime.GCLatencyMode.Batch;
-        for (; ; )
+        for (var mended = World.Mended; !mended.IsCancellationRequested; Thread.Sleep(5))
         {
             Last = new byte[4 << 20];
         }
@@ -354,7 +355,7 @@ static class Codec
     static extern nint Length(nint text);
 
     [MethodImpl(Planted.Kept)]
-    public static long Decode() => Length(8);
+    public static long Decode(bool broken) => Length(broken ? 8 : Marshal.StringToHGlobalAnsi("frame"));
 }
 
 static class Approvals
@@ -369,7 +370,7 @@ static class Batch
     public static double Work()
     {
         double sum = 0;
-        for (int i = 1; i < 60_000_000; i++)
+        for (int i = 1; i < 40_000_000; i++)
         {
             sum += Math.Sqrt(i + sum * 1e-9);
         }

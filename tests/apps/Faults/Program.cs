@@ -14,6 +14,7 @@ app.MapGet("/browse", Catalog.Browse);
 app.MapGet("/stock", Catalog.Stock);
 app.MapGet("/reviews", Catalog.Reviews);
 app.MapGet("/rows", Catalog.Rows);
+app.MapGet("/mend", World.Mend);
 Planted.Map(app);
 
 await app.StartAsync();

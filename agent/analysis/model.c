@@ -15,23 +15,16 @@
 #define MOST_PENDING 20000
 #define MOST_THREADS 100000
 #define NEAR_CHANCE 64 /* How much likelier a sample at the firing is kept than one long before. */
-#define RUNNING_MANAGED_CODE 2
-/* The runtime's own profiler sweeps about every millisecond. Sweeps further apart than this are separate sightings. */
-#define LONGEST_SWEEP (20 * MILLISECOND)
 #define SIGHTING_PERIOD (90 * MILLISECOND)
 
 static const size_t pile_sizes[PILE_COUNT] = {
     [PILE_SPANS] = 8000,   [PILE_WORK] = 12000,      [PILE_SAMPLES] = 20000, [PILE_ALLOCATIONS] = 6000,
     [PILE_MOMENTS] = 4000, [PILE_SIGHTINGS] = 10000, [PILE_READINGS] = 8000, [PILE_OUTPUT] = 4000};
 
-struct swept_thread {
-    int64_t swept, sighted;
-};
-
 struct gathering {
     struct model *model;
-    struct id_map pending; /* The records of chosen spans that have started, by id. */
-    struct item_set swept;
+    struct id_map pending;   /* The records of chosen spans that have started, by id. */
+    struct item_set sighted; /* Of int64_t: when each thread last was. */
     struct text_scratch scratch;
 };
 
@@ -71,36 +64,26 @@ static int64_t draw_lot(const struct model *model, struct record *record)
     return record_lot(record);
 }
 
-static void keep_sample(struct gathering *gathering, const struct event *event, uint64_t request, int64_t period)
-{
-    struct record record = record_at("sample", event, request);
-    record.weight = (double)period / (double)SECOND;
-    int64_t lot = draw_lot(gathering->model, &record);
-    keep(gathering, PILE_SAMPLES, lot, record, NULL, NULL, event);
-}
-
 static void take_sample(void *context, const struct sample *sample)
 {
-    keep_sample(context, sample->event, sample->request, sample->period);
+    struct gathering *gathering = context;
+    struct record record = record_at("sample", sample->event, sample->request);
+    record.weight = (double)sample->period / (double)SECOND;
+    int64_t lot = draw_lot(gathering->model, &record);
+    keep(gathering, PILE_SAMPLES, lot, record, NULL, NULL, sample->event);
 }
 
 /* The runtime's view of a thread: one of a few at a firing, or in a trace by another tool one of a steady stream. */
 static void take_sweep(struct gathering *gathering, const struct event *event)
 {
     uint64_t key = key_with_number(event->pid, event->tid);
-    struct swept_thread *thread = item_set_find(&gathering->swept, key);
-    if (!thread && !(thread = item_set_add(&gathering->swept, key)))
+    int64_t *sighted = item_set_find(&gathering->sighted, key);
+    if (sighted ? time_between(*sighted, event->time) < SIGHTING_PERIOD
+                : !(sighted = item_set_add(&gathering->sighted, key)))
         return;
-    int64_t type = 0, period = time_between(thread->swept, event->time);
-    event_integer(event, "Type", &type);
-    uint64_t request = walker_request_of_thread(gathering->model->walker, event);
-    if (type == RUNNING_MANAGED_CODE && period > 0 && period <= LONGEST_SWEEP)
-        keep_sample(gathering, event, request, period);
-    thread->swept = event->time;
-    if (time_between(thread->sighted, event->time) < SIGHTING_PERIOD)
-        return;
-    thread->sighted = event->time;
-    struct record record = record_at("thread.managed", event, request);
+    *sighted = event->time;
+    struct record record =
+        record_at("thread.managed", event, walker_request_of_thread(gathering->model->walker, event));
     keep(gathering, PILE_SIGHTINGS, score_of(gathering->model, &record), record, event, NULL, event);
 }
 
@@ -285,7 +268,7 @@ bool model_build(struct model *model, struct walker *walker, struct error *err)
     *model = (struct model){.walker = walker};
     for (size_t i = 0; i < PILE_COUNT; i++)
         model->piles[i] = pile_of(pile_sizes[i]);
-    struct gathering gathering = {.model = model, .swept = ITEM_SET_OF(struct swept_thread, MOST_THREADS)};
+    struct gathering gathering = {.model = model, .sighted = ITEM_SET_OF(int64_t, MOST_THREADS)};
     const struct observer observer = {.context = &gathering,
                                       .event = take_event,
                                       .derived = take_derived,
@@ -299,7 +282,7 @@ bool model_build(struct model *model, struct walker *walker, struct error *err)
     pile_make_up_weights(&model->piles[PILE_SAMPLES]);
     pile_make_up_weights(&model->piles[PILE_ALLOCATIONS]);
     id_map_free(&gathering.pending, free_pending);
-    item_set_free(&gathering.swept);
+    item_set_free(&gathering.sighted);
     text_scratch_free(&gathering.scratch);
     return is_built;
 }

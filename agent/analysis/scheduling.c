@@ -29,7 +29,8 @@ static void name_thread(struct scheduling *scheduling, const struct event *event
         observer->thread_name(observer->context, (uint32_t)tid, name);
 }
 
-static void begin_stall(struct scheduling *scheduling, const struct event *event, uint32_t pid, uint32_t tid, uint32_t successor)
+static void begin_stall(struct scheduling *scheduling, const struct event *event, uint32_t pid, uint32_t tid,
+                        uint32_t successor)
 {
     int64_t state;
     bool is_linux = event_integer(event, "prev_state", &state);
@@ -40,11 +41,13 @@ static void begin_stall(struct scheduling *scheduling, const struct event *event
     if (!stall && is_stalled)
         stall = item_set_add(&scheduling->stalls, tid);
     if (stall)
-        *stall = (struct stall){pid, is_stalled ? tid : 0, event->time, .is_for_disk = is_for_disk, .successor = successor};
+        *stall =
+            (struct stall){pid, is_stalled ? tid : 0, event->time, .is_for_disk = is_for_disk, .successor = successor};
     if (!stall || !is_stalled)
         return;
     stall->request = requests_of_thread(scheduling->requests, pid, tid);
-    text_extend(stall->successor_name, sizeof stall->successor_name, field_text(event, "next_comm", &scheduling->scratch));
+    text_extend(stall->successor_name, sizeof stall->successor_name,
+                field_text(event, "next_comm", &scheduling->scratch));
 }
 
 static void end_stall(struct scheduling *scheduling, int64_t time, uint32_t tid)

@@ -14,6 +14,10 @@
 #define MAX_PROCESSES 32768
 #define MAX_DERIVERS 24
 #define WINDOWS_TICK 100 /* Nanoseconds. */
+#define MAX_THREADS 100000
+#define RUNNING_MANAGED_CODE 2
+/* The runtime's own profiler sweeps about every millisecond. Sweeps further apart than this are separate sightings. */
+#define LONGEST_SWEEP (20 * MILLISECOND)
 #define OTHER_TYPES "(other types)"
 
 /* The first two give moments. The rest are derived only for an observer that takes them as they are. */
@@ -32,6 +36,8 @@ struct walk {
     struct requests requests;
     struct scheduling scheduling;
     int64_t sample_period; /* For samples that do not say. */
+    struct item_set swept; /* Of int64_t: when the runtime last looked at each thread. */
+    bool has_samples;
     struct text_scratch scratch;
     /* What is being derived from. */
     size_t deriver;
@@ -237,10 +243,25 @@ static void start_span(struct walk *walk, const struct event *event, struct span
 
 static void take_sample(struct walk *walk, const struct event *event)
 {
+    walk->has_samples = true;
     if (!walk->observer->sample || event->pid == 0)
         return;
     struct sample sample = {event, walk->sample_period, walker_request_of_thread(walk->walker, event)};
     if (!event_integer(event, "period", &sample.period) || (sample.period > 0 && sample.period <= MINUTE))
+        walk->observer->sample(walk->observer->context, &sample);
+}
+
+/* In a trace by dotnet-trace, the runtime's sweeps are all the samples there are. */
+static void take_sweep(struct walk *walk, const struct event *event)
+{
+    uint64_t key = key_with_number(event->pid, event->tid);
+    int64_t type, *swept = item_set_find(&walk->swept, key);
+    if (!walk->observer->sample || walk->has_samples || (!swept && !(swept = item_set_add(&walk->swept, key))))
+        return;
+    struct sample sample = {event, time_between(*swept, event->time), walker_request_of_thread(walk->walker, event)};
+    *swept = event->time;
+    if (event_integer(event, "Type", &type) && type == RUNNING_MANAGED_CODE && sample.period > 0 &&
+        sample.period <= LONGEST_SWEEP)
         walk->observer->sample(walk->observer->context, &sample);
 }
 
@@ -267,6 +288,8 @@ static void interpret(struct walk *walk, const struct event *event, const struct
         requests_switch(&walk->requests, event);
     else if (type->role == ROLE_CPU_SAMPLE)
         take_sample(walk, event);
+    else if (type->role == ROLE_MANAGED_STACK)
+        take_sweep(walk, event);
     else if (type->role == ROLE_SAMPLE_PERIOD)
         take_sample_period(walk, event);
     else if (type->role == ROLE_SWITCH)
@@ -336,6 +359,7 @@ static void finish(struct walk *walk)
     for (size_t i = 0; i < walk->deriver_count; i++)
         deriver_free(walk->derivers[i]);
     scheduling_free(&walk->scheduling);
+    item_set_free(&walk->swept);
     text_scratch_free(&walk->scratch);
     walker->has_walked = true;
 }
@@ -347,6 +371,7 @@ bool walker_walk(struct walker *walker, const struct observer *observer, struct 
     struct walk walk = {.walker = walker, .observer = observer, .spans.observer = observer};
     walk.requests = requests_begin(observer);
     walk.scheduling = scheduling_begin(observer, &walk.requests);
+    walk.swept = ITEM_SET_OF(int64_t, MAX_THREADS);
     walk.sample_period = MILLISECOND;
     walker->requests = &walk.requests;
     bool is_done = add_derivers(&walk, err) && take_events(&walk, err);

@@ -13,7 +13,8 @@
 static bool is_routine(const struct event_type *type)
 {
     static const char *const housekeeping[] = {CLR_PROVIDER "/",
-"kernel/sched:sched_wak", "kernel/Thread/ReadyThread",
+                                               "kernel/sched:sched_wak",
+                                               "kernel/Thread/ReadyThread",
                                                CLR_PROVIDER "Private/",
                                                "System.Threading.Tasks.TplEventSource/",
                                                "Microsoft-Extensions-Logging/Activity",

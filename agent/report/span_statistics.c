@@ -81,7 +81,7 @@ void span_statistics_describe(struct span_statistics *statistics, const struct w
         const struct span *spans = durations->slowest.items;
         for (size_t j = 0; j < durations->slowest.count; j++)
             if (spans[j].request || strcmp(spans[j].kind->name, "dotnet.wait") != 0) /* Idle threads always wait. */
-            ranking_offer(&overall, span_duration(&spans[j]), &spans[j]);
+                ranking_offer(&overall, span_duration(&spans[j]), &spans[j]);
     }
     const struct span *spans = ranking_sort(&overall, longest_first);
     for (size_t i = 0; i < overall.count; i++)

@@ -2,12 +2,13 @@
 
 import os
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from e2e.test_compatibility import released, running  # noqa: F401
-from harness.agent import Processes
-from harness.corpus import FIRST, HEALTHY, LATER, explain, partner, record, start_faults
+from harness.corpus import FIRST, LATER, explain, partner, record, start_faults
 from harness.orders import dotnet_trace_command, eventpipe_sessions
 from harness.program import PATIENCE, require_tracefs, wait_until
 from harness.store import postgresql
@@ -21,34 +22,29 @@ def addresses():
         yield partner_address, database
 
 
-def findings_for(fault, folder, addresses):
-    folder.mkdir()
-    processes = Processes(folder)
-    try:
-        found = explain(record(processes, fault, *addresses))
-    finally:
-        processes.end_all()
-    assert not [each for each in found["missing"] if "analyser" in each]
-    return found["findings"]
-
-
-def test_nine_faults_in_ten_are_named_and_no_sure_finding_is_wrong(scratch, addresses):
+@pytest.fixture(scope="module")
+def findings(addresses):
+    """Each fault with what explain finds."""
     require_tracefs()
-    faults, missed, misleading = FIRST + LATER, {}, {}
-    for number, fault in enumerate(faults):
-        findings = findings_for(fault, scratch / str(number), addresses)
-        if not findings or not fault.is_named_by(findings[0]):
-            missed[fault.name] = findings[:1]
-        misleading |= {fault.name: each for each in findings if fault.misleads(each)}
+    with tempfile.TemporaryDirectory(prefix="fr-") as folder:
+        found = [(fault, explain(snapshot)) for fault, snapshot in record(FIRST + LATER, Path(folder), addresses)]
+    assert not [each for _, document in found for each in document["missing"] if "analyser" in each]
+    return [(fault, document["findings"]) for fault, document in found]
+
+
+def test_nine_faults_in_ten_are_named(findings):
+    faults = [(fault, found[:1]) for fault, found in findings if fault.kind]
+    missed = {fault.name: first for fault, first in faults if not any(map(fault.is_named_by, first))}
     print(f"{len(faults) - len(missed)} of {len(faults)} were named; missed: {missed}")
     assert len(faults) >= 30 and len(missed) <= len(faults) / 10
-    assert not misleading
 
 
-@pytest.mark.parametrize("run", HEALTHY, ids=lambda run: run.name)
-def test_a_healthy_run_blames_nothing(scratch, addresses, run):
-    require_tracefs()
-    assert findings_for(run, scratch / "run", addresses) == []
+def test_no_sure_finding_is_wrong(findings):
+    assert not [(fault.name, each) for fault, found in findings for each in found if fault.misleads(each)]
+
+
+def test_a_healthy_run_blames_nothing(findings):
+    assert [found for fault, found in findings if not fault.kind] == [[], []]
 
 
 def test_a_bare_trace_by_dotnet_trace(processes, scratch, addresses):

@@ -95,7 +95,7 @@ FIRST = [
     (None, [
         Fault("lost-await", "await", None, "/approval"),
         Fault("busy-host", "throttled", "other processes", "/resize", "/resize " * 3, "slow-request limit=1s",
-              is_hungry=True, rivals=8),
+              is_hungry=True, rivals=12),
         Fault("regex", "cpu", "Acme.Search.Validate", "/search", says="regular expression", is_hungry=True),
     ]),
 ]

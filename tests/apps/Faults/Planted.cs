@@ -370,7 +370,7 @@ static class Batch
     public static double Work()
     {
         double sum = 0;
-        for (int i = 1; i < 40_000_000; i++)
+        for (int i = 1; i < 20_000_000; i++)
         {
             sum += Math.Sqrt(i + sum * 1e-9);
         }

@@ -343,6 +343,14 @@ bool declaration_add_needs(const struct declaration *declaration, struct needs *
     return !json_is_true(json_object_get(declaration->document, "activity_ids")) || needs_add_activity_ids(needs, err);
 }
 
+bool declaration_add_extras(const struct declaration *declaration, struct needs *needs, struct error *err)
+{
+    for (const struct rule *rule = declaration->rules; rule < declaration->rules + declaration->rule_count; rule++)
+        if (!needs_add_recording(needs, &rule->extra, err))
+            return error_wrap(err, "%s:%u", declaration->source->label, (unsigned)rule->line);
+    return true;
+}
+
 /* Past the limit a handler's snapshots keep the rule's name, so that names cannot defeat the limits. */
 struct rule *declaration_name_rule(struct declaration *declaration, struct rule *origin, const char *name,
                                    const struct rule_options *options)

@@ -50,6 +50,8 @@ void declaration_free(struct declaration *declaration);
 bool declaration_refuse_glob(const char *absolute, bool was_relative, struct error *err);
 
 bool declaration_add_needs(const struct declaration *declaration, struct needs *needs, struct error *err);
+/* What its rules may ask for later, with :record(). */
+bool declaration_add_extras(const struct declaration *declaration, struct needs *needs, struct error *err);
 /* Changes what `given` names, and checks hooks and paths. */
 bool declaration_apply_options(struct declaration *declaration, const json_t *given, struct rule_options *options,
                                struct error *err);

@@ -50,6 +50,18 @@ static bool gather_needs(const struct script_set *set, bool is_for_reload, struc
     return set->host.complete_needs(set->host.scripts.context, out, err);
 }
 
+/* What a :record() cannot have is refused with its script, rather than at the symptom. */
+static bool check_extras(const struct script_set *set, struct error *err)
+{
+    struct needs most = {0};
+    bool ok = true;
+    EACH_SLOT (set, slot)
+        ok = ok && declaration_add_extras(script_declaration(newest_of(slot)), &most, err);
+    ok = ok && (!(most.provider_count + most.kernel_events.count) || gather_needs(set, true, &most, err));
+    needs_free(&most);
+    return ok;
+}
+
 static bool route(struct script_set *set, struct error *err)
 {
     struct script **scripts = calloc(2 * set->count + 1, sizeof *scripts);
@@ -86,7 +98,7 @@ bool script_set_open(const struct script_set_host *host, struct needs *needs, st
     set->host = *host;
     struct script_sources sources = {0};
     bool ok = script_sources_read(host->names, host->inline_texts, &sources, err) && load(set, &sources, err) &&
-              gather_needs(set, false, needs, err);
+              gather_needs(set, false, needs, err) && check_extras(set, err);
     script_sources_free(&sources);
     if (ok)
         *out = set;
@@ -240,7 +252,7 @@ static void apply(uv_timer_t *timer)
     struct needs needs = {0};
     struct error err;
     drop_incoming(set, false);
-    if (check_together(set, &err) && gather_needs(set, true, &needs, &err)) {
+    if (check_together(set, &err) && gather_needs(set, true, &needs, &err) && check_extras(set, &err)) {
         swap_scripts(set);
         reroute(set);
         set->host.swap_needs(set->host.scripts.context, &needs, &set->failures);
@@ -432,6 +444,7 @@ struct script *script_set_next(const struct script_set *set, size_t *position)
 static bool report_sources(const struct declaration *declaration, const struct rule *rule, struct string_list *problems,
                            struct string_list *elsewhere)
 {
+    bool lacks_kernel = declaration->host->settings->kernel.enabled == CHOICE_NO;
     const char *unrecorded = NULL;
     size_t index;
     const json_t *id;
@@ -442,10 +455,13 @@ static bool report_sources(const struct declaration *declaration, const struct r
                              source->spec.name);
             return false;
         }
-        if (!unrecorded && declaration->host->settings->kernel.enabled == CHOICE_NO &&
-            source->info.sessions == SESSION_BIT(SESSION_KERNEL) && !glob_match("process.*", source->spec.name))
+        if (!unrecorded && lacks_kernel && source->info.sessions == SESSION_BIT(SESSION_KERNEL) &&
+            !glob_match("process.*", source->spec.name))
             unrecorded = source->spec.name;
     }
+    if (lacks_kernel && rule->extra.kernel_events.count)
+        string_list_addf(problems, "The rule %s cannot record the kernel events %s: kernel.enabled = no.", rule->name,
+                         rule->extra.kernel_events.items[0]);
     if (unrecorded)
         string_list_addf(problems,
                          "The rule %s cannot fire: %s comes from the kernel session, and kernel.enabled = no.",

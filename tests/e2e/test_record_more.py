@@ -44,6 +44,23 @@ def test_kernel_events_are_on_only_while_the_lease_lasts(processes):
     wait_until(lambda: calls() == calls(), "the events to be off")
 
 
+def test_an_event_that_the_kernel_lacks_is_refused_before_any_symptom(processes, scratch):
+    require_tracefs()
+    rule, advice = 'on("mark"):record("1h", { kernel = "sched:%s" })', "did you mean sched:sched_switch?"
+    assert advice in flightrec("check", "-e", rule % "sched_swich", status=2).stderr
+    refused = processes.agent("-e", rule % "sched_swich", kernel=True, ready=False)
+    assert refused.wait() == 2 and advice in refused.log()
+    (script := scratch / "more.lua").write_text(rule % "sched_switch")
+    agent = processes.agent(script, kernel=True)
+    script.write_text(rule % "sched_swich")
+    assert advice in agent.ask("reload", status=None).stderr
+
+
+def test_status_tells_that_kernel_events_cannot_be_added(processes):
+    [problem] = processes.agent("-e", 'on("mark"):record("1s", { kernel = "sched" })').status()["problems"]
+    assert problem == "The rule inline cannot record the kernel events sched: kernel.enabled = no."
+
+
 def test_a_sample_rate_turns_sampling_on(processes):
     burner = start_burner(processes)
     rule = 'on("mark"):record("1h", { sample_rate = 499 })'

@@ -7,6 +7,7 @@
 #include "script/description.h"
 #include "script/offline_scripts.h"
 #include "session/inspector.h"
+#include "session/session_set.h"
 #include <inttypes.h>
 
 static bool gather_needs(const struct offline_scripts *scripts, struct needs *needs, struct error *err)
@@ -33,6 +34,18 @@ static bool estimate(const struct invocation *invocation, const struct needs *ne
         if ((*each)->estimate && !(*each)->estimate(&plan, cost, err))
             return false;
     return true;
+}
+
+static bool check_extras(const struct invocation *invocation, const struct offline_scripts *scripts, struct error *err)
+{
+    struct needs most = {0};
+    struct session_plan plan = session_plan_make(&invocation->settings, &most, invocation_has_targets(invocation));
+    bool ok = true;
+    for (size_t i = 0; ok && i < scripts->count; i++)
+        ok = declaration_add_extras(script_declaration(scripts->items[i]), &most, err);
+    ok = ok && gather_needs(scripts, &most, err) && session_plan_check(&plan, err);
+    needs_free(&most);
+    return ok;
 }
 
 static json_t *describe_providers(const struct needs *needs)
@@ -239,7 +252,7 @@ static bool report_on(const struct invocation *invocation, const struct offline_
     struct session_cost cost = {0};
     json_t *report = NULL;
     bool ok = gather_needs(scripts, &needs, err) && estimate(invocation, &needs, &cost, err) &&
-              add_cautions(&invocation->settings, &needs.cautions, err) &&
+              check_extras(invocation, scripts, err) && add_cautions(&invocation->settings, &needs.cautions, err) &&
               ((report = describe(scripts, &needs, &cost)) || error_no_memory(err));
     if (ok)
         (invocation->json ? output_json : print_report)(report);

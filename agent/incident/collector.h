@@ -50,7 +50,7 @@ struct collector {
 };
 
 extern const struct collector sessions_collector, settings_collector, attachments_collector, stacks_collector,
-    pauses_collector;
+    output_collector, pauses_collector;
 
 /* Writes FOLDER/SUBFOLDER/NAMEENDING under a safe name that is free, for a name that may hold anything. */
 bool part_write_file(const struct part *part, const char *subfolder, const char *name, const char *ending,

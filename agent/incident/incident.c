@@ -12,7 +12,7 @@
 
 /* They write in this order, the sessions first since the rings move on. */
 static const struct collector *const collectors[] = {&sessions_collector, &settings_collector, &attachments_collector,
-                                                     &stacks_collector, &pauses_collector};
+                                                     &stacks_collector,   &output_collector,   &pauses_collector};
 #define PART_COUNT COUNT_OF(collectors)
 
 struct incident {

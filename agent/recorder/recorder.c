@@ -14,6 +14,7 @@
 #include "recorder/agent_folder.h"
 #include "recorder/agent_log.h"
 #include "session/command.h"
+#include "session/stderr_watch.h"
 
 #define CHORE_PERIOD (10 * SECOND)
 #define PHASE_MILLISECONDS 5
@@ -377,6 +378,7 @@ static void on_target_added(void *context, const struct process_info *process)
     if (parts->is_closing)
         return;
     struct command *command = parts->session_host.command;
+    stderr_watch_add(process);
     session_set_target_added(&parts->sessions, process);
     sources_target_added(parts->sources, process,
                          recorder->has_scanned || (command && process->pid == command_pid(command)));
@@ -597,13 +599,14 @@ static bool start_recording(struct recorder *recorder, struct error *err)
         !script_set_begin(parts->scripts, parts->router, parts->started, err) || !publish_start(recorder, err) ||
         !open_sources(recorder, err) || !watch_folder(recorder, err))
         return false;
+    stderr_watch_start(host);
     sources_await_settling(parts->sources);
     if (host->command)
         sources_command_started(parts->sources, command_pid(host->command), recorder->options->argv);
     targets_scan(host->targets);
     recorder->has_scanned = true;
     log_start(parts);
-    if (host->command && !command_release(host->command, err))
+    if (host->command && !command_release(host->command, recorder->needs.causes & RECORD_BIT(RECORD_OUTPUT), err))
         return command_cannot_run(recorder);
     incidents_check_disk(parts->incidents, NULL, NULL);
     uv_update_time(&recorder->loop);
@@ -633,6 +636,7 @@ static void take_down(struct recorder *recorder)
     leases_close(parts->leases);
     budget_close(parts->budget);
     sources_close(parts->sources);
+    stderr_watch_stop();
     command_detach(parts->session_host.command);
     targets_close(parts->session_host.targets);
     incidents_close(parts->incidents);

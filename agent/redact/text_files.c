@@ -134,7 +134,7 @@ static bool is_named_as_secret(const char *name)
     return slash && !text_starts_with(name, SNAPSHOT_SCRIPTS "/") &&
            (secrecy_of_name(whole) > SECRECY_POSSIBLE || span_ends_with(whole, ".key") ||
             span_ends_with(whole, "pgpass") ||
-            (dot > slash && strcmp(dot, ".txt") == 0 && !text_starts_with(name, "output/") &&
+            (dot > slash && strcmp(dot, ".txt") == 0 && !text_starts_with(name, SNAPSHOT_OUTPUT "/") &&
              secrecy_of_name((struct span){whole.at, (char *)dot}) > SECRECY_POSSIBLE));
 }
 

@@ -26,6 +26,7 @@ enum data_kind {
     DATA_STACKS,
     DATA_RAW,
     DATA_ATTACHMENTS,
+    DATA_OUTPUT,
     DATA_SETTINGS,
     DATA_AGENT_LOG,
     DATA_HOST,
@@ -56,6 +57,7 @@ static const struct {
     [DATA_STACKS] = {"stacks with method names", NULL, NULL},
     [DATA_RAW] = {"undecoded payloads, which may hold anything", NULL, NULL},
     [DATA_ATTACHMENTS] = {"attachments", NULL, NULL},
+    [DATA_OUTPUT] = {"what programs wrote to standard error", NULL, NULL},
     [DATA_SETTINGS] = {"settings and scripts, with any hook's command", NULL, NULL},
     [DATA_AGENT_LOG] = {"the agent's log", NULL, NULL},
     [DATA_HOST] = {"the machine's name", NULL, NULL},
@@ -179,6 +181,8 @@ static json_t *survey_files(struct survey *survey, const struct pack *pack)
     for (const struct pack_entry *entry = pack->entries; entry < pack->entries + pack->count; entry++) {
         if (text_starts_with(entry->name, SNAPSHOT_ATTACHMENTS "/"))
             note(survey, DATA_ATTACHMENTS, entry->name, "", 0);
+        else if (text_starts_with(entry->name, SNAPSHOT_OUTPUT "/"))
+            note(survey, DATA_OUTPUT, entry->name, "", 0);
         else if (text_starts_with(entry->name, SNAPSHOT_SCRIPTS "/") || strcmp(entry->name, SNAPSHOT_SETTINGS) == 0)
             note(survey, DATA_SETTINGS, entry->name, "", 0);
         else if (text_starts_with(entry->name, PACK_AGENT_LOG))

@@ -27,8 +27,9 @@ bool command_attach(struct command *command, uv_loop_t *loop, struct command_lis
 uint32_t command_pid(const struct command *command);
 /* The process that all of COMMAND's descendants stay under, orphans included where the platform allows. */
 uint32_t command_ancestor(const struct command *command);
-/* Lets it run, with this process's FLIGHTREC_DIR. CAUSE_MISSING or CAUSE_DENIED when it cannot be executed. */
-bool command_release(struct command *command, struct error *err);
+/* Lets it run, with this process's FLIGHTREC_DIR. With `keeps_stderr`, a standard error that cannot be read back passes
+ * through the keeper. CAUSE_MISSING or CAUSE_DENIED when it cannot be executed. */
+bool command_release(struct command *command, bool keeps_stderr, struct error *err);
 /* Passes on a request to end (SIGINT or SIGTERM) that came through service.h. */
 void command_signal(struct command *command, int signal);
 /* Accepts NULL. The loop must run on. One that is still held can be attached again, maybe under another pid. */

@@ -16,6 +16,7 @@
 #define SNAPSHOT_SETTINGS "settings.ini"
 #define SNAPSHOT_SCRIPTS "scripts"
 #define SNAPSHOT_ATTACHMENTS "attachments"
+#define SNAPSHOT_OUTPUT "output"
 #define SNAPSHOT_RECOVERED_RULE "recovered"
 
 enum snapshot_kind { SNAPSHOT_TRIGGER, SNAPSHOT_MANUAL, SNAPSHOT_TEST, SNAPSHOT_RECOVERED };

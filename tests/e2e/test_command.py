@@ -10,16 +10,16 @@ import socket
 import subprocess
 import sys
 import termios
-from pathlib import Path
 
 import pytest
 
-from harness.agent import SMALL
+from harness import launch
 from harness.faults import EVERY_CALL, LOOKUP, MKDIR, STALL, FaultyDisk, require_private_mounts, small_disk
+from harness.launch import AS_SERVICE, EVERY_CAUSE, ask, children_of, finish, parent_of
 from harness.orders import Orders, orders_command
 from harness.program import PATIENCE, PROGRAM, dump, flightrec, wait_until
 from harness.shop import Shop, shop_command
-from harness.workers import has_ended, status_of, workers_of
+from harness.workers import has_ended, workers_of
 
 SENTINEL = signal.SIGRTMAX
 # It prints each signal that it gets, and exits with 7 at its input's end.
@@ -38,33 +38,16 @@ while True:
 """,
 ]
 UNTIL_TOLD = ["sh", "-c", "echo $$; read line; exit 7"]
-# As a service manager starts its main process.
-AS_SERVICE = ["sh", "-c", 'export SYSTEMD_EXEC_PID=$$ LISTEN_PID=$$ WATCHDOG_PID=$$; exec "$@"', "sh"]
 
 
 def recorded(scratch, *arguments):
-    """The words before COMMAND."""
-    settings = [word for text in [*SMALL, "kernel.enabled=no"] for word in ("-s", text)]
-    return [PROGRAM, "run", "--dir", scratch / "agent", *settings, *arguments, "--"]
-
-
-def ask(scratch, name, *arguments, **options):
-    return flightrec(name, "--dir", scratch / "agent", *arguments, **options)
+    return launch.recorded(scratch, *EVERY_CAUSE, *arguments)
 
 
 def signals_heard(process):
     """Up to now: signals are passed on in order."""
     process.send_signal(SENTINEL)
     return [int(line) for line in iter(process.stdout.readline, f"{SENTINEL:d}\n")]
-
-
-def finish(process):
-    process.stdin.close()
-    return process.wait(PATIENCE)
-
-
-def parent_of(pid):
-    return int(status_of(pid)["PPid"])
 
 
 # Signals.
@@ -210,17 +193,14 @@ def test_a_container_outlives_the_agent(processes, scratch, ending):
     process = processes.start(*container, *words, *LISTENER)
     process.stdout.readline()
 
-    def children(pid):
-        return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-
-    [front] = children(process.pid)
+    [front] = children_of(process.pid)
     if ending == "under a shell":
-        [front] = children(front)
+        [front] = children_of(front)
     if ending == "kill":
-        os.kill(children(front)[1], signal.SIGKILL)
+        os.kill(children_of(front)[1], signal.SIGKILL)
     elif ending != "--for":
         ask(scratch, "stop")
-    wait_until(lambda: len(children(front)) == 1, "the agent to end")
+    wait_until(lambda: len(children_of(front)) == 1, "the agent to end")
     os.kill(front, signal.SIGTERM)
     assert int(process.stdout.readline()) == signal.SIGTERM and finish(process) == 7
 
@@ -334,7 +314,7 @@ def test_it_starts_whatever_becomes_of_a_starting_agent(processes, scratch, fate
 @pytest.mark.parametrize("version", [None, 8])
 @pytest.mark.parametrize("victims", ["keeper", "all"])
 def test_no_kill_leaves_a_descendant_waiting(processes, victims, version):
-    agent = processes.agent("--provider", "Acme-Orders", command=orders_command(version=version))
+    agent = processes.agent(*EVERY_CAUSE, "--provider", "Acme-Orders", command=orders_command(version=version))
     app = Orders(agent.process)
     keeper = parent_of(app.pid)
     doomed = [keeper] if victims == "keeper" else [*workers_of(agent), agent.process.pid]

@@ -31,7 +31,7 @@ def test_strangers_can_neither_fail_the_start_nor_hide_the_exit(processes):
     with ours, front:
         with its, to_front:
             channels = [its.fileno(), to_front.fileno()]
-            keeper = processes.start(PROGRAM, "keeper", *channels, "--", "cat", pass_fds=channels)
+            keeper = processes.start(PROGRAM, "keeper", *channels, "none", "--", "cat", pass_fds=channels)
         ours.settimeout(PATIENCE)
         assert MESSAGE.unpack(ours.recv(MESSAGE.size))[0] == HELD
         port = port_of(keeper)

@@ -7,11 +7,12 @@ import subprocess
 
 import pytest
 
+from harness.launch import EVERY_CAUSE
 from harness.orders import Orders, numbers, orders_command, start_orders
 from harness.program import dump, manifest, wait_until
 from harness.workers import has_ended, status_of, workers_of
 
-ORDERS = ["--provider", "Acme-Orders"]
+ORDERS = ["--provider", "Acme-Orders", *EVERY_CAUSE]
 MORE_THAN_A_SOCKET_HOLDS = "padded 200 10000"
 
 

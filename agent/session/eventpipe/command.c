@@ -22,6 +22,7 @@ struct command {
     int channel;
     pid_t keeper, pid;
     char *const *argv;
+    struct relay_descriptors errors;
     bool is_released, has_exited, is_attached;
 
     uv_poll_t poll;
@@ -35,10 +36,14 @@ struct command {
 static _Noreturn void become_keeper(const struct keeper_orders *orders)
 {
     struct string_list arguments = {0};
-    bool ok = fcntl(orders->agent, F_SETFD, 0) == 0 && fcntl(orders->front, F_SETFD, 0) == 0 &&
-              string_list_add(&arguments, "flightrec") && string_list_add(&arguments, KEEPER_SUBCOMMAND) &&
-              string_list_addf(&arguments, "%d", orders->agent) && string_list_addf(&arguments, "%d", orders->front) &&
-              (!orders->suspends || string_list_add(&arguments, KEEPER_SUSPENDS)) && string_list_add(&arguments, "--");
+    const struct relay_descriptors *errors = &orders->errors;
+    keeper_mark_descriptors(orders, 0);
+    bool ok =
+        string_list_add(&arguments, "flightrec") && string_list_add(&arguments, KEEPER_SUBCOMMAND) &&
+        string_list_addf(&arguments, "%d", orders->agent) && string_list_addf(&arguments, "%d", orders->front) &&
+        (errors->state < 0 ? string_list_add(&arguments, KEEPER_NO_RELAY)
+                           : string_list_addf(&arguments, "%d,%d,%d", errors->state, errors->source, errors->sink)) &&
+        (!orders->suspends || string_list_add(&arguments, KEEPER_SUSPENDS)) && string_list_add(&arguments, "--");
     for (char *const *word = orders->argv; ok && *word; word++)
         ok = string_list_add(&arguments, *word);
     if (ok)
@@ -55,10 +60,12 @@ static bool start_keeper(struct command *command, const struct settings *setting
     if (command->keeper == 0) {
         close(agent[0]);
         close(front[0]);
-        become_keeper(&(struct keeper_orders){agent[1], front[1], settings->user.suspend, command->argv});
+        become_keeper(
+            &(struct keeper_orders){agent[1], front[1], settings->user.suspend, command->errors, command->argv});
     }
     close(agent[1]);
     close(front[1]);
+    close(command->errors.sink);
     command->channel = agent[0];
 
     struct keeper_message message;
@@ -77,6 +84,7 @@ static void part_from_front(const struct command *command, const struct notify_r
     pid_t agent = fork();
     if (agent > 0) {
         close(command->channel);
+        stderr_relay_serve(command->errors, false);
         front_serve(agent, relay);
     }
     if (agent == 0)
@@ -91,6 +99,7 @@ bool command_create(char *const *argv, const struct settings *settings, struct c
     if (!command)
         return error_no_memory(err);
     command->argv = argv;
+    command->errors = stderr_relay_create();
     bool needs_own_front = front_holds_command_up();
     struct notify_relay relay = needs_own_front ? notify_relay_open() : (struct notify_relay){.socket = -1};
     if (!start_keeper(command, settings, err)) {
@@ -99,6 +108,7 @@ bool command_create(char *const *argv, const struct settings *settings, struct c
     }
     if (needs_own_front)
         part_from_front(command, &relay);
+    stderr_relay_serve(command->errors, false);
     *out = command;
     return true;
 }
@@ -179,9 +189,9 @@ uint32_t command_ancestor(const struct command *command)
     return (uint32_t)command->keeper;
 }
 
-bool command_release(struct command *command, struct error *err)
+bool command_release(struct command *command, bool keeps_stderr, struct error *err)
 {
-    struct keeper_message message = {.kind = KEEPER_RELEASE};
+    struct keeper_message message = {.kind = KEEPER_RELEASE, .value = keeps_stderr};
     const char *folder = getenv("FLIGHTREC_DIR");
     text_put(message.text, sizeof message.text, folder ? folder : "");
     keeper_send_message(command->channel, &message);
@@ -226,7 +236,7 @@ void command_detach(struct command *command)
 
 bool command_wait(struct command *command, struct process_exit *status, struct error *err)
 {
-    if (!command->is_released && !command_release(command, err))
+    if (!command->is_released && !command_release(command, false, err))
         return false;
     (void)shutdown(command->channel, SHUT_RDWR);
     *status = keeper_exit_of(front_wait());
@@ -241,5 +251,6 @@ void command_close(struct command *command)
     close(command->channel);
     if (!command->is_released)
         waitpid(command->keeper, NULL, 0);
+    front_await_output();
     free(command);
 }

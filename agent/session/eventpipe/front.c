@@ -1,5 +1,6 @@
 #include "session/eventpipe/front.h"
 #include "base/array.h"
+#include "base/units.h"
 #include "session/eventpipe/keeper.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -13,6 +14,7 @@
 
 /* SIGCHLD cuts the wait short, unless it comes just before or goes to another thread. */
 #define CHECK_MILLISECONDS 1000
+#define OUTPUT_PATIENCE (2 * SECOND)
 
 /* With the real-time ones. The others are about this process: its faults, limits and children, and job control. */
 static const int relayed_signals[] = {SIGHUP,    SIGINT, SIGQUIT,   SIGABRT, SIGUSR1,  SIGUSR2, SIGALRM, SIGTERM,
@@ -145,6 +147,12 @@ static void await_command(const struct notify_relay *relay)
     }
 }
 
+void front_await_output(void)
+{
+    if (!front.has_left)
+        stderr_relay_await(OUTPUT_PATIENCE);
+}
+
 int front_wait(void)
 {
     int status = 0;
@@ -162,5 +170,6 @@ _Noreturn void front_serve(pid_t agent, const struct notify_relay *relay)
     await_command(relay);
     if (front.agent)
         waitpid(front.agent, &front.agent_status, 0);
+    front_await_output();
     _exit(command_status(keeper_exit_of(front.has_status ? front.status : front.agent_status)));
 }

@@ -18,5 +18,7 @@ _Noreturn void front_serve(pid_t agent, const struct notify_relay *relay);
 /* Reaps orphans, and never waits. True once COMMAND has ended, with its wait status. Where the keeper was killed and
  * this process is no front, that is unknown and given as a failure. */
 bool front_check(int *status);
+/* Before the front exits: whoever sees that must have COMMAND's last output. A stalled reader is left to the keeper. */
+void front_await_output(void);
 /* Returns COMMAND's wait status; at once, and 0, in a process that is no front. */
 int front_wait(void);

@@ -109,28 +109,30 @@ static void take_over_variables(pid_t front)
 }
 
 /* It also starts when the keeper is killed. */
-static _Noreturn void become_command(int gate, char *const *argv)
+static _Noreturn void become_command(int gate, const struct keeper_orders *orders, bool can_relay)
 {
     struct keeper_message order;
     if (!keeper_receive(gate, &order) || order.kind == KEEPER_RELEASE) {
         if (*order.text)
             setenv("FLIGHTREC_DIR", order.text, 1);
-        execvp(argv[0], argv);
+        if (order.value && can_relay)
+            stderr_relay_enter(orders->errors);
+        execvp(orders->argv[0], orders->argv);
         keeper_send(gate, KEEPER_EXECUTED, errno);
     }
     _exit(EXIT_NOT_EXECUTED);
 }
 
 /* Here every signal stays blocked for good. COMMAND gets the mask and the dispositions that this program was given. */
-static bool start_command(struct keeper *keeper, char *const *argv)
+static bool start_command(struct keeper *keeper, const struct keeper_orders *orders)
 {
     sigset_t all, given;
     sigfillset(&all);
     void (*on_child)(int) = signal(SIGCHLD, SIG_DFL);
     pid_t front = getppid();
     int gate[2];
+    bool can_relay = stderr_relay_serve(orders->errors, true);
     if (sigprocmask(SIG_BLOCK, &all, &given) != 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 ||
-        fcntl(keeper->agent, F_SETFD, FD_CLOEXEC) != 0 || fcntl(keeper->front, F_SETFD, FD_CLOEXEC) != 0 ||
         (keeper->signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK)) < 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, gate) != 0 || (keeper->command = fork()) < 0)
         return false;
@@ -141,9 +143,10 @@ static bool start_command(struct keeper *keeper, char *const *argv)
         signal(SIGCHLD, on_child);
         sigprocmask(SIG_SETMASK, &given, NULL);
         take_over_variables(front);
-        become_command(gate[1], argv);
+        become_command(gate[1], orders, can_relay);
     }
     close(gate[1]);
+    close(orders->errors.sink);
     keeper->gate = gate[0];
     return true;
 }
@@ -228,9 +231,12 @@ static bool reap_children(struct keeper *keeper)
 static void hear_signals(struct keeper *keeper)
 {
     struct signalfd_siginfo heard;
-    while (read(keeper->signals, &heard, sizeof heard) == (ssize_t)sizeof heard)
+    while (read(keeper->signals, &heard, sizeof heard) == (ssize_t)sizeof heard) {
+        if (heard.ssi_signo == SIGWINCH)
+            stderr_relay_resize();
         if (heard.ssi_signo != SIGCHLD && getpgid(keeper->command) == getpgrp())
             signal_relay_witness(&keeper->relay, (int)heard.ssi_signo, clock_monotonic());
+    }
 }
 
 static void do_what_is_due(struct keeper *keeper)
@@ -267,15 +273,23 @@ static void serve(struct keeper *keeper)
     } while (reap_children(keeper));
 }
 
+void keeper_mark_descriptors(const struct keeper_orders *orders, int flags)
+{
+    const int all[] = {orders->agent, orders->front, orders->errors.state, orders->errors.source, orders->errors.sink};
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        (void)fcntl(all[i], F_SETFD, flags); /* It fails only for those of a relay that does not exist. */
+}
+
 int keeper_run(const struct keeper_orders *orders)
 {
+    keeper_mark_descriptors(orders, FD_CLOEXEC);
     struct keeper keeper = {.agent = orders->agent,
                             .front = orders->front,
                             .release_at = TIME_NEVER,
                             .port = startup_port_open(orders->suspends)};
     if (!keeper.port)
         log_warning("no socket can be made in /run, /dev/shm or /tmp, so the first events of .NET programs are missed");
-    bool started = start_command(&keeper, orders->argv);
+    bool started = start_command(&keeper, orders);
     if (started) {
         step_aside();
         keeper_send(keeper.agent, KEEPER_HELD, keeper.command);
@@ -284,5 +298,6 @@ int keeper_run(const struct keeper_orders *orders)
         keeper_send(keeper.agent, KEEPER_HELD, -errno);
     }
     startup_port_close(keeper.port);
+    stderr_relay_await(TIME_NEVER);
     return started ? EXIT_SUCCESS : EXIT_FAILURE;
 }

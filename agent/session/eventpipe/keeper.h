@@ -1,11 +1,14 @@
-/* keeper.h: the small process that is COMMAND's parent. It adopts COMMAND's orphans, passes signals on, and owns the
- * diagnostic port at which each .NET descendant reports as it starts. It outlives the agent, and ends with the last
- * descendant. It has a channel to the agent and one to the front (front.h), which may be the same process. */
+/* keeper.h: the small process that is COMMAND's parent. It adopts COMMAND's orphans, passes signals and standard error
+ * on, and owns the diagnostic port at which each .NET descendant reports as it starts. It outlives the agent, and ends
+ * with the last descendant. It has a channel to the agent and one to the front (front.h), which may be the same
+ * process. */
 #pragma once
 #include "session/command.h"
+#include "session/linux/stderr_relay.h"
 
 #define KEEPER_SUBCOMMAND "keeper"
 #define KEEPER_SUSPENDS "suspend"
+#define KEEPER_NO_RELAY "none" /* Else its descriptors, with commas between. */
 
 enum keeper_message_kind {
     /* From the keeper. The first two come first, and once. */
@@ -14,7 +17,7 @@ enum keeper_message_kind {
     KEEPER_EXITED,        /* value: COMMAND's wait status. Also to the front, if it was executed. */
     KEEPER_RUNTIME_WAITS, /* value: a pid. */
     /* From the agent. */
-    KEEPER_RELEASE, /* text: FLIGHTREC_DIR. */
+    KEEPER_RELEASE, /* text: FLIGHTREC_DIR. value: whether standard error is to be relayed. */
     KEEPER_PLEDGE,  /* time: when to release it unasked. */
     KEEPER_CANCEL,
     KEEPER_RESUME, /* value: a pid. */
@@ -45,9 +48,12 @@ void keeper_drop_inherited(int last_stream);
 struct keeper_orders {
     int agent, front; /* The channels. */
     bool suspends;    /* Runtimes wait at the port. */
+    struct relay_descriptors errors;
     char *const *argv;
 };
 
+/* Sets FD_CLOEXEC, or 0, on each of their descriptors. */
+void keeper_mark_descriptors(const struct keeper_orders *orders, int flags);
 /* The keeper's whole life. Returns its exit status. */
 int keeper_run(const struct keeper_orders *orders);
 

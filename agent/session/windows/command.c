@@ -65,8 +65,9 @@ uint32_t command_ancestor(const struct command *command)
     return command_pid(command);
 }
 
-bool command_release(struct command *command, struct error *err)
+bool command_release(struct command *command, bool keeps_stderr, struct error *err)
 {
+    (void)keeps_stderr;
     if (!(command->process = OpenProcess(SYNCHRONIZE | PROCESS_QUERY_LIMITED_INFORMATION, FALSE, command_pid(command))))
         return error_from_win32(err, GetLastError(), "opening the process of %s", command->argv[0]);
     return child_resume(command->child, err);
@@ -92,7 +93,8 @@ static bool start_unwatched(struct command *command, struct error *err)
     int status = uv_loop_init(&loop);
     if (status)
         return error_from_uv(err, status, "starting %s", command->argv[0]);
-    bool started = command_attach(command, &loop, (struct command_listener){0}, err) && command_release(command, err);
+    bool started =
+        command_attach(command, &loop, (struct command_listener){0}, err) && command_release(command, false, err);
     command_detach(command);
     uv_run(&loop, UV_RUN_DEFAULT);
     uv_loop_close(&loop);

@@ -62,12 +62,17 @@ internal static class Program
             "sleep" => () => Thread.Sleep(Number(1)), // MS
             "child" => () => RunChild(rest), // COMMAND...
             "crash" => () => throw new InvalidOperationException("the orders are corrupt"),
+            "failfast" => () => Environment.FailFast(rest), // TEXT
+            "overflow" => () => Descend(0),
             "segfault" => () => Marshal.WriteInt32(Copy(0, 8, 64), 0),
             "exit" => () => Environment.Exit(Number(1)), // [STATUS]
             _ => throw new ArgumentException($"unknown command {words[0]}"),
         };
         action();
     }
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    private static long Descend(long depth) => depth < 0 ? 0 : Descend(depth + 1) + 1;
 
     private static void Tick() => Log.Tick(Interlocked.Increment(ref s_ticks));
 

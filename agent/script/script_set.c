@@ -35,7 +35,7 @@ struct script_set {
     void *done_context;
 };
 
-#define EACH_SLOT(set, slot) for (struct slot *slot = (set)->slots; slot < (set)->slots + (set)->count; slot++)
+#define EACH_SLOT(set, name) for (struct slot * (name) = (set)->slots; (name) < (set)->slots + (set)->count; (name)++)
 
 static struct script *newest_of(const struct slot *slot)
 {

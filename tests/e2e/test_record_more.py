@@ -82,7 +82,7 @@ def test_collect_is_the_rules_own(processes):
     for count, kind in enumerate(("stacks", "none"), 1):
         agent.ask("mark", kind)
         agent.wait_snapshots(count)
-    with_stacks, without = (next(each for each in agent.snapshots() if each.name.endswith(k)) for k in ("stacks", "none"))
+    without, with_stacks = sorted(agent.snapshots(), key=lambda each: each.name.endswith("stacks"))
     [process] = json.loads(flightrec("stacks", with_stacks, "--json").stdout)["processes"]
     assert process["pid"] == burner.pid and process["groups"]
     assert flightrec("stacks", without, status=None).returncode != 0

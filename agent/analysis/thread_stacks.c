@@ -11,7 +11,6 @@
 
 #define MAX_THREADS 65536
 #define MAX_LOOKS 8
-#define MAX_FRAMES 512
 #define SAME_ROUND (2 * SECOND) /* The most that its two halves lie apart. */
 #define BUSY_PERCENT 10
 #define STILL_CPU (2 * MILLISECOND) /* Being looked at wakes a .NET thread for less than this. */
@@ -66,7 +65,7 @@ static struct look *add_look(struct gathering *gathering, struct looks *looks, c
     }
     struct symbol_stack stack = symbols_stack(gathering->input, event);
     struct look *look = &looks->items[looks->count++];
-    *look = (struct look){.time = event->time, .count = LESSER(stack.count, MAX_FRAMES)};
+    *look = (struct look){.time = event->time, .count = stack.count};
     if (!(look->frames = calloc(look->count + 1, sizeof *look->frames)))
         return NULL;
     for (size_t i = 0; i < look->count; i++)
@@ -200,8 +199,8 @@ static bool describe(struct thread *thread, struct described *out)
     json_object_del(group, "name");
     if (thread->native.count > 1 && !thread->has_crashed)
         judge_progress(thread, stack, group);
-    out->rank = 8 * thread->has_crashed + 4 * (json_object_get(group, "owner") != NULL) +
-                2 * thread->is_in_application + (strcmp(json_text_of(group, "state"), "sleeping") != 0);
+    out->rank = 8 * thread->has_crashed + 4 * thread->is_in_application +
+                2 * (json_object_get(group, "owner") != NULL) + (strcmp(json_text_of(group, "state"), "sleeping") != 0);
     return json_object_set_new(group, "stack", stack) == 0 && (out->key = json_dumps(group, JSON_COMPACT));
 }
 

@@ -1,6 +1,9 @@
+#include "analysis/frames.h"
 #include "analysis/thread_stacks.h"
+#include "base/array.h"
 #include "cli/output.h"
 #include "cli/reading.h"
+#include <stdio.h>
 
 #define MAX_NAMED_THREADS 4
 
@@ -39,13 +42,36 @@ static void append_doing(struct buffer *line, const json_t *group)
         buffer_append_text(line, strcmp(progress, "still") == 0 ? "; then did not move" : "; then moved");
 }
 
+/* How many frames from this one on lie in one stripped library of the runtime, and so tell a reader nothing. */
+static size_t count_nameless(const json_t *stack, size_t first, char *module, size_t capacity)
+{
+    const char *name = json_string_value(json_array_get(stack, first)), *offset = strstr(name, "+0x");
+    snprintf(module, capacity, "%.*s", offset ? (int)(offset - name) : 0, name);
+    size_t end = first;
+    while (frame_is_system_module(module) && end < json_array_size(stack) &&
+           strncmp(json_string_value(json_array_get(stack, end)), name, strlen(module) + 1) == 0)
+        end++;
+    return end - first;
+}
+
+static void print_frames(const json_t *stack)
+{
+    for (size_t depth = 0, count; depth < json_array_size(stack); depth += GREATER(count, 1)) {
+        char module[64];
+        if ((count = count_nameless(stack, depth, module, sizeof module)) > 1)
+            output_line("    at %s (%zu frames)", module, count);
+        else
+            output_line("    at %s", json_string_value(json_array_get(stack, depth)));
+    }
+}
+
 static void print_process(const json_t *process, struct buffer *line)
 {
     output_line("%s (%lld): %lld thread(s)",
                 *json_text_of(process, "process") ? json_text_of(process, "process") : "Process",
                 json_count_of(process, "pid"), json_count_of(process, "threads"));
-    size_t index, depth;
-    const json_t *group, *frame;
+    size_t index;
+    const json_t *group;
     json_array_foreach (json_object_get(process, "groups"), index, group) {
         buffer_clear(line);
         append_threads(line, json_object_get(group, "threads"));
@@ -55,8 +81,7 @@ static void print_process(const json_t *process, struct buffer *line)
         append_doing(line, group);
         if (line->size)
             output_line("  %s", buffer_text(line));
-        json_array_foreach (json_object_get(group, "stack"), depth, frame)
-            output_line("    at %s", json_string_value(frame));
+        print_frames(json_object_get(group, "stack"));
     }
 }
 

@@ -14,6 +14,7 @@
 #define LATER_ROUNDS 2
 /* The last round is this long before the end, since the managed half must begin before the sessions are flushed. */
 #define LEAST_PAUSE (150 * MILLISECOND)
+#define LONGEST_PARTING (500 * MILLISECOND) /* Of a round's two halves. */
 #define USUAL_SIZE (256 * KILOBYTE)
 
 /* The task's own while it runs. */
@@ -30,7 +31,7 @@ struct round {
 struct stacks {
     uv_timer_t timer;
     struct round *round; /* NULL once one has not come back. */
-    bool is_busy, is_finishing, has_newcomer;
+    bool is_busy, is_finishing, has_newcomer, owes_managed_half;
     struct process_info processes[MAX_PROCESSES];
     size_t count;
     int64_t end;
@@ -67,20 +68,32 @@ static void survey_processes(struct task *task)
         thread_survey_take(round->survey, &round->processes[i], round->number, &round->output);
 }
 
+/* The runtime stops its threads for this, so where there is time it comes after the native half, which would show a
+ * running thread as waiting. */
+static void ask_for_managed_half(struct part *part)
+{
+    struct stacks *stacks = part->state;
+    for (size_t i = 0; stacks->owes_managed_half && i < stacks->count; i++)
+        session_set_sample_stacks(part->host->sessions, stacks->processes[i].pid);
+    stacks->owes_managed_half = false;
+}
+
 static void on_due(uv_timer_t *timer);
 
 static void end_round(struct part *part)
 {
     struct stacks *stacks = part->state;
+    ask_for_managed_half(part);
     stacks->is_busy = false;
     int64_t left = stacks->end - LEAST_PAUSE - clock_now();
+    int64_t pause = stacks->rounds_left && left >= LEAST_PAUSE ? GREATER(left / stacks->rounds_left, LEAST_PAUSE) : 0;
+    stacks->rounds_left -= pause && !stacks->has_newcomer;
     if (stacks->is_finishing)
         part->done(part);
     else if (stacks->has_newcomer)
         uv_timer_start(&stacks->timer, on_due, 0, 0);
-    else if (stacks->rounds_left && left >= LEAST_PAUSE)
-        uv_timer_start(&stacks->timer, on_due,
-                       (uint64_t)(GREATER(left / stacks->rounds_left--, LEAST_PAUSE) / MILLISECOND), 0);
+    else if (pause)
+        uv_timer_start(&stacks->timer, on_due, (uint64_t)(pause / MILLISECOND), 0);
 }
 
 /* What is taken is copied, so that a later round that sticks does not take it along. */
@@ -107,6 +120,11 @@ static void on_stuck(struct task *task)
     end_round(part);
 }
 
+static void on_native_half_late(uv_timer_t *timer)
+{
+    ask_for_managed_half(timer->data);
+}
+
 static void start_round(struct part *part)
 {
     struct stacks *stacks = part->state;
@@ -126,8 +144,12 @@ static void start_round(struct part *part)
                                 .free = free_round,
                                 .subject = round->processes[0].pid};
     task_start(part->host->loop, &round->task);
-    for (size_t i = 0; i < stacks->count; i++)
-        session_set_sample_stacks(part->host->sessions, stacks->processes[i].pid);
+    stacks->owes_managed_half = true;
+    int64_t left = LESSER(stacks->end - LEAST_PAUSE / 2 - clock_now(), LONGEST_PARTING);
+    if (left > 0)
+        uv_timer_start(&stacks->timer, on_native_half_late, (uint64_t)(left / MILLISECOND), 0);
+    else
+        ask_for_managed_half(part);
 }
 
 static void on_due(uv_timer_t *timer)
@@ -193,6 +215,7 @@ static void finish(struct part *part)
     if (stacks) {
         uv_timer_stop(&stacks->timer);
         stacks->is_finishing = true;
+        ask_for_managed_half(part);
     }
     if (!stacks || !stacks->is_busy)
         part->done(part);

@@ -98,15 +98,20 @@ static void read_segments(struct elf_file *file, struct elf_image *image)
     image->index_count = (uint32_t)LESSER(load_u32(image->index.bytes + 8), (image->index.size - ELF_INDEX_AT) / 8);
 }
 
-/* Of aliases, the one with the fewest underscores sorts last, and so is the one found. */
+static size_t awkwardness(const char *name)
+{
+    size_t underscores = name[0] != '_' ? 0 : name[1] != '_' ? 1 : 2;
+    return underscores * MAX_MANGLED + strnlen(name, MAX_MANGLED - 1);
+}
+
+/* Of aliases, the one with the fewest underscores, and then the shortest, sorts last, and so is the one found. */
 static int compare_functions(const void *left, const void *right, void *names)
 {
     const struct elf_function *a = left, *b = right;
     if (a->start != b->start)
         return a->start < b->start ? -1 : 1;
     const char *a_name = (char *)names + a->name_at, *b_name = (char *)names + b->name_at;
-    size_t a_marks = (size_t)(a_name[0] == '_') + (a_name[0] && a_name[1] == '_');
-    size_t b_marks = (size_t)(b_name[0] == '_') + (b_name[0] && b_name[1] == '_');
+    size_t a_marks = awkwardness(a_name), b_marks = awkwardness(b_name);
     return a_marks != b_marks ? (a_marks < b_marks ? 1 : -1) : strncmp(b_name, a_name, MAX_MANGLED);
 }
 

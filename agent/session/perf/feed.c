@@ -14,7 +14,7 @@
 
 #define CHUNK_AGE (600 * MILLISECOND)
 #define LONGEST_SETTLING (2 * SECOND)
-#define NO_TARGET "There are no CPU samples, since only named processes are sampled: give --target, --pid or a COMMAND."
+#define NO_TARGET "There are no CPU samples: with kernel.enabled = no, only the processes that are named are sampled."
 
 /* The task's own while it runs. */
 struct turn {
@@ -56,6 +56,12 @@ static uint32_t wanted_rate(const struct session_plan *plan)
     return !is_wanted ? 0 : plan->needs->sample_rate ? plan->needs->sample_rate : plan->settings->causes.sample_rate;
 }
 
+/* With no target named every process is one, and watching a whole machine is the kernel session's right. */
+static bool may_sample(const struct session_plan *plan)
+{
+    return plan->has_targets || plan->settings->kernel.enabled != CHOICE_NO;
+}
+
 static void add_to_plan(struct sampling_plan *plan, const struct process_info *process)
 {
     if (!process->is_kernel && ARRAY_RESERVE(plan->processes, plan->capacity, plan->count + 1))
@@ -66,11 +72,12 @@ static void make_plan(struct perf *feed)
 {
     const struct session_plan *session = &feed->host->plan;
     struct sampling_plan *plan = &feed->turn->plan;
-    uint32_t rate = session->has_targets ? wanted_rate(session) : 0;
-    bool catches_crashes = rate || (session->has_targets && session->needs->causes & RECORD_BIT(RECORD_OUTPUT));
+    uint32_t rate = may_sample(session) ? wanted_rate(session) : 0;
+    bool catches_crashes = rate || (may_sample(session) && session->needs->causes & RECORD_BIT(RECORD_OUTPUT));
     feed->turn->has_new_plan = catches_crashes || plan->catches_crashes;
     feed->plan_is_stale = false;
-    *plan = (struct sampling_plan){rate, catches_crashes, plan->processes, 0, plan->capacity, clock_now()};
+    *plan = (struct sampling_plan){rate,           catches_crashes, !session->has_targets, plan->processes, 0,
+                                   plan->capacity, clock_now()};
     size_t position = 0;
     for (const struct process_info *each; catches_crashes && (each = targets_next(feed->host->targets, &position));)
         add_to_plan(plan, each);
@@ -147,7 +154,7 @@ static void store_output(struct perf *feed)
 static void add_shortfalls(const struct perf *feed, struct string_list *sentences)
 {
     string_list_merge(sentences, &feed->shortfalls);
-    if (!feed->host->plan.has_targets && wanted_rate(&feed->host->plan))
+    if (!may_sample(&feed->host->plan) && wanted_rate(&feed->host->plan))
         string_list_add_once(sentences, NO_TARGET);
 }
 

@@ -40,7 +40,7 @@ bool perf_fit_attributes(struct perf_event_attr *attributes, struct error *err)
         if (errno == EINVAL && attributes->inherit_thread) { /* Before Linux 5.13. */
             attributes->inherit_thread = false;
         } else if (errno == EACCES && !attributes->exclude_kernel) {
-            attributes->exclude_kernel = true;
+            attributes->exclude_kernel = attributes->exclude_callchain_kernel = true;
         } else {
             bool is_refused = errno == EACCES || errno == EPERM;
             error_from_errno(err, errno, "perf_event_open");

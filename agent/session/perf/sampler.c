@@ -1,6 +1,6 @@
 /* Each thread that a process has at first gets an event on each CPU, which the threads that it starts inherit. The
- * events of one CPU share a buffer. Events for whole CPUs would need fewer descriptors, but also root, and would copy
- * the stacks of processes that are no targets. */
+ * events of one CPU share a buffer. Events for whole CPUs need fewer descriptors, but also root, and copy the stacks of
+ * all processes, so they serve only where all are targets. */
 #include "session/perf/sampler.h"
 #include "base/array.h"
 #include "base/text.h"
@@ -8,7 +8,6 @@
 #include "event/value.h"
 #include "format/tracedat/event_format.h"
 #include "os/clock.h"
-#include "os/linux/descriptors.h"
 #include "os/linux/procfs.h"
 #include "session/perf/perf_event.h"
 #include "session/perf/thread_times.h"
@@ -28,6 +27,8 @@
 #define CHUNK_TARGET (64 * KILOBYTE)
 #define MAX_EVENTS 65536
 #define MAX_SAMPLED_THREADS 65536
+#define MAX_ADOPTED 32768
+#define EVERY_THREAD UINT32_MAX
 #define LISTINGS 3
 #define MAX_LISTED 10 /* Processes that are named as not sampled. */
 /* What the process pays for a sample, and each time that one of its threads is given a CPU and leaves it. */
@@ -69,7 +70,8 @@ struct sampler {
     struct code_teller teller;
     struct sampler_output output;
     uint32_t rate;
-    bool catches_crashes;
+    bool catches_crashes, is_for_machine;
+    struct followed machine; /* It owns the events for whole CPUs. */
 
     struct perf_event_attr attributes[KIND_COUNT]; /* Of size 0 when not in use. */
     struct error problems[KIND_COUNT];
@@ -218,9 +220,10 @@ static void choose_attributes(struct sampler *self)
         close_cpus(self);
         return;
     }
-    self->max_events = LESSER(descriptors_raise_limit() / 2, MAX_EVENTS);
+    self->max_events = LESSER((size_t)sysconf(_SC_OPEN_MAX) / 2, MAX_EVENTS);
     struct perf_event_attr attributes = perf_sampling_attributes((uint64_t)SECOND / GREATER(self->rate, 1), STACK_SIZE);
-    attributes.inherit = attributes.inherit_thread = true;
+    attributes.inherit = attributes.inherit_thread = !self->is_for_machine;
+    attributes.exclude_idle = true;
     if (!perf_fit_attributes(&attributes, &self->problems[FOR_SAMPLES]) ||
         !(self->cpu_count || open_cpus(self, &self->problems[FOR_SAMPLES]))) {
         self->problems[FOR_CRASHES] = self->problems[FOR_SAMPLES];
@@ -324,40 +327,83 @@ static bool has_live_events(const struct followed *process)
     return false;
 }
 
+static void free_process(struct sampler *self, struct followed *process)
+{
+    close_events(self, process);
+    code_map_close(&process->map);
+    free(process->events);
+    free(process);
+}
+
 static bool drop_unwanted(void *value, void *context)
 {
     struct followed *process = value;
     if (process->is_wanted)
         return process->is_wanted = false;
-    close_events(context, process);
-    code_map_close(&process->map);
-    free(process->events);
-    free(process);
+    free_process(context, process);
     return true;
+}
+
+static struct followed *add_process(struct sampler *self, uint32_t pid)
+{
+    struct followed *process = calloc(1, sizeof *process);
+    if (!process || !id_map_put(&self->processes, pid, process)) {
+        free(process);
+        return NULL;
+    }
+    process->info.pid = pid;
+    code_map_open(&process->map, &self->files, pid);
+    return process;
+}
+
+/* On a whole machine, a process may run, and end, before any plan lists it. Pid 0 lies outside the pid namespace. */
+static struct followed *find_or_adopt(struct sampler *self, uint32_t pid)
+{
+    struct followed *process = id_map_get(&self->processes, pid);
+    uint32_t agent = (uint32_t)getpid();
+    struct process_info info = {.pid = pid};
+    if (process || !self->is_for_machine || pid == 0 || pid == agent || self->processes.count >= MAX_ADOPTED ||
+        (process_describe(pid, &info) && info.parent == agent) || !(process = add_process(self, pid)))
+        return process;
+    text_put(process->name, sizeof process->name, info.name);
+    process->named_at = info.name[0] && !info.name_is_a_guess ? clock_now() : 0;
+    code_map_refresh(&process->map);
+    return process;
 }
 
 static void follow_process(struct sampler *self, const struct process_info *info, int64_t named_at)
 {
     struct followed *process = id_map_get(&self->processes, info->pid);
     bool is_new = !process;
-    if (is_new) {
-        if (!(process = calloc(1, sizeof *process)) || !id_map_put(&self->processes, info->pid, process)) {
-            free(process);
-            return;
-        }
-        code_map_open(&process->map, &self->files, info->pid);
-    }
+    if (is_new && !(process = add_process(self, info->pid)))
+        return;
     bool has_changed = process->info.image_stamp != info->image_stamp || process->info.start_stamp != info->start_stamp;
     if (is_new || has_changed || strcmp(process->info.name, info->name) != 0) {
         process->info = *info;
         text_put(process->name, sizeof process->name, info->name);
         process->named_at = named_at;
     }
-    if (is_new || (has_changed && !has_live_events(process))) {
+    if (is_new && self->is_for_machine) {
+        code_map_refresh(&process->map);
+    } else if (!self->is_for_machine && (is_new || (has_changed && !has_live_events(process)))) {
         close_events(self, process);
         open_events(self, process);
     }
     process->is_wanted = true;
+}
+
+static void open_machine(struct sampler *self)
+{
+    self->machine.info.pid = EVERY_THREAD;
+    open_thread(self, &self->machine, EVERY_THREAD);
+    if (!self->machine.missed_threads)
+        return;
+    struct error *problem = &self->problems[FOR_SAMPLES];
+    error_from_errno(problem, self->machine.refusal, "sampling the whole machine");
+    error_advise(problem, "it needs root or CAP_PERFMON; or give --target, --pid or a COMMAND");
+    self->problems[FOR_CRASHES] = *problem;
+    close_events(self, &self->machine);
+    close_cpus(self);
 }
 
 static void list_shortfalls(struct sampler *self)
@@ -387,10 +433,14 @@ void sampler_follow(struct sampler *self, const struct sampling_plan *plan)
 {
     /* A new period would not reach the events that threads have inherited. */
     if (plan->rate != self->rate || plan->catches_crashes != self->catches_crashes) {
+        close_events(self, &self->machine);
         id_map_sweep(&self->processes, drop_unwanted, self);
         self->rate = plan->rate;
         self->catches_crashes = plan->catches_crashes;
+        self->is_for_machine = plan->is_for_machine;
         choose_attributes(self);
+        if (self->is_for_machine && self->cpu_count)
+            open_machine(self);
     }
     for (size_t i = 0; self->cpu_count && i < plan->count; i++)
         follow_process(self, &plan->processes[i], plan->made_at);
@@ -424,6 +474,7 @@ void sampler_free(struct sampler *self)
     buffer_free(&self->output.chunks);
     schema_release(self->crash_schema);
     unwinder_free(self->unwinder);
+    free(self->machine.events);
     free(self->cpus);
     free(self);
 }
@@ -450,9 +501,10 @@ static void take_sample(struct sampler *self, struct cursor record, const struct
 {
     struct perf_sample sample;
     struct opened_event *opened = perf_sample_parse(record, &sample) ? id_map_get(&self->events, sample.id) : NULL;
-    if (!opened || !is_its_own(self, &sample, opened))
+    struct followed *process =
+        opened && (self->is_for_machine || is_its_own(self, &sample, opened)) ? find_or_adopt(self, sample.pid) : NULL;
+    if (!process)
         return;
-    struct followed *process = id_map_get(&self->processes, sample.pid);
     int64_t value = (int64_t)self->attributes[FOR_SAMPLES].sample_period;
     bool is_crash = opened->kind == FOR_CRASHES;
     if (is_crash) {
@@ -500,12 +552,19 @@ static void take_record(struct sampler *self, struct cpu *cpu)
         take_sample(self, record, cpu);
         return;
     }
-    struct followed *process = id_map_get(&self->processes, (uint32_t)cursor_u64(&record));
+    uint32_t pid = cursor_u32(&record);
+    cursor_u32(&record); /* Its thread, or at an exit its parent. */
+    bool is_exec = header.type == PERF_RECORD_COMM && header.misc & PERF_RECORD_MISC_COMM_EXEC;
+    struct followed *process = is_exec ? find_or_adopt(self, pid) : id_map_get(&self->processes, pid);
     if (header.type == PERF_RECORD_LOST) {
         note_loss(self, cursor_u64(&record), cpu->drained_until, self->latest);
     } else if (process && header.type == PERF_RECORD_MMAP2) {
         take_mapping(process, record);
-    } else if (process && header.type == PERF_RECORD_COMM && header.misc & PERF_RECORD_MISC_COMM_EXEC) {
+    } else if (process && header.type == PERF_RECORD_EXIT) {
+        /* A process that a plan has listed goes when a plan says so. */
+        if (!process->info.start_stamp && self->is_for_machine && cursor_u32(&record) == pid)
+            free_process(self, id_map_remove(&self->processes, pid));
+    } else if (process && is_exec) {
         code_map_clear(&process->map);
         if (self->latest > process->named_at)
             text_put(process->name, sizeof process->name, cursor_text(&record));
@@ -536,7 +595,7 @@ static struct cpu *cpu_with_oldest(struct sampler *self, int64_t *time)
 /* A sampled thread is a fair pick of where the CPU time goes, so it tells how often the process is switched. */
 static void estimate_cost(struct sampler *self, struct followed *process)
 {
-    struct thread_times times = thread_times_of(process->latest_tid);
+    struct thread_times times = self->is_for_machine ? (struct thread_times){0} : thread_times_of(process->latest_tid);
     double switches = times.running ? (double)times.slices / (double)times.running * (double)SECOND / self->rate : 0;
     struct sampling_cost cost = {process->info.pid,
                                  process->uncosted_samples * (SAMPLE_COST + (int64_t)(switches * SWITCH_COST))};

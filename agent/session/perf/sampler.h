@@ -9,6 +9,7 @@
 struct sampling_plan {
     uint32_t rate; /* A second; 0 for no samples. */
     bool catches_crashes;
+    bool is_for_machine; /* Also for every process that is not listed, but for the agent's own. */
     struct process_info *processes;
     size_t count, capacity;
     int64_t made_at;

@@ -6,12 +6,14 @@
 #include <libunwind.h>
 #include <stdlib.h>
 #include <sys/uio.h>
+#include <xxhash.h>
 
 #define FILE_SPAN (UINT64_C(1) << 36)
 #define FIRST_PLACE (UINT64_C(1) << 60)
 #define MAX_READS 20000      /* In one step: a file's rules may loop. */
 #define FRAME_RECORD_SIZE 16 /* The caller's frame pointer, and the return address. */
 #define MAX_FRAME_SIZE 8192  /* When looking for that. */
+#define SITE_BITS 13
 
 /* libunwind exports this for callers that supply their own tables, and has no header for it. */
 int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *table,
@@ -27,6 +29,11 @@ struct unwinder {
     struct registers registers;
     unsigned reads;
     bool lacks_rules;
+
+    /* What was read of code that has no rules. It may have been replaced since, so the stack must bear it out. */
+    struct site {
+        uint32_t mark, frame_size;
+    } sites[1 << SITE_BITS];
 };
 
 enum step { STEP_MADE, STEP_WAS_LAST, STEP_FAILED, STEP_NEEDS_FRAME_POINTER };
@@ -224,6 +231,30 @@ static enum step step_by_frame_pointer(const struct thread_state *state, struct 
     return STEP_MADE;
 }
 
+static uint32_t unchained_frame_size(struct unwinder *self, uint32_t pid, uint64_t ip)
+{
+    uint64_t hash = XXH3_64bits_withSeed(&ip, sizeof ip, pid);
+    struct site *site = &self->sites[hash >> (64 - SITE_BITS)];
+    if (site->mark != (uint32_t)hash) {
+        uint8_t code[MACHINE_CODE_BEFORE + MACHINE_CODE_AFTER] = {0};
+        read_process_memory(pid, ip - MACHINE_CODE_BEFORE, code, sizeof code);
+        *site = (struct site){(uint32_t)hash, machine_unchained_frame_size(code + MACHINE_CODE_BEFORE)};
+    }
+    return site->frame_size;
+}
+
+/* For code that was made at run time, or that lies in a file of .NET's own format. */
+static enum step step_through_method(struct unwinder *self, struct code_map *map, struct registers *registers)
+{
+    uint64_t top = registers->sp + unchained_frame_size(self, map->pid, registers->ip), returns_to;
+    if (top == registers->sp || top > registers->fp || !read_stack(self->state, top - 8, &returns_to) ||
+        !code_map_find(map, returns_to - 1))
+        return step_by_frame_pointer(self->state, registers);
+    registers->ip = returns_to;
+    registers->sp = top;
+    return STEP_MADE;
+}
+
 /* The kernel's chain is of use only if it came through the record that the walk has reached. */
 static size_t continue_chain(struct code_map *map, const struct thread_state *state, uint64_t record, uint64_t *frames,
                              size_t capacity)
@@ -261,7 +292,8 @@ size_t unwind(struct unwinder *unwinder, struct code_map *map, const struct thre
             /* The rules also tell where the caller's stack begins, which a frame pointer may not. */
             if ((step = step_by_rules(unwinder, unwinder->lacks_rules ? NULL : mapping, address, &registers)) ==
                 STEP_NEEDS_FRAME_POINTER)
-                step = step_by_frame_pointer(state, &registers);
+                step = mapping && !mapping->file ? step_through_method(unwinder, map, &registers)
+                                                 : step_by_frame_pointer(state, &registers);
         }
         if (step == STEP_FAILED)
             count += continue_chain(map, state, registers.fp, frames + count, capacity - count);

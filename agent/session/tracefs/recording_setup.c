@@ -5,7 +5,6 @@
 #include "format/tracedat/kallsyms.h"
 #include "os/clock.h"
 #include "os/file.h"
-#include "os/linux/descriptors.h"
 #include "session/command.h"
 #include "session/tracefs/recording_state.h"
 #include <stdlib.h>
@@ -259,7 +258,6 @@ bool recording_build(struct recording *recording, struct ring *ring, struct erro
     const struct recording_plan *plan = &recording->plan;
     struct drain *drain = &recording->drain;
     describe_drain(recording, ring);
-    descriptors_raise_limit(); /* Each instance takes one for each CPU. */
     recording->cpu_bytes = instance_cpu_bytes(plan->memory);
     recording->online_cpus = instance_online_cpus();
     uint64_t start = recording_kernel_time(recording, clock_now());

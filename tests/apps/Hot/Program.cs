@@ -1,7 +1,9 @@
 // Uses the CPU and blocks in the kinds of method that the compiler renames. It answers as Orders does.
 using System.Diagnostics;
 using System.Globalization;
+using System.Net;
 using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
 
 namespace Acme;
 
@@ -17,6 +19,8 @@ internal static class Program
             {
                 "burn" => () => Orders.Load(number).Wait(), // MS
                 "loop" => () => Orders.Reconcile(number), // MILLIONS
+                "segfault" => () => Console.WriteLine(Codec.Decode(number)), // ADDRESS
+                "serve" => () => Console.WriteLine(Serve()),
                 "deadlock" => Accounts.Deadlock,
                 "idle" => () => Accounts.Idle(number), // THREADS
                 "pauses" => () => Console.WriteLine(LongestPause(number)), // MS
@@ -25,6 +29,17 @@ internal static class Program
             action();
             Console.WriteLine("done");
         }
+    }
+
+    private static int Serve()
+    {
+        WebApplicationBuilder builder = WebApplication.CreateSlimBuilder();
+        builder.Logging.ClearProviders();
+        builder.WebHost.ConfigureKestrel(kestrel => kestrel.Listen(IPAddress.Loopback, 0));
+        WebApplication app = builder.Build();
+        app.MapGet("/load/{milliseconds}", Orders.Load);
+        app.Start();
+        return new Uri(app.Urls.First()).Port;
     }
 
     private static string LongestPause(int milliseconds)
@@ -92,6 +107,15 @@ internal static class Cache<T>
 {
     [MethodImpl(MethodImplOptions.NoInlining)]
     public static long Get() => Orders.Mix(150_000) + typeof(T).Name.Length;
+}
+
+internal static class Codec
+{
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    public static long Decode(nint address) => Length(address);
+
+    [DllImport("libc", EntryPoint = "strlen")]
+    private static extern nint Length(nint text);
 }
 
 internal static class Accounts

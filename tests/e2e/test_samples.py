@@ -239,8 +239,8 @@ end
 def test_samples_belong_to_their_request_after_an_await_and_a_bystanders_do_not(processes, scratch, version):
     hot = start_hot(processes, version)
     (port,) = hot.do("serve 0")
-    rule = 'span("http.request"):slower("100ms"):snapshot({ after = "0s" })'
-    agent = processes.agent("--pid", hot.pid, "-e", rule.replace(":slower", ":took_longer"), *sampling(199))
+    rule = 'span("http.request"):snapshot()'
+    agent = processes.agent("--pid", hot.pid, "-e", rule, *sampling(199))
     agent.wait_attached(hot.pid)
     hot.send("loop 100000")
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)) as connection:

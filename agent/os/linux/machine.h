@@ -102,8 +102,9 @@ static inline uint32_t machine_unchained_frame_size(const uint8_t *ip)
     CALL(lstat, PATH)                                                                                                  \
     CALL(access, PATH)                                                                                                 \
     CALL(unlink, PATH)                                                                                                 \
-    CALL(rename, PATH) CALL(mkdir, PATH) CALL(poll, POLLED) CALL(select, OTHER) CALL(epoll_wait, OTHER)                \
-        CALL(pause, OTHER) CALL(vfork, OTHER)
+    CALL(rename, PATH)                                                                                                 \
+    CALL(mkdir, PATH)                                                                                                  \
+    CALL(poll, POLLED) CALL(select, OTHER) CALL(epoll_wait, OTHER) CALL(pause, OTHER) CALL(vfork, OTHER)
 #else
 #define MACHINE_OLD_CALLS(CALL)
 #endif

@@ -99,13 +99,18 @@ static void add_line(struct code_map *map, char *at)
     code_map_add(map, mapping, at + strspn(at, " "));
 }
 
+void code_map_add_lines(struct code_map *map, char *text)
+{
+    while (text)
+        add_line(map, strsep(&text, "\n"));
+}
+
 void code_map_refresh(struct code_map *map)
 {
     struct buffer text = {0};
     procfs_read_up_to(procfs_path(map->pid, "maps").text, MAX_MAPS_TEXT, &text, NULL);
-    char *lines = buffer_take(&text), *rest = lines;
-    while (rest)
-        add_line(map, strsep(&rest, "\n"));
+    char *lines = buffer_take(&text);
+    code_map_add_lines(map, lines);
     free(lines);
 }
 

@@ -37,6 +37,8 @@ struct code_map {
 };
 
 void code_map_open(struct code_map *map, struct code_files *files, uint32_t pid);
+/* Adds the executable mappings of a text like /proc/PID/maps, which it cuts up. Accepts NULL. */
+void code_map_add_lines(struct code_map *map, char *text);
 /* Adds what /proc lists now. */
 void code_map_refresh(struct code_map *map);
 /* Adds an executable mapping, by its first four members, in place of any that it overlaps. */

@@ -156,7 +156,7 @@ static bool open_cpu(struct sampler *self, int number, size_t size, struct error
     /* It never counts, and only owns the buffer, which so outlives each target. */
     struct perf_event_attr owner = perf_sampling_attributes(SECOND, 0);
     owner.config = PERF_COUNT_SW_DUMMY;
-    owner.exclude_kernel = true;
+    owner.exclude_kernel = owner.exclude_callchain_kernel = true;
     struct cpu *cpu = &self->cpus[self->cpu_count];
     *cpu = (struct cpu){.number = number, .drained_until = clock_now()};
     if (!perf_buffer_open(&cpu->buffer, perf_open(&owner, (uint32_t)getpid(), number), size, LEAST_BUFFER_SIZE)) {

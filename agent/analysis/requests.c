@@ -1,10 +1,12 @@
 #include "analysis/requests.h"
 #include "base/array.h"
+#include "base/units.h"
 #include "builtin/activity.h"
 #include <stdlib.h>
 
 #define MAX_OPEN_REQUESTS 100000
 #define MAX_THREADS 100000
+#define MAX_PROCESSES 32768
 
 struct open_request {
     uint64_t id, activity_key;
@@ -12,7 +14,7 @@ struct open_request {
 
 struct requests requests_begin(const struct observer *observer)
 {
-    return (struct requests){.observer = observer, .threads = ITEM_SET_OF(struct turn, MAX_THREADS)};
+    return (struct requests){.observer = observer, .threads = ITEM_SET_OF(struct turn, MAX_THREADS), .switched = ITEM_SET_OF(int64_t, MAX_PROCESSES)};
 }
 
 static uint64_t thread_key(uint32_t pid, uint32_t tid)
@@ -23,7 +25,7 @@ static uint64_t thread_key(uint32_t pid, uint32_t tid)
 static void end_turn(const struct requests *requests, struct turn *turn, int64_t time)
 {
     turn->end = GREATER(time, turn->start);
-    if (turn->request && requests->has_turns && requests->observer->turn)
+    if (turn->request && requests->observer->turn)
         requests->observer->turn(requests->observer->context, turn);
 }
 
@@ -56,7 +58,9 @@ void requests_start(struct requests *requests, uint64_t id, const struct event *
         return;
     }
     *request = (struct open_request){id, activity_key(event->pid, event->activity)};
-    if (id_map_put(&requests->by_activity, request->activity_key, request))
+    /* A thread tells of a request's activity just before its start, unless that is not recorded, or has paused. */
+    const int64_t *switched = item_set_find(&requests->switched, event->pid);
+    if (id_map_put(&requests->by_activity, request->activity_key, request) && switched && time_between(*switched, event->time) < SECOND)
         begin_turn(requests, event, id);
 }
 
@@ -81,7 +85,9 @@ void requests_switch(struct requests *requests, const struct event *event)
     struct guid activity;
     if (!activity_taken_up(event, &activity))
         return;
-    requests->has_turns = true;
+    int64_t *switched = item_set_find(&requests->switched, event->pid);
+    if (switched || (switched = item_set_add(&requests->switched, event->pid)))
+        *switched = event->time;
     begin_turn(requests, event, request_of_activity(requests, event->pid, activity));
 }
 
@@ -93,7 +99,7 @@ uint64_t requests_of_event(const struct requests *requests, const struct event *
 /* The runtime can leave an ended request's id on a thread. */
 uint64_t requests_of_thread(const struct requests *requests, uint32_t pid, uint32_t tid)
 {
-    const struct turn *turn = requests->has_turns ? item_set_find(&requests->threads, thread_key(pid, tid)) : NULL;
+    const struct turn *turn = item_set_find(&requests->threads, thread_key(pid, tid));
     return turn && id_map_get(&requests->by_id, turn->request) ? turn->request : 0;
 }
 
@@ -102,6 +108,7 @@ void requests_finish(struct requests *requests, int64_t end)
     for (size_t i = 0; i < requests->threads.count; i++)
         end_turn(requests, requests->threads.items[i], end);
     item_set_free(&requests->threads);
+    item_set_free(&requests->switched);
     id_map_free(&requests->by_activity, NULL);
     id_map_free(&requests->by_id, free);
 }

@@ -8,7 +8,7 @@ struct requests {
     const struct observer *observer;
     struct id_map by_activity, by_id; /* Those that are open. */
     struct item_set threads;
-    bool has_turns; /* The input says what each thread works for. */
+    struct item_set switched; /* Of int64_t: when each process last said what a thread works for. */
 };
 
 struct requests requests_begin(const struct observer *observer);

@@ -19,7 +19,7 @@ return function(case)
     })
   end
   if not case:part("unknown") then return end
-  if case.request and not model.input.is_tied then
+  if case.request and not case.request.is_tied then
     case:lacks(
       "Nothing ties samples, waits and calls to their request. Record that with -s causes.record=samples,waits,calls."
     )

@@ -26,7 +26,7 @@ end
 ---The request's last exception. With nothing to tie one to it, the last on its thread.
 ---@param case Case
 local function explain_failure(case)
-  local own = model.input.is_tied and case:own("dotnet.exception")
+  local own = case.request.is_tied and case:own("dotnet.exception")
     or records.where(
       case:during("dotnet.exception"),
       function(each) return each.request == case.request or not each.request and each.tid == case.record.tid end

@@ -30,7 +30,7 @@ return function(case)
     "method"
   )[1]
   if not blocked or #blocked < FEWEST_BLOCKED or #blocked < MOSTLY * #workers then return end
-  if #records.where(workers, threads.is_idle) > 1 or not added[1] and model.input.is_tied then return end
+  if #records.where(workers, threads.is_idle) > 1 or not added[1] and case.request and case.request.is_tied then return end
 
   -- A request that is itself in one long sleep, lock, file or call would be as slow with workers to spare.
   local is_on_task, account = records.frame(blocked[1], "Tasks.Task") ~= nil, case.account

@@ -1,10 +1,12 @@
 using System.Net;
 using System.Net.Sockets;
+using System.Runtime.CompilerServices;
 
 namespace Acme;
 
 internal static class Checkout
 {
+    [MethodImpl(MethodImplOptions.NoInlining)]
     public static int Total() => 2 * Prices.Lookup();
 }
 

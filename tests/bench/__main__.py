@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bench import dotnet, feel, growth, kernel
+from bench import dotnet, feel, growth, kernel, reading
 from bench.soak import soak
 
 MEASURES = {
@@ -23,6 +23,7 @@ MEASURES = {
     "idle": feel.idle_cost,
     "delay": feel.firing_delay,
     "pause": feel.snapshot_pause,
+    "explain": reading.explain_cost,
     "growth": growth.growth,
 }
 

@@ -64,11 +64,11 @@ FIRST = [
     (None, [
         Fault("sleep", "wait", "Acme.Legacy.Poll", "/legacy", says="sleeping", kernel=False),
         Fault("retry-storm", "downstream", "Acme.Payments.Charge", "/pay", says="/charge, which failed with status 503"),
-        Fault("spinning-thread", "cpu", "Acme.Indexer.Rebuild", "/reindex", recipe="busy-thread hold=2s limit=25",
+        Fault("spinning-thread", "cpu", "Acme.Indexer.Rebuild", "/reindex", recipe="busy-thread hold=2s limit=15",
               is_hungry=True),
         Fault("connection-leak", "pool", "Acme.Taxes.Rate", "/tax /tax", "/tax /tax/hold", early="/tax", says="/rate"),
         Fault("stuck-file", "io", "Acme.Invoices.ReadTemplate", "/invoice", says="template.html"),
-        Fault("sync-over-async", "starvation", "Acme.Profiles.Load", "/profile " * 80),
+        Fault("sync-over-async", "starvation", "Acme.Profiles.Load", "/profile " * 30),
         Fault("stack-overflow", "crash", "Acme.Tree.Depth", "/tree", recipe="crash", says="stack overflow"),
     ]),
     (8, [
@@ -89,7 +89,7 @@ FIRST = [
               is_hungry=True),
         Fault("large-objects", "gc", "Acme.Thumbnails.Resize", "/thumbnails", recipe="gc-pause limit=25ms",
               says="large objects", is_hungry=True),
-        Fault("native-fault", "crash", "Acme.Codec.Decode", "/codec?broken=true", "/codec?broken=false",
+        Fault("native-fault", "crash", "Acme.Codec.Decode", "/codec?broken=true", early="/codec?broken=false",
               recipe="crash", says="SIGSEGV"),
     ]),
     (None, [

@@ -96,7 +96,7 @@ end
 local function follow(subject)
   local request = subject.request
   local turns = { { from = subject.from, to = subject.to, pid = subject.pid, tid = subject.tid } }
-  if request and model.input.is_tied then
+  if request and request.is_tied then
     turns = records.where(model.during("turn", subject), function(turn) return turn.request == request end)
   elseif request then
     turns = { first_turn(request) }
@@ -104,7 +104,7 @@ local function follow(subject)
   return turns,
     function(record)
       if record.kind == "dotnet.gc.pause" then return true end
-      if request and (record.request or model.input.is_tied and record.kind ~= "disk.io") then
+      if request and (record.request or request.is_tied and record.kind ~= "disk.io") then
         return record.request == request
       end
       if not request and AWAITED[record.kind] then
@@ -167,7 +167,7 @@ function account.of(subject)
     local is_unsampled = mostly and mostly.key == "runnable" and not model.all("sample")[1]
     credit(is_unsampled and "running" or mostly and mostly.key or "unknown", { turn }, mostly or {})
   end
-  credit(subject.request and model.input.is_tied and "await" or "unknown", { subject }, {})
+  credit(subject.request and subject.request.is_tied and "await" or "unknown", { subject }, {})
   table.sort(parts, function(a, b) return a.seconds > b.seconds or a.seconds == b.seconds and a.order < b.order end)
   return parts
 end

@@ -4,7 +4,7 @@ local records = require("analysers.library.records")
 local NONE = {}
 
 ---@class Model
----@field input {pid: integer?, first: number, last: number, is_tied: boolean, gaps: string[]}
+---@field input {pid: integer?, first: number, last: number, gaps: string[]}
 ---@field firings {at: number, evidence: table[]}[]
 local model = { firings = {} }
 
@@ -59,6 +59,7 @@ function model.complete(rest)
           { kind = "http.request", name = "a request", from = record.from, to = record.to, fields = NONE }
       end
       record.request = requests[id]
+      if record.kind == "turn" then record.request.is_tied = true end
     end
   end
 end

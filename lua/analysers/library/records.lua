@@ -15,6 +15,7 @@ local records = {}
 ---@field pid integer?
 ---@field tid integer?
 ---@field request Record?
+---@field is_tied boolean? Of a request: it is known when each thread worked for it.
 ---@field stack Frame[] Innermost first.
 ---@field method string? The application's innermost method.
 ---@field weight number Seconds of CPU for a sample, bytes for an allocation, else 1.

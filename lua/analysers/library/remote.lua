@@ -178,7 +178,7 @@ function remote.explain(case, about)
   elseif case.type == "slow" and part and part.records[1] then
     finding = explain_time(case, part, about)
     finding = finding.share >= 0.2 and finding or nil
-  elseif case.type == "slow" and case.request and not model.input.is_tied then
+  elseif case.type == "slow" and case.request and not case.request.is_tied then
     finding = guess(case, about)
   end
   if finding then case:report(finding) end

@@ -74,7 +74,7 @@ local function busy(period)
   return {
     type = "cpu",
     name = model.process(period.pid),
-    from = profile.onset(period) or period.from,
+    from = profile.onset(period) or period.tid and model.input.first or period.from,
     to = period.to,
     pid = period.pid,
     tid = period.tid,

@@ -75,7 +75,8 @@ static class Innocent
 
     public static void Start()
     {
-        Repeat(() => Aggregate(), 60);
+        Repeat(() => Aggregate(), 70);
+        Repeat(() => Aggregate(), 70);
         Repeat(Count, 20);
         Repeat(Count, 20);
         Repeat(Probe, 150);
@@ -93,7 +94,7 @@ static class Innocent
     });
 
     [MethodImpl(Planted.Own)]
-    static double Aggregate() => World.Compute(0.012);
+    static double Aggregate() => World.Compute(0.008);
 
     static void Count()
     {

@@ -178,8 +178,8 @@ static json_t *describe_rest(const struct walker *walker)
     int64_t first = GREATER(walker->first, input_complete_from(walker->input, SESSION_USER));
     manifest_time(json_object_get(json_object_get(manifest, "sessions"), "user"), "first", &first);
     return json_pack("{s{sf sf so* so} so}", "input", "first", walker_seconds(walker, first), "last",
-                     walker_seconds(walker, walker->last), "pid",
-                     id_if_any(walker->subject), "gaps", gaps, "firings", firings);
+                     walker_seconds(walker, walker->last), "pid", id_if_any(walker->subject), "gaps", gaps, "firings",
+                     firings);
 }
 
 bool model_transfer(struct model *model, struct analyst *analyst, struct error *err)

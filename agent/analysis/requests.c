@@ -14,7 +14,9 @@ struct open_request {
 
 struct requests requests_begin(const struct observer *observer)
 {
-    return (struct requests){.observer = observer, .threads = ITEM_SET_OF(struct turn, MAX_THREADS), .switched = ITEM_SET_OF(int64_t, MAX_PROCESSES)};
+    return (struct requests){.observer = observer,
+                             .threads = ITEM_SET_OF(struct turn, MAX_THREADS),
+                             .switched = ITEM_SET_OF(int64_t, MAX_PROCESSES)};
 }
 
 static uint64_t thread_key(uint32_t pid, uint32_t tid)
@@ -60,7 +62,8 @@ void requests_start(struct requests *requests, uint64_t id, const struct event *
     *request = (struct open_request){id, activity_key(event->pid, event->activity)};
     /* A thread tells of a request's activity just before its start, unless that is not recorded, or has paused. */
     const int64_t *switched = item_set_find(&requests->switched, event->pid);
-    if (id_map_put(&requests->by_activity, request->activity_key, request) && switched && time_between(*switched, event->time) < SECOND)
+    if (id_map_put(&requests->by_activity, request->activity_key, request) && switched &&
+        time_between(*switched, event->time) < SECOND)
         begin_turn(requests, event, id);
 }
 

@@ -352,6 +352,7 @@ static void finish(struct walk *walk)
     if (!walker->has_firing)
         walker->focus = walker->last;
     pairing_finish(&walk->spans, walker->last);
+    walker->has_turns = walk->requests.switched.count > 0;
     requests_finish(&walk->requests, walker->last);
     walker->requests = NULL;
     walker->forgotten_spans = walk->spans.evictions;

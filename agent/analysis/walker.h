@@ -18,6 +18,7 @@ struct walker {
     /* These grow during the first walk. */
     struct item_set types, processes, span_kinds;
     uint64_t events, forgotten_spans;
+    bool has_turns;      /* It tells which request each thread works for, and so each sample. */
     int64_t first, last; /* Of the events, the firings and the snapshot's end. */
 
     /* Private. */

@@ -13,7 +13,8 @@
 static bool is_routine(const struct event_type *type)
 {
     static const char *const housekeeping[] = {CLR_PROVIDER "/",
-                                               "kernel/sched:sched_wak", "kernel/sched:sched_migrate",
+                                               "kernel/sched:sched_wak",
+                                               "kernel/sched:sched_migrate",
                                                "kernel/Thread/ReadyThread",
                                                CLR_PROVIDER "Private/",
                                                "System.Threading.Tasks.TplEventSource/",

@@ -36,33 +36,46 @@ local function name_successors(case, runnable)
 end
 
 ---@param case Case
-return function(case)
-  local running, runnable = case.account.running, case.account.runnable
-  if case.type ~= "slow" or not running then return end
+---@return string? clause Nil unless a quota held the process back.
+---@return number? cores That it may use.
+local function describe_quota(case)
   local throttled = model.mean("process.throttled", case) or 0
-  local has_quota, pressure = throttled >= THROTTLED_PERCENT, model.mean("host.cpu_pressure", case) or 0
+  local cores = tonumber((model.readings("process.cpu", case)[1] or { fields = {} }).fields.limit)
+  if throttled < THROTTLED_PERCENT then return nil, cores end
+  return ("its CPU quota%s ran out in %.0f%% of periods"):format(cores and (" of %.2g cores"):format(cores) or "", throttled), cores
+end
+
+---@param case Case
+return function(case)
+  local running, runnable, quota, cores = case.account.running, case.account.runnable, describe_quota(case)
+  if case.type == "cpu" and quota then
+    case:report({
+      kind = "throttled",
+      culprit = "the CPU quota",
+      confidence = "medium",
+      share = 0.5, -- The code that uses the quota up comes first, where it is clear.
+      summary = ("%s was held back: %s."):format(case.name, quota),
+      advice = "Raise the quota, or do less work.",
+    })
+  end
+  if case.type ~= "slow" or not running then return end
+  local pressure = model.mean("host.cpu_pressure", case) or 0
   -- Under a quota every thread stops, so that awaits are late too.
-  local lost = runnable.seconds + (has_quota and case.account.unknown.seconds or 0)
+  local lost = runnable.seconds + (quota and case.account.unknown.seconds or 0)
   local usual = model.usual(case.record).median
-  if lost < 0.2 * case:length() or lost < (has_quota and 1 or 3) * running.seconds or case:did_more_work() then return end
+  if lost < 0.2 * case:length() or lost < (quota and 1 or 3) * running.seconds or case:did_more_work() then return end
   -- Code that has not finished, and that has no history, might never finish on an idle machine either.
   local may_loop = not usual and case.record.open and #running.records >= FEWEST_OF_A_LOOP
 
-  local rival, quota = find_rival(case), (model.readings("process.cpu", case)[1] or { fields = {} }).fields.limit
-  local is_rival_why = rival and (has_quota or rival.rate > 0.6 * (quota or math.huge))
-  local why = has_quota
-      and ("its CPU quota%s ran out in %.0f%% of periods"):format(
-        quota and (" of %.2g cores"):format(quota) or "",
-        throttled
-      )
-    or is_rival_why and "the process's other threads had them"
-    or "other processes had them"
-  local is_shown = has_quota or is_rival_why or pressure >= PRESSED_PERCENT
+  local rival = find_rival(case)
+  local is_rival_why = rival and (quota or rival.rate > 0.6 * (cores or math.huge))
+  local why = quota or is_rival_why and "the process's other threads had them" or "other processes had them"
+  local is_shown = quota or is_rival_why or pressure >= PRESSED_PERCENT
   case:report({
     kind = "throttled",
-    culprit = is_rival_why and rival and rival.key or has_quota and "the CPU quota" or "other processes",
+    culprit = is_rival_why and rival and rival.key or quota and "the CPU quota" or "other processes",
     confidence = is_shown and not may_loop and case:confidence(runnable, lost / case:length()) or "medium",
-    share = (lost + (may_loop and not has_quota and 0 or running.seconds)) / case:length(),
+    share = (lost + (may_loop and not quota and 0 or running.seconds)) / case:length(),
     evidence = runnable.records,
     replaces = not may_loop and { "cpu" } or nil,
     summary = ("%s waited %s for a CPU: %s%s."):format(
@@ -77,10 +90,10 @@ return function(case)
         words.within(records.commonest(running.records, "method"))
       ),
       usual and ("It usually takes %s."):format(words.duration(usual)),
-      not has_quota and not is_rival_why and name_successors(case, runnable),
+      not quota and not is_rival_why and name_successors(case, runnable),
     },
     advice = is_rival_why and "Limit that work, or give the process more CPU."
-      or has_quota and "Raise the quota."
+      or quota and "Raise the quota."
       or "Find what else was busy on this host.",
   })
 end

@@ -139,14 +139,18 @@ function account.of(subject)
     parts[index] = { state = state, seconds = 0, share = 0, records = {}, is_sure = true, order = index }
     parts[state] = parts[index]
   end
+  local unsure = {}
   local function credit(state, periods, shown_by)
     local part, left, seconds = parts[state], take(free, periods)
     free = left
     part.seconds, part.share = part.seconds + seconds, (part.seconds + seconds) / total
+    local is_sure = true
     for _, record in ipairs(shown_by) do
       part.records[#part.records + 1] = record
-      part.is_sure = part.is_sure and (state == "gc" or not subject.request or record.request == subject.request)
+      is_sure = is_sure and (state == "gc" or not subject.request or record.request == subject.request)
     end
+    unsure[state] = (unsure[state] or 0) + (is_sure and 0 or seconds)
+    part.is_sure = unsure[state] <= part.seconds / 10
   end
 
   local turns, is_its = follow(subject)

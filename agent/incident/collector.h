@@ -50,8 +50,17 @@ struct collector {
 };
 
 extern const struct collector sessions_collector, settings_collector, attachments_collector, stacks_collector,
-    output_collector, pauses_collector;
+    output_collector, pauses_collector, heap_collector, dump_collector;
 
 /* Writes FOLDER/SUBFOLDER/NAMEENDING under a safe name that is free, for a name that may hold anything. */
 bool part_write_file(const struct part *part, const char *subfolder, const char *name, const char *ending,
                      const void *data, size_t size, struct error *err);
+/* Makes the subfolder, and returns such a path for the caller to write and free. */
+char *part_new_path(const struct part *part, const char *subfolder, const char *name, const char *ending,
+                    struct error *err);
+/* In `write`: gives the snapshot these sentences as warnings, and the part the first as its failure. */
+void part_report(struct part *part, const struct string_list *warnings);
+
+/* Visits the firing's process, or the named targets where it has none. False, with the reason, when there is none. */
+typedef void part_visitor(struct part *part, const struct firing *firing, const struct process_info *process);
+bool part_each_process(struct part *part, const struct firing *firing, part_visitor *visit, struct error *err);

@@ -108,6 +108,11 @@ static void sample_stacks(struct tracer *tracer, uint32_t pid)
     TELL_FEEDS(tracer, sample_stacks, pid)
 }
 
+static void walk_heap(struct tracer *tracer, struct heap_walk *walk)
+{
+    TELL_FEEDS(tracer, walk_heap, walk)
+}
+
 static void add_status(struct tracer *tracer, struct session_status *status)
 {
     struct ring_session *session = ring_session_of(tracer);
@@ -277,6 +282,7 @@ static const struct tracer_ops operations = {
     .progress = lower_progress,
     .barrier = barrier,
     .sample_stacks = sample_stacks,
+    .walk_heap = walk_heap,
     .is_settled = is_settled,
     .status = add_status,
     .add_paths = add_paths,

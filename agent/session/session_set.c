@@ -135,6 +135,13 @@ void session_set_sample_stacks(struct session_set *set, uint32_t pid)
         tracer->ops->sample_stacks(tracer, pid);
 }
 
+void session_set_walk_heap(struct session_set *set, struct heap_walk *walk)
+{
+    struct tracer *tracer;
+    EACH_TRACER (set, tracer, walk_heap)
+        tracer->ops->walk_heap(tracer, walk);
+}
+
 bool session_set_is_settled(struct session_set *set)
 {
     struct tracer *tracer;

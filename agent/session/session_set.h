@@ -35,6 +35,7 @@ void session_set_record(struct session_set *set, const struct event *event);
 struct progress session_set_progress(struct session_set *set, unsigned sessions);
 void session_set_barrier(struct session_set *set, unsigned sessions, int64_t time);
 void session_set_sample_stacks(struct session_set *set, uint32_t pid);
+void session_set_walk_heap(struct session_set *set, struct heap_walk *walk);
 bool session_set_is_settled(struct session_set *set);
 bool session_set_add_paths(struct session_set *set, struct string_list *paths);
 /* The caller frees *out with session_status_free. */

@@ -122,7 +122,7 @@ def test_every_kind_of_payload_is_decoded(processes, version):
     assert named(events, "ExceptionThrown")[0]["fields"]["ExceptionType"] == "System.TimeoutException"
     assert named(events, "GCStart")[-1]["fields"]["Depth"] == 2
     assert max(event["fields"]["DurationNs"] for event in named(events, "ContentionStop")) > 10e6
-    assert not [event for event in events if "stack" in event]
+    assert {event["event"] for event in events if "stack" in event} == {"thread", "ThreadSample"}
     assert ("walks the stack" in agent.ask("status").stdout) == (version == 8)
 
 
@@ -255,7 +255,8 @@ def test_providers_keep_their_arguments_through_reloads_and_a_restart(processes)
         script.write_text(f'{rule} on("Acme-{round_}/Thing"):snapshot()')
         agent.ask("reload")
         assert_a_request_is_seen(f"/status/20{round_}")
-    wait_until(lambda: eventpipe_sessions(shop.pid) == 2, "the replaced sessions to end")
+    lasting = ["events", "events with stacks", "method names", "arguments"]
+    wait_until(lambda: eventpipe_sessions(shop.pid) == len(lasting), "the replaced sessions to end")
 
     agent.process.kill()
     agent.process.wait()

@@ -101,12 +101,17 @@ def reference_read(path, stacks=False):
     return lines[:-1], lines[-1]["lost"]
 
 
-def dotnet_trace_command(version=DOTNET_TRACE_VERSION):
-    with cached(f"dotnet-trace-{version}") as (folder, empty):
+def dotnet_tool(name, version=DOTNET_TRACE_VERSION):
+    """The command of one of Microsoft's diagnostic tools, which share their version numbers."""
+    with cached(f"{name}-{version}") as (folder, empty):
         if empty:
             options = ["--tool-path", folder, "--version", version]
-            run_tool(require_tool("dotnet"), "tool", "install", "dotnet-trace", *options)
-    return ["dotnet", next(folder.glob(".store/**/dotnet-trace.dll"))]
+            run_tool(require_tool("dotnet"), "tool", "install", name, *options)
+    return ["dotnet", next(folder.glob(f".store/**/{name}.dll"))]
+
+
+def dotnet_trace_command(version=DOTNET_TRACE_VERSION):
+    return dotnet_tool("dotnet-trace", version)
 
 
 def dotnet_trace(*arguments):

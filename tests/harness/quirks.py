@@ -2,9 +2,8 @@
 
 import os
 
-from harness.dotnet import QUIET, cached, dotnet_app
-from harness.orders import DOTNET_TRACE_VERSION, Orders, dotnet_host, run_tool
-from harness.program import require_tool
+from harness.dotnet import QUIET, dotnet_app
+from harness.orders import Orders, dotnet_host, dotnet_tool
 
 
 def start_quirks(processes, version=None, command=None, **variables):
@@ -17,12 +16,8 @@ class DotnetCounters:
     """`dotnet-counters collect` on one process, with its default interval and limits unless arguments differ."""
 
     def __init__(self, processes, pid, *arguments):
-        with cached(f"dotnet-counters-{DOTNET_TRACE_VERSION}") as (folder, empty):
-            if empty:
-                options = ["--tool-path", folder, "--version", DOTNET_TRACE_VERSION]
-                run_tool(require_tool("dotnet"), "tool", "install", "dotnet-counters", *options)
         self.path = processes.scratch / f"counters-{len(processes.others)}.csv"
-        command = ["dotnet", next(folder.glob(".store/**/dotnet-counters.dll")), "collect", "-p", pid, "-o", self.path]
+        command = [*dotnet_tool("dotnet-counters"), "collect", "-p", pid, "-o", self.path]
         environment = os.environ | QUIET | {"DOTNET_ROLL_FORWARD": "Major", "TMPDIR": str(processes.scratch)}
         self.process = processes.start(*command, "--counters", "Shop.Net", *arguments, env=environment)
 

@@ -175,7 +175,7 @@ static struct stacks *state_of(struct part *part)
 
 static void add_process(struct part *part, const struct firing *firing, const struct process_info *process)
 {
-    struct stacks *stacks = process && !process->is_kernel ? state_of(part) : NULL;
+    struct stacks *stacks = !process->is_kernel ? state_of(part) : NULL;
     if (!stacks)
         return;
     stacks->end = GREATER(stacks->end, firing->time + firing->options.after);
@@ -191,20 +191,11 @@ static void add_process(struct part *part, const struct firing *firing, const st
     stacks->rounds_left = LATER_ROUNDS;
 }
 
-/* Where no target is named every process is one, and only the firing's own is taken. */
 static void begin(struct part *part, const struct firing *firing)
 {
     if (part->draft->crash || !estimate(part->host, &firing->options))
         return;
-    const struct targets *targets = part->host->session_host->targets;
-    const struct subject *subject = &firing->subject;
-    size_t position = 0;
-    if (subject->pid && targets_include(targets, subject->pid, subject->name))
-        add_process(part, firing, targets_find(targets, subject->pid));
-    else
-        for (const struct process_info *each;
-             !targets_are_everyone(targets) && (each = targets_next(targets, &position));)
-            add_process(part, firing, each);
+    part_each_process(part, firing, add_process, NULL);
     if (part->state && ((struct stacks *)part->state)->has_newcomer)
         start_round(part);
 }
@@ -227,9 +218,7 @@ static void write_stacks(struct part *part)
     struct draft *draft = part->draft;
     if (!taken)
         return;
-    string_list_merge(&draft->warnings, &taken->warnings);
-    if (taken->warnings.count)
-        error_set(&part->failure, CAUSE_FAILED, "%s", taken->warnings.items[0]);
+    part_report(part, &taken->warnings);
     if (taken->lines.size == 0 && !taken->lines.failed)
         return;
     char *path = taken->lines.failed ? NULL : path_join(draft->folder, STACKS_FILE);

@@ -50,7 +50,7 @@ struct lane {
 
 #define LANE_COUNT (PURPOSE_METHODS + 1)
 #define MAIN(self) (&(self)->lanes[PURPOSE_EVENTS])
-#define SESSION_COUNT (2 * LANE_COUNT + 4)
+#define SESSION_COUNT (2 * LANE_COUNT + 5)
 
 struct attachment {
     struct traced_process *process;
@@ -58,13 +58,14 @@ struct attachment {
     void *context;
     int64_t timeout;
     struct lane lanes[LANE_COUNT]; /* By purpose. The others start once the main one has, and end with it. */
-    struct pipe_session side, anchor, spare_anchor, sampler;
+    struct pipe_session side, anchor, spare_anchor, sampler, walker;
     struct pipe_session *sessions[SESSION_COUNT]; /* All of the above. */
 
     int64_t barrier_wanted, barrier_asked_at, side_allowed_at;
     int64_t anchoring_allowed_at, memory_check_due;
     int64_t rundown_due, rundown_period;
     int64_t meters_retry;
+    struct heap_walk *walks; /* Those asked for. The first is the walker's. */
     uint32_t other_ends;     /* As argument_watch counted them when Meters were last asked for. */
     unsigned sampling_try;   /* From 1 while thread stacks are wanted; else 0. */
     int64_t unheard_since;   /* While the arguments are being given again after another's session has ended; else 0. */
@@ -142,13 +143,14 @@ struct attachment *attachment_open(struct traced_process *process, void (*change
         error_no_memory(err);
         return NULL;
     }
-    *self = (struct attachment){.process = process,
-                                .changed = changed,
-                                .context = context,
-                                .timeout = process->host->plan.settings->snapshots.timeout,
-                                .sessions = {&self->side, &self->anchor, &self->spare_anchor, &self->sampler},
-                                .rundown_due = TIME_NEVER,
-                                .rundown_period = FIRST_RUNDOWN};
+    *self = (struct attachment){
+        .process = process,
+        .changed = changed,
+        .context = context,
+        .timeout = process->host->plan.settings->snapshots.timeout,
+        .sessions = {&self->side, &self->anchor, &self->spare_anchor, &self->sampler, &self->walker},
+        .rundown_due = TIME_NEVER,
+        .rundown_period = FIRST_RUNDOWN};
     struct pipe_session **place = self->sessions + SESSION_COUNT;
     for (struct lane *lane = self->lanes; lane < self->lanes + LANE_COUNT; lane++) {
         *lane = (struct lane){.purpose = (enum purpose)(lane - self->lanes), .renewal_due = TIME_NEVER};
@@ -164,10 +166,22 @@ struct attachment *attachment_open(struct traced_process *process, void (*change
     return NULL;
 }
 
+static void conclude_walk(struct attachment *self)
+{
+    struct heap_walk *walk = self->walks;
+    close_session(self, &self->walker);
+    self->walks = walk->next;
+    walk->done(walk);
+}
+
 bool attachment_close(struct attachment *self)
 {
     if (!self)
         return true;
+    while (self->walks) {
+        error_set(&self->walks->failure, CAUSE_FAILED, "it ended, or its recording did");
+        conclude_walk(self);
+    }
     for (size_t i = 0; i < SESSION_COUNT; i++)
         close_session(self, self->sessions[i]);
     counter_watch_free(&self->process->counters);
@@ -540,6 +554,55 @@ static int64_t tend_sampler(struct attachment *self, int64_t now)
     return TIME_NEVER;
 }
 
+static void start_walk(struct attachment *self, struct heap_walk *walk)
+{
+    uint64_t memory = request_heap_graph_memory(&self->process->endpoint.memory_group);
+    if (!((walk->graph = heap_graph_create(memory)) || error_no_memory(&walk->failure)) ||
+        !open_session(self, &self->walker, PURPOSE_HEAP, &walk->failure))
+        return;
+    self->walker.intake.walk = walk;
+    /* The whole walk is in the buffer before the runtime answers, and any session that started meanwhile would set off
+     * another. */
+    stop_quietly(self, self->walker.link);
+}
+
+static void take_in_walk(struct attachment *self, struct heap_walk *walk)
+{
+    const struct link *link = self->walker.link;
+    struct error broken;
+    if (take_in(self, &self->walker, &broken))
+        return;
+    if (!link->has_started && self->process->arguments.own_ends)
+        self->process->arguments.own_ends--;
+    if (broken.cause || link->failure.cause)
+        walk->failure = broken.cause ? broken : link->failure;
+    else if (!self->walker.intake.has_ended)
+        error_set(&walk->failure, CAUSE_FAILED, "its list of objects broke off");
+    else if (!walk->time && !walk->failure.cause)
+        error_set(&walk->failure, CAUSE_FAILED, "its runtime listed no objects");
+    close_session(self, &self->walker);
+}
+
+/* Threads' stacks come first, being quick and of the moment. Returns when to look again. */
+static int64_t tend_walker(struct attachment *self, int64_t now)
+{
+    for (struct heap_walk *walk; (walk = self->walks); conclude_walk(self)) {
+        if (now >= walk->deadline) {
+            error_set(&walk->failure, CAUSE_TIMEOUT, "it did not answer in time; see whether it is stopped or hung");
+            continue;
+        }
+        if (self->walker.link)
+            take_in_walk(self, walk);
+        else if (!self->has_begun || self->is_stopping || self->sampling_try || is_serving(self))
+            return walk->deadline;
+        else
+            start_walk(self, walk);
+        if (self->walker.link)
+            return walk->deadline;
+    }
+    return TIME_NEVER;
+}
+
 static bool is_flushed(struct attachment *self)
 {
     bool awaits_rundown =
@@ -549,6 +612,8 @@ static bool is_flushed(struct attachment *self)
 
 static int64_t start_what_is_due(struct attachment *self, int64_t now)
 {
+    if (self->walker.link)
+        return TIME_NEVER;
     if (self->sampling_try && self->has_begun) {
         int64_t next = tend_sampler(self, now);
         if (self->sampling_try)
@@ -596,7 +661,7 @@ static int64_t next_timeout(const struct attachment *self)
     int64_t next = self->main_ended_at ? self->main_ended_at + self->timeout + 1 : TIME_NEVER;
     for (size_t i = 0; i < SESSION_COUNT; i++) {
         const struct link *link = self->sessions[i]->link;
-        if (link && link->has_started && link->stop_asked_at)
+        if (link && link->has_started && link->stop_asked_at && link != self->walker.link)
             next = LESSER(next, link->stop_asked_at + self->timeout + 1);
     }
     return next;
@@ -626,10 +691,11 @@ int64_t attachment_advance(struct attachment *self)
     const struct link *link = MAIN(self)->current.link;
     if (!link && !self->main_ended_at)
         self->main_ended_at = now;
+    int64_t walker_due = tend_walker(self, now);
     int64_t next = link && link->has_started && !self->is_stopping ? start_what_is_due(self, now) : TIME_NEVER;
     self->has_begun |= link && !is_starting(self);
     int64_t resume_at = pace(self, now);
-    return LESSER(LESSER(next, resume_at), next_timeout(self));
+    return LESSER(LESSER(next, resume_at), LESSER(walker_due, next_timeout(self)));
 }
 
 bool attachment_ask_barrier(struct attachment *self, int64_t time)
@@ -658,6 +724,15 @@ void attachment_ask_flush(struct attachment *self)
 void attachment_ask_thread_stacks(struct attachment *self)
 {
     self->sampling_try = GREATER(self->sampling_try, 1);
+}
+
+void attachment_ask_heap(struct attachment *self, struct heap_walk *walk)
+{
+    struct heap_walk **end = &self->walks;
+    while (*end)
+        end = &(*end)->next;
+    *end = walk;
+    walk->is_taken = true;
 }
 
 static void for_each_link(struct attachment *self, void (*act)(struct link *link))

@@ -21,6 +21,8 @@ bool attachment_ask_barrier(struct attachment *self, int64_t time);
 void attachment_ask_flush(struct attachment *self);
 /* One stack of each managed thread. A flush waits for them, and names their frames. */
 void attachment_ask_thread_stacks(struct attachment *self);
+/* Takes the request, which is done by its deadline or when the attachment closes. */
+void attachment_ask_heap(struct attachment *self, struct heap_walk *walk);
 /* Replaces the sessions that the plan as it is now has changed. */
 void attachment_ask_renewal(struct attachment *self);
 void attachment_ask_stop(struct attachment *self);

@@ -81,6 +81,8 @@ static bool find(const struct process_info *process, struct endpoint *out, struc
     struct error failure;
     bool found = peek_read(process->pid, &environment, &failure, "environ") &&
                  open_socket_file(process, &environment, out, &failure);
+    const char *folder = find_variable(&environment, "TMPDIR");
+    text_put(out->folder, sizeof out->folder, *folder ? folder : "/tmp");
     out->never_takes_stacks = strcmp(find_variable(&environment, "DOTNET_EventPipeEnableStackwalk"), "0") == 0;
     buffer_free(&environment);
     if (found || (failure.cause == CAUSE_DENIED && open_in_our_tmp(process, out))) {

@@ -5,7 +5,8 @@
 #include <uv.h>
 
 struct endpoint {
-    int place; /* Refers to the socket's file, even after a cleaner has removed its name. */
+    int place;        /* Refers to the socket's file, even after a cleaner has removed its name. */
+    char folder[108]; /* Its TMPDIR, as it sees it; cut as the socket's path is. */
     uint32_t pid;
     bool has_own_pids;        /* It is in another pid namespace. */
     int64_t clock_offset;     /* Event time minus its monotonic clock. */

@@ -190,6 +190,15 @@ static void sample_stacks(struct tracer *tracer, uint32_t pid)
     wake_by(feed_of(tracer), 0);
 }
 
+static void walk_heap(struct tracer *tracer, struct heap_walk *walk)
+{
+    const struct candidate *candidate = id_map_get(&feed_of(tracer)->roster.candidates, walk->pid);
+    if (!candidate || !candidate->attachment || feed_of(tracer)->stop.done)
+        return;
+    attachment_ask_heap(candidate->attachment, walk);
+    wake_by(feed_of(tracer), 0);
+}
+
 static bool is_settled(struct tracer *tracer)
 {
     for (struct candidate *each = feed_of(tracer)->roster.attached; each; each = each->next_attached) {
@@ -233,6 +242,7 @@ static const struct tracer_ops operations = {
     .progress = lower_progress,
     .barrier = barrier,
     .sample_stacks = sample_stacks,
+    .walk_heap = walk_heap,
     .is_settled = is_settled,
     .status = add_status,
     .stop = stop,

@@ -59,6 +59,10 @@ static void on_gap(struct nettrace_decoder *decoder, const struct nettrace_gap *
         intake->is_rundown_whole = false;
         return;
     }
+    if (intake->walk)
+        error_set(&intake->walk->failure, CAUSE_NO_SPACE,
+                  "its list of objects did not fit in the %s of memory that it could spare; a dump needs none",
+                  size_text(intake->buffer_size).text);
     if (!records(intake))
         return;
     intake->gap_at = intake->now;
@@ -177,6 +181,17 @@ static void take_sample(struct intake *intake, struct nettrace_type *type, struc
     add_to_log(intake, type, &record, stack, time);
 }
 
+static void take_heap_event(struct intake *intake, const struct schema *type, const struct nettrace_record *record,
+                            int64_t time)
+{
+    struct heap_walk *walk = intake->walk;
+    if (strcmp(type->provider, CLR_PROVIDER) == 0 &&
+        heap_graph_add(walk->graph, type->id, record->payload, record->payload_size,
+                       intake->decoder.trace.pointer_size) &&
+        !walk->time)
+        walk->time = time;
+}
+
 /* The runtime drops an exception whose message is too long without numbering it, but still tells of its catch. */
 static void pair_exceptions(struct intake *intake, enum role role, int64_t time)
 {
@@ -282,6 +297,8 @@ static bool take_event(struct intake *intake, const struct nettrace_record *reco
         take_load(intake, type, record);
     else if (intake->purpose == PURPOSE_THREAD_STACKS && type->role == ROLE_SAMPLE)
         take_sample(intake, type, *record, stack, time);
+    else if (intake->walk)
+        take_heap_event(intake, type->schema, record, time);
     intake->newest = GREATER(intake->newest, time);
     if (record->is_sorted)
         intake->proven = GREATER(intake->proven, time);

@@ -19,7 +19,8 @@ struct intake {
     int64_t whole_until; /* The same, judging by the look of the latest batch. */
     /* The runtime's buffer may have been full, and what it dropped last shows only when the session ends. */
     bool may_hide_loss;
-    struct id_map sampled; /* For thread stacks: the threads whose stack is in the log. */
+    struct id_map sampled;  /* For thread stacks: the threads whose stack is in the log. */
+    struct heap_walk *walk; /* For the heap: set by the caller. */
 
     struct nettrace_decoder decoder;
     uint64_t offset, capture_prefix;

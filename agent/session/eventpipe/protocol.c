@@ -5,6 +5,7 @@
 #include "base/unicode.h"
 #include "format/clr/layouts.h"
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 #define MAGIC "DOTNET_IPC_V1"
@@ -135,4 +136,40 @@ struct protocol_reply protocol_read_reply(const uint8_t *data, size_t size)
         return (struct protocol_reply){REPLY_STARTED, whole, load_u64(data + PROTOCOL_HEADER_SIZE)};
     uint32_t code = load_u32(data + PROTOCOL_HEADER_SIZE);
     return (struct protocol_reply){code == ERROR_UNKNOWN_COMMAND ? REPLY_UNKNOWN_COMMAND : REPLY_REFUSED, whole, code};
+}
+
+bool protocol_write_dump(struct buffer *out, const char *path, enum collect_kind kind)
+{
+    static const uint32_t codes[] = {[COLLECT_DUMP_MINI] = 1, [COLLECT_DUMP_HEAP] = 2, [COLLECT_DUMP_FULL] = 4};
+    struct buffer pattern = {0};
+    for (const char *at = path; *at; at++)
+        buffer_append(&pattern, *at == '%' ? "%%" : at, *at == '%' ? 2 : 1);
+    buffer_append(out, (uint8_t[PROTOCOL_HEADER_SIZE]){0}, PROTOCOL_HEADER_SIZE);
+    append_string(out, buffer_text(&pattern));
+    buffer_append_u32(out, codes[kind]);
+    buffer_append_u32(out, 0);
+    bool ok = !out->failed && !pattern.failed;
+    if (ok)
+        protocol_store_header(out->data, out->size, PROTOCOL_DUMP_3);
+    buffer_free(&pattern);
+    return ok;
+}
+
+bool protocol_read_dump_reply(const uint8_t *data, size_t size, struct error *err)
+{
+    struct cursor cur = cursor_over(data, size);
+    const uint8_t *header = cursor_take(&cur, PROTOCOL_HEADER_SIZE);
+    uint32_t code = cursor_u32(&cur);
+    if (cur.failed || memcmp(header, MAGIC, sizeof MAGIC) != 0)
+        return error_set(err, CAUSE_FAILED, "it hung up instead of answering");
+    if (load_u16(header + COMMAND_AT) == ANSWER_OK && code == 0)
+        return true;
+    struct buffer text = {0};
+    size_t units = cursor_u32(&cur);
+    utf8_append_from_utf16(&text, cur.at, LESSER(units, cursor_left(&cur) / 2));
+    const char *said = buffer_text(&text);
+    error_set(err, CAUSE_FAILED, "its runtime failed with error 0x%08" PRIx32 "%s%.*s", code, *said ? ": " : "",
+              (int)strcspn(said, "\r\n"), said);
+    buffer_free(&text);
+    return false;
 }

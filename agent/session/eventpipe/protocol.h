@@ -1,12 +1,13 @@
 /* protocol.h: the messages of the .NET diagnostics socket. Each request takes a connection of its own. */
 #pragma once
 #include "base/buffer.h"
-#include "event/needs.h"
+#include "config/settings.h"
 
 #define PROTOCOL_HEADER_SIZE 20
 
 /* The command set in the low byte, and the command in the high one. */
 enum protocol_command {
+    PROTOCOL_DUMP_3 = 0x0301, /* Its refusal has a text. */
     PROTOCOL_STOP_TRACING = 0x0102,
     PROTOCOL_COLLECT_TRACING_2 = 0x0302, /* Always takes stacks. */
     PROTOCOL_COLLECT_TRACING_4 = 0x0502, /* Unknown to .NET 8. */
@@ -34,3 +35,8 @@ void protocol_store_header(uint8_t *at, size_t message_size, enum protocol_comma
 bool protocol_write_start(struct buffer *out, enum protocol_command command, const struct session_request *request,
                           struct error *err);
 struct protocol_reply protocol_read_reply(const uint8_t *data, size_t size);
+
+/* Fills an empty buffer. False when out of memory. */
+bool protocol_write_dump(struct buffer *out, const char *path, enum collect_kind kind);
+/* Whether the whole answer says that the dump was written. */
+bool protocol_read_dump_reply(const uint8_t *data, size_t size, struct error *err);

@@ -13,14 +13,26 @@
 #define MOST_RUNDOWN_MEMORY (64 * MEGABYTE)
 /* Enough for a report of 1,000 time series, or the stacks of 4,000 threads. */
 #define MOST_SMALL_MEMORY (4 * MEGABYTE)
+#define MOST_HEAP_MEMORY (1024 * MEGABYTE)
+#define MOST_GRAPH_MEMORY (256 * MEGABYTE)
 #define LOADER_AND_JIT_KEYWORDS 0x18
+
+uint64_t request_headroom(const struct cgroup *group)
+{
+    uint64_t in_group = cgroup_memory(group).headroom, in_machine = uv_get_free_memory();
+    return LESSER(in_group, in_machine);
+}
+
+uint64_t request_heap_graph_memory(const struct cgroup *group)
+{
+    return LESSER(request_headroom(group) / SHARE_OF_HEADROOM, MOST_GRAPH_MEMORY);
+}
 
 /* The buffers are the application's own memory: they count against its limit, and can get it killed. */
 static uint64_t affordable_memory(const struct cgroup *group)
 {
-    struct memory_allowance allowance = cgroup_memory(group);
-    return LESSER(LESSER(allowance.limit, uv_get_total_memory()) / SHARE_OF_LIMIT,
-                  LESSER(allowance.headroom, uv_get_free_memory()) / SHARE_OF_HEADROOM);
+    uint64_t limit = cgroup_memory(group).limit, total = uv_get_total_memory(), headroom = request_headroom(group);
+    return LESSER(LESSER(limit, total) / SHARE_OF_LIMIT, headroom / SHARE_OF_HEADROOM);
 }
 
 uint64_t request_memory(const struct settings *settings, const struct cgroup *group)
@@ -81,6 +93,8 @@ static size_t choose_providers(const struct needs *needs, enum purpose purpose, 
 
     if (purpose == PURPOSE_METHODS && request_wants_method_names(needs))
         out[count++] = (struct provider_need){.name = runtime, .keywords = LOADER_AND_JIT_KEYWORDS, .level = 5};
+    else if (purpose == PURPOSE_HEAP)
+        out[count++] = (struct provider_need){.name = runtime, .keywords = HEAP_WALK_KEYWORDS, .level = 5};
     else if (purpose == PURPOSE_THREAD_STACKS)
         out[count++] = (struct provider_need){.name = sampler, .level = 4};
     else if (purpose == PURPOSE_RUNDOWN || purpose == PURPOSE_BARRIER || (purpose == PURPOSE_EVENTS && count == 0))
@@ -98,6 +112,8 @@ static uint64_t memory_for(const struct session_plan *plan, enum purpose purpose
     case PURPOSE_METHODS:
     case PURPOSE_RUNDOWN:
         return LESSER(affordable_memory(group), MOST_RUNDOWN_MEMORY);
+    case PURPOSE_HEAP:
+        return LESSER(request_headroom(group) / 2, MOST_HEAP_MEMORY);
     case PURPOSE_METERS:
     case PURPOSE_THREAD_STACKS:
         return LESSER(affordable_memory(group), MOST_SMALL_MEMORY);

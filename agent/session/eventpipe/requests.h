@@ -14,6 +14,7 @@ enum purpose {
     RECORDING_PURPOSE_COUNT,
     PURPOSE_METHODS = RECORDING_PURPOSE_COUNT, /* Names code as it is compiled, and all code at the exit. */
     PURPOSE_THREAD_STACKS,
+    PURPOSE_HEAP,
     PURPOSE_RUNDOWN,
     PURPOSE_BARRIER, /* Its end writes a marker into every other session. */
     PURPOSE_ANCHOR,  /* Holds providers' arguments in force, and wants none of their events. */
@@ -35,3 +36,7 @@ bool request_has_stacks(const struct needs *needs);
 bool request_wants_method_names(const struct needs *needs);
 /* What a process's recording sessions may buffer in all. */
 uint64_t request_memory(const struct settings *settings, const struct cgroup *group);
+/* How much more memory the process can get before its limit or the machine's is reached. */
+uint64_t request_headroom(const struct cgroup *group);
+/* What the agent may spend on that process's heap. It may be under the same limit. */
+uint64_t request_heap_graph_memory(const struct cgroup *group);

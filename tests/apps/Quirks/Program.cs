@@ -52,6 +52,11 @@ internal static class Program
             "written" => () => DescribedSource.Log.Write("Written", new { took = TimeSpan.FromSeconds(2), code = 503 }),
             "diagnose" => () => Listener.Write("Checked", new Faulty()),
             "park" => () => Times(Number(), _ => new Thread(Park, 256 * 1024) { IsBackground = true }.Start()), // THREADS
+            "rethrow" => () => CatchRethrown(Number()), // TIMES
+            "hoard" => () => Hoard.Orders(Number()), // COUNT
+            "chain" => () => Hoard.Chain(Number()), // COUNT
+            "hold" => () => Hoard.OnStack(Number()), // INTEGERS
+            "collections" => () => Console.WriteLine(GC.CollectionCount(2)),
             "late" => () => CompiledLate(),
             _ => throw new ArgumentException($"unknown command {words[0]}"),
         };
@@ -75,6 +80,34 @@ internal static class Program
         }
         catch (TimeoutException)
         {
+        }
+    }
+
+    private static void CatchRethrown(int times)
+    {
+        try
+        {
+            Rethrow(times);
+        }
+        catch (TimeoutException)
+        {
+        }
+    }
+
+    private static void Rethrow(int times)
+    {
+        try
+        {
+            if (times == 1)
+            {
+                throw new TimeoutException("again");
+            }
+            Rethrow(times - 1);
+        }
+        catch (TimeoutException)
+        {
+            ThrowAndCatch("within");
+            throw;
         }
     }
 

@@ -97,6 +97,7 @@ static void take_event(void *context, const struct event *event, const struct ev
     }
     const char *kind = type->role == ROLE_NATIVE_STACK ? "thread"
                        : type->role == ROLE_CRASH      ? "crash"
+                       : type->role == ROLE_HEAP       ? "heap"
                        : type->role == ROLE_GC_TRIGGER ? "gc.trigger"
                        : type->role == ROLE_METRIC     ? "metric"
                                                        : NULL;

@@ -33,6 +33,7 @@ static const struct {
     {"perf/sample", ROLE_CPU_SAMPLE},
     {"perf/crash", ROLE_CRASH},
     {"perf/*", ROLE_BOOKKEEPING},
+    {"heap/*", ROLE_HEAP},
     {"stacks/thread", ROLE_NATIVE_STACK},
     {"Microsoft-DotNETCore-SampleProfiler/*", ROLE_MANAGED_STACK},
     {CLR_PROVIDER "/GCTriggered", ROLE_GC_TRIGGER},

@@ -212,6 +212,22 @@ static void print_mishaps(struct screen *screen)
     }
 }
 
+static void print_heap(struct screen *screen)
+{
+    const json_t *heap = begin_list(screen, "Heap", "heap");
+    for (const char *const *key = (const char *const[]){"summary", "path", NULL}; *key; key++) {
+        const json_t *list = json_object_get(heap, *key);
+        for (size_t i = 0; i < LESSER(json_array_size(list), SHOWN); i++) {
+            const json_t *share = json_array_get(list, i);
+            const char *path = json_text_of(share, "path");
+            print_line(screen, NULL, "%8s  %s  %s %s%s%s%s%s%s",
+                       size_text((uint64_t)json_count_of(share, "bytes")).text, process_of(screen, share, "process"),
+                       count_of(share, "objects").text, *path ? "x " : "objects survive", json_text_of(share, "type"),
+                       *path ? ": " : "", json_text_of(share, "root"), *path ? " > " : "", path);
+        }
+    }
+}
+
 static void print_slowest(struct screen *screen)
 {
     const json_t *spans = begin_list(screen, "Slowest", "slowest_spans");
@@ -256,6 +272,7 @@ void summary_screen_print(const json_t *summary)
     print_sessions(&screen);
     print_attachments(&screen);
     print_mishaps(&screen);
+    print_heap(&screen);
     print_slowest(&screen);
     print_busiest(&screen, "Processes", "processes");
     print_busiest(&screen, "Events", "event_types");

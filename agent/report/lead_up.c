@@ -32,7 +32,7 @@ static bool is_routine(const struct event_type *type)
             return true;
     return type->role == ROLE_BOOKKEEPING || type->role == ROLE_METRIC || type->role == ROLE_COUNTER ||
            type->role == ROLE_INSTRUMENT || type->role == ROLE_CPU_SAMPLE || type->role == ROLE_MANAGED_STACK ||
-           type->role == ROLE_NATIVE_STACK || type->role == ROLE_SWITCH;
+           type->role == ROLE_NATIVE_STACK || type->role == ROLE_HEAP || type->role == ROLE_SWITCH;
 }
 
 void lead_up_offer(struct lead_up *lead_up, const struct walker *walker, const struct event *event,

@@ -1,6 +1,7 @@
 #include "report/summary.h"
 #include "analysis/documents.h"
 #include "analysis/findings.h"
+#include "analysis/records.h"
 #include "base/array.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -26,6 +27,7 @@ struct summary {
     struct span_statistics spans;
     struct mishaps mishaps;
     struct lead_up lead_up;
+    json_t *heap;
 };
 
 static void raise_interest(const struct summary *summary, uint32_t pid, unsigned reason)
@@ -35,6 +37,21 @@ static void raise_interest(const struct summary *summary, uint32_t pid, unsigned
         process->interest |= reason;
 }
 
+/* Each kind comes largest first. */
+static void take_heap(struct summary *summary, const struct event *event)
+{
+    json_t *list = json_object_get(summary->heap, event->schema->name);
+    if (!list || json_array_size(list) == LISTED_BUSIEST)
+        return;
+    struct record record = {0};
+    struct buffer scratch = {0};
+    record_add_fields(&record, event, &scratch);
+    json_object_set_new(record.fields, "pid", json_integer(event->pid));
+    json_object_set_new(record.fields, "process", json_repaired_string(event->process ? event->process : ""));
+    json_array_append_new(list, record.fields);
+    buffer_free(&scratch);
+}
+
 static void take_event(void *context, const struct event *event, const struct event_type *type)
 {
     struct summary *summary = context;
@@ -42,6 +59,8 @@ static void take_event(void *context, const struct event *event, const struct ev
     if (session->events++ == 0)
         session->first = event->time;
     session->last = event->time;
+    if (type->role == ROLE_HEAP)
+        take_heap(summary, event);
     lead_up_offer(&summary->lead_up, summary->walker, event, type);
 }
 
@@ -239,6 +258,7 @@ static json_t *describe(struct summary *summary)
     describe_busiest(summary->walker, document);
     span_statistics_describe(&summary->spans, summary->walker, document);
     mishaps_describe(&summary->mishaps, document);
+    json_object_set(document, "heap", summary->heap);
     json_object_set_new(document, "lead_up", lead_up_describe(&summary->lead_up, summary->walker));
     json_object_set_new(document, "attachments", describe_attachments(input_manifest(summary->walker->input)));
     json_object_update_new(document, describe_causes(summary->walker));
@@ -253,6 +273,7 @@ json_t *summary_make(struct walker *walker, struct error *err)
         return NULL;
     }
     summary->walker = walker;
+    summary->heap = json_pack("{s[] s[] s[] s[]}", "summary", "type", "root", "path");
     summary->mishaps = mishaps_begin(walker);
     const struct observer observer = {
         .context = summary, .event = take_event, .span = take_span, .moment = take_moment, .loss = take_loss};
@@ -263,6 +284,7 @@ json_t *summary_make(struct walker *walker, struct error *err)
     span_statistics_free(&summary->spans);
     mishaps_free(&summary->mishaps);
     lead_up_free(&summary->lead_up);
+    json_decref(summary->heap);
     free(summary);
     return document;
 }

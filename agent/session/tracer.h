@@ -73,7 +73,7 @@ struct tracer_ops {
     void (*barrier)(struct tracer *tracer, unsigned sessions, int64_t time);
     /* Records one stack of each managed thread of that process, soon. The next flush waits for them. */
     void (*sample_stacks)(struct tracer *tracer, uint32_t pid);
-    /* Takes the request if its process is attached here. */
+    /* Takes the request, if it is the one that attaches to .NET processes. */
     void (*walk_heap)(struct tracer *tracer, struct heap_walk *walk);
     /* False while the first attachments are still under way, for a bounded time. */
     bool (*is_settled)(struct tracer *tracer);

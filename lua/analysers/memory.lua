@@ -6,14 +6,57 @@ local words = require("analysers.library.words")
 
 local LEAST_GROWTH = 0.1
 
+local LEAST_HELD = 0.3 -- Of the heap, for a root to be the cause.
+local LEAST_MANAGED = 0.25 -- Of the process, for the heap to be.
+
+---What the heap at the firing shows. Its records of one kind differ in which fields they have.
+---@param case Case
+---@param growth table?
+---@return Finding?
+local function held(case, growth)
+  local function largest(test)
+    local function is_wanted(record) return record.pid == case.pid and record.fields.bytes and test(record.fields) end
+    return records.best(records.where(model.all("heap"), is_wanted), function(record) return record.fields.bytes end)
+  end
+  local all = largest(function(fields) return not fields.root and not fields.type end)
+  local root = largest(function(fields) return fields.root and not fields.type end)
+  local path = root and largest(function(fields) return fields.root == root.fields.root and fields.path end)
+  if not all or not path or growth and all.fields.bytes < LEAST_MANAGED * growth.size then return nil end
+  local share = root.fields.bytes / math.max(1, all.fields.bytes)
+  local site = growth and growth.sites[1]
+  return {
+    kind = "memory",
+    culprit = #(growth and growth.sites or {}) == 1 and site.key or root.fields.root,
+    confidence = share < LEAST_HELD and "low" or all.fields.complete and "high" or "medium",
+    share = math.min(1, share),
+    evidence = { root, path },
+    summary = ("Of the %s that survive a collection in %s, %s keeps %s alive; %s of that is %s."):format(
+      words.size(all.fields.bytes),
+      case.name,
+      root.fields.root,
+      words.size(root.fields.bytes),
+      words.size(path.fields.bytes),
+      words.count(path.fields.objects, path.fields.type, path.fields.type)
+    ),
+    details = {
+      ("Path: %s > %s"):format(path.fields.root, path.fields.path),
+      site and ("Meanwhile %s allocated %s."):format(site.key, words.size(site.weight)),
+    },
+    advice = "Remove what is no longer needed from that root, or give it a limit.",
+  }
+end
+
 ---@param case Case
 return function(case)
   local was_killed = case.type == "crash" and case.record.fields.cause == "oom"
   if case.type ~= "memory" and not was_killed then return end
   local growth = profile.growth(case.pid, case.to)
+  local finding = held(case, growth)
+  if finding then return case:report(finding) end
   if not growth or growth.bytes < LEAST_GROWTH * growth.size then
     return case:lacks(
-      "The memory grew before the recording began. Take -s snapshots.collect=heap to see what holds it."
+      model.all("heap")[1] and "The memory grew before the recording began, and the managed heap does not explain it."
+        or "The memory grew before the recording began. Take -s snapshots.collect=heap to see what holds it."
     )
   end
   local site = growth.is_managed ~= false and growth.sites[1] or nil

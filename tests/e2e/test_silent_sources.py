@@ -10,35 +10,14 @@ import sys
 import pytest
 
 from harness.faults import READ, STALL, FaultyDisk, require_private_mounts
-from harness.firings import reasons, replayed
+from harness.firings import assert_told, reasons, replayed, rules_on
 from harness.guest import Guest
 from harness.kernel import in_tracefs
 from harness.program import BUILD, PROGRAM, require_tool, require_tracefs, wait_until
 
-PROMISED_SECONDS = 10
 CLONE_NEWNS, PR_CAPBSET_DROP = 0x20000, 24
 CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH, CAP_SYS_ADMIN = 1, 2, 21
 NOBODY = 65534
-
-
-def rules_on(*sources):
-    return " ".join(f"{source}:each(function() end)" for source in sources)
-
-
-def assert_told(agent, expected, kind="problems"):
-    """`expected` holds, for each sentence that must be there, its parts."""
-
-    def missing():
-        sentences = agent.status()[kind]
-        return [parts for parts in expected if not any(all(part in each for part in parts) for each in sentences)]
-
-    try:
-        wait_until(lambda: not missing(), "the reasons", PROMISED_SECONDS)
-    except AssertionError:
-        assert missing() == [], agent.status()
-    why = agent.ask("why").stdout
-    assert [parts for parts in expected if not all(part in why for part in parts)] == []
-    assert kind != "problems" or not agent.status()["healthy"]
 
 
 def test_a_kernel_source_with_the_kernel_session_off(processes):

@@ -2,6 +2,8 @@
 
 from harness.program import flightrec, json_lines, manifest, wait_until
 
+PROMISED_SECONDS = 10
+
 
 def run_recipe(processes, name, *arguments, params=None, **options):
     settings = [word for pair in (params or {}).items() for word in ("--set", "%s=%s" % pair)]
@@ -23,3 +25,23 @@ def replayed(log, source, template, *arguments):
     script = f'{source}:snapshot({{ reason = "{template}", cooldown = "0", max = "unlimited" }})'
     result = flightrec("replay", "--json", "-e", script, "--from", log, *arguments)
     return [firing["reason"] for firing in json_lines(result.stdout)]
+
+
+def rules_on(*sources):
+    return " ".join(f"{source}:each(function() end)" for source in sources)
+
+
+def assert_told(agent, expected, kind="problems"):
+    """`expected` holds, for each sentence that must be there, its parts."""
+
+    def missing():
+        sentences = agent.status()[kind]
+        return [parts for parts in expected if not any(all(part in each for part in parts) for each in sentences)]
+
+    try:
+        wait_until(lambda: not missing(), "the reasons", PROMISED_SECONDS)
+    except AssertionError:
+        assert missing() == [], agent.status()
+    why = agent.ask("why").stdout
+    assert [parts for parts in expected if not all(part in why for part in parts)] == []
+    assert kind != "problems" or not agent.status()["healthy"]

@@ -24,8 +24,8 @@ struct nettrace_thread {
     uint64_t id;
     uint64_t ticks; /* Of its latest event; 0 before the first. */
     uint32_t sequence;
-    uint32_t exceptions; /* For a caller that pairs throws and catches. */
-    bool is_listed;      /* By the latest sequence point. */
+    uint32_t exceptions, open_catches; /* For a caller that pairs throws and catches. */
+    bool is_listed;                    /* By the latest sequence point. */
 };
 
 /* Events that the runtime numbered and then dropped. */

@@ -53,7 +53,7 @@ static void start_next(struct part *part)
         session_set_walk_heap(part->host->sessions, request);
         if (request->is_taken)
             return;
-        error_set(&request->failure, CAUSE_MISSING, "only a .NET process that is attached, on Linux, can be asked");
+        error_set(&request->failure, CAUSE_MISSING, "it is taken only of .NET processes on Linux");
     }
     bool is_awaited = walks->is_awaited;
     walks->is_awaited = false;
@@ -151,7 +151,7 @@ static void warn_of(struct walks *walks, const struct walk *walk, bool has_any)
 {
     const struct heap_walk *request = &walk->request;
     const char *name = walk->process.name;
-    if (request->failure.cause && (request->is_taken || walk->is_named || !has_any))
+    if (request->failure.cause && (request->failure.cause != CAUSE_MISSING || walk->is_named || !has_any))
         string_list_addf(&walks->warnings, "The heap of %s (pid %" PRIu32 ") is %s: %s.", name, request->pid,
                          request->time ? "incomplete" : "missing", request->failure.message);
     else if (request->time && !heap_graph_is_whole(request->graph))

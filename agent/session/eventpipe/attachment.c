@@ -554,13 +554,16 @@ static int64_t tend_sampler(struct attachment *self, int64_t now)
     return TIME_NEVER;
 }
 
+/* A walk takes two sessions in turn, and its graph is made with the first. */
 static void start_walk(struct attachment *self, struct heap_walk *walk)
 {
-    uint64_t memory = request_heap_graph_memory(&self->process->endpoint.memory_group);
-    if (!((walk->graph = heap_graph_create(memory)) || error_no_memory(&walk->failure)) ||
-        !open_session(self, &self->walker, PURPOSE_HEAP, &walk->failure))
+    enum purpose purpose = walk->graph ? PURPOSE_HEAP : PURPOSE_TYPE_NAMES;
+    if (!walk->graph)
+        walk->graph = heap_graph_create(request_heap_graph_memory(&self->process->endpoint.memory_group));
+    if (!(walk->graph || error_no_memory(&walk->failure)) ||
+        !open_session(self, &self->walker, purpose, &walk->failure))
         return;
-    self->walker.intake.walk = walk;
+    self->walker.intake.walk = purpose == PURPOSE_HEAP ? walk : NULL;
     /* The whole walk is in the buffer before the runtime answers, and any session that started meanwhile would set off
      * another. */
     stop_quietly(self, self->walker.link);
@@ -578,7 +581,7 @@ static void take_in_walk(struct attachment *self, struct heap_walk *walk)
         walk->failure = broken.cause ? broken : link->failure;
     else if (!self->walker.intake.has_ended)
         error_set(&walk->failure, CAUSE_FAILED, "its list of objects broke off");
-    else if (!walk->time && !walk->failure.cause)
+    else if (self->walker.intake.walk && !walk->time && !walk->failure.cause)
         error_set(&walk->failure, CAUSE_FAILED, "its runtime listed no objects");
     close_session(self, &self->walker);
 }
@@ -587,17 +590,14 @@ static void take_in_walk(struct attachment *self, struct heap_walk *walk)
 static int64_t tend_walker(struct attachment *self, int64_t now)
 {
     for (struct heap_walk *walk; (walk = self->walks); conclude_walk(self)) {
-        if (now >= walk->deadline) {
-            error_set(&walk->failure, CAUSE_TIMEOUT, "it did not answer in time; see whether it is stopped or hung");
-            continue;
-        }
         if (self->walker.link)
             take_in_walk(self, walk);
-        else if (!self->has_begun || self->is_stopping || self->sampling_try || is_serving(self))
-            return walk->deadline;
-        else
+        bool has_result = !self->walker.link && (walk->time || walk->failure.cause);
+        if (!has_result && now >= walk->deadline)
+            error_set(&walk->failure, CAUSE_TIMEOUT, "it did not answer in time; see whether it is stopped or hung");
+        else if (!has_result && self->has_begun && !self->is_stopping && !self->sampling_try && !is_serving(self))
             start_walk(self, walk);
-        if (self->walker.link)
+        if (now < walk->deadline && (self->walker.link || !(walk->time || walk->failure.cause)))
             return walk->deadline;
     }
     return TIME_NEVER;
@@ -732,7 +732,7 @@ void attachment_ask_heap(struct attachment *self, struct heap_walk *walk)
     while (*end)
         end = &(*end)->next;
     *end = walk;
-    walk->is_taken = true;
+    walk->next = NULL;
 }
 
 static void for_each_link(struct attachment *self, void (*act)(struct link *link))

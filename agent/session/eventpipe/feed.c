@@ -25,6 +25,7 @@ struct pipe_feed {
     int64_t wake_at;
     struct wait flush, stop;
     struct string_list *warnings; /* Of the flush. */
+    struct heap_walk *walks;      /* That no attachment has yet. */
 };
 
 static struct pipe_feed *feed_of(struct tracer *tracer)
@@ -102,8 +103,39 @@ static void review_stop(struct pipe_feed *feed)
     uv_close((uv_handle_t *)&feed->timer, on_closed);
 }
 
+static bool is_being_looked_at(const struct candidate *candidate)
+{
+    return candidate->search || candidate->next_look == 0;
+}
+
+/* A rule on a metric can fire before its process is attached. */
+static void hand_over_walks(struct pipe_feed *feed)
+{
+    struct heap_walk *rest = feed->walks;
+    feed->walks = NULL;
+    for (struct heap_walk *walk; (walk = rest);) {
+        rest = walk->next;
+        const struct candidate *candidate = feed->stop.done ? NULL : id_map_get(&feed->roster.candidates, walk->pid);
+        if (candidate && candidate->attachment) {
+            attachment_ask_heap(candidate->attachment, walk);
+            wake_by(feed, 0);
+        } else if (candidate && is_being_looked_at(candidate)) {
+            walk->next = feed->walks;
+            feed->walks = walk;
+        } else {
+            bool has_obstacle = candidate && candidate->obstacle;
+            error_set(&walk->failure, has_obstacle ? CAUSE_FAILED : CAUSE_MISSING, "%s",
+                      has_obstacle ? candidate->obstacle
+                      : candidate  ? "it is not a .NET process"
+                                   : "it has ended");
+            walk->done(walk);
+        }
+    }
+}
+
 static void review(struct pipe_feed *feed)
 {
+    hand_over_walks(feed);
     if (feed->stop.done) {
         review_stop(feed);
         return;
@@ -183,20 +215,21 @@ static void barrier(struct tracer *tracer, unsigned sessions, int64_t time)
 
 static void sample_stacks(struct tracer *tracer, uint32_t pid)
 {
-    const struct candidate *candidate = id_map_get(&feed_of(tracer)->roster.candidates, pid);
-    if (!candidate || !candidate->attachment)
-        return;
-    attachment_ask_thread_stacks(candidate->attachment);
+    struct candidate *candidate = id_map_get(&feed_of(tracer)->roster.candidates, pid);
+    if (candidate && candidate->attachment)
+        attachment_ask_thread_stacks(candidate->attachment);
+    else if (candidate && is_being_looked_at(candidate))
+        candidate->stacks_wanted_at = clock_now();
     wake_by(feed_of(tracer), 0);
 }
 
 static void walk_heap(struct tracer *tracer, struct heap_walk *walk)
 {
-    const struct candidate *candidate = id_map_get(&feed_of(tracer)->roster.candidates, walk->pid);
-    if (!candidate || !candidate->attachment || feed_of(tracer)->stop.done)
-        return;
-    attachment_ask_heap(candidate->attachment, walk);
-    wake_by(feed_of(tracer), 0);
+    struct pipe_feed *feed = feed_of(tracer);
+    walk->is_taken = true;
+    walk->next = feed->walks;
+    feed->walks = walk;
+    wake_by(feed, 0);
 }
 
 static bool is_settled(struct tracer *tracer)

@@ -22,7 +22,17 @@
 #define THREAD_COST (100 * KILOBYTE)
 
 /* What a type's events tell the agent itself. */
-enum role { ROLE_UNKNOWN, ROLE_NONE, ROLE_MARKER, ROLE_MESSAGE, ROLE_COUNTER, ROLE_THROW, ROLE_CATCH, ROLE_SAMPLE };
+enum role {
+    ROLE_UNKNOWN,
+    ROLE_NONE,
+    ROLE_MARKER,
+    ROLE_MESSAGE,
+    ROLE_COUNTER,
+    ROLE_SAMPLE,
+    ROLE_THROW,
+    ROLE_CATCH,
+    ROLE_CATCH_END,
+};
 
 static enum role role_of(const struct schema *type)
 {
@@ -30,6 +40,7 @@ static enum role role_of(const struct schema *type)
            : text_same(type->provider, SAMPLER_PROVIDER)                ? ROLE_SAMPLE
            : schema_is_named(type, CLR_PROVIDER "/ExceptionThrown")     ? ROLE_THROW
            : schema_is_named(type, CLR_PROVIDER "/ExceptionCatchStart") ? ROLE_CATCH
+           : schema_is_named(type, CLR_PROVIDER "/ExceptionCatchStop")  ? ROLE_CATCH_END
            : complaint_is_message(type)                                 ? ROLE_MESSAGE
            : counter_watch_takes(type)                                  ? ROLE_COUNTER
                                                                         : ROLE_NONE;
@@ -192,18 +203,25 @@ static void take_heap_event(struct intake *intake, const struct schema *type, co
         walk->time = time;
 }
 
-/* The runtime drops an exception whose message is too long without numbering it, but still tells of its catch. */
+/* The runtime drops an exception whose message is too long without numbering it, but still tells of its catch.
+ * From .NET 9 on, so it does for `throw;`, which leaves a catch block that has not ended. */
 static void pair_exceptions(struct intake *intake, enum role role, int64_t time)
 {
     struct nettrace_thread *thread = intake->decoder.latest_thread;
     if (!thread)
         return;
-    if (role == ROLE_THROW)
+    if (role == ROLE_THROW) {
         thread->exceptions++;
-    else if (thread->exceptions)
+    } else if (role == ROLE_CATCH_END) {
+        thread->open_catches -= thread->open_catches > 0;
+    } else if (thread->exceptions) {
         thread->exceptions--;
-    else if (time > intake->began + LONGEST_UNWINDING && intake->gap_at < time - LONGEST_UNWINDING)
-        note_loss(intake, 1, time, time);
+        thread->open_catches++;
+    } else if (!thread->open_catches) {
+        thread->open_catches++;
+        if (time > intake->began + LONGEST_UNWINDING && intake->gap_at < time - LONGEST_UNWINDING)
+            note_loss(intake, 1, time, time);
+    }
 }
 
 static void heed(struct intake *intake, enum role role, const struct event *event)
@@ -281,7 +299,7 @@ static bool take_event(struct intake *intake, const struct nettrace_record *reco
     if (!type->role)
         type->role = (uint8_t)role_of(type->schema);
     nettrace_count(decoder, record);
-    if (type->role == ROLE_THROW || type->role == ROLE_CATCH)
+    if (type->role >= ROLE_THROW)
         pair_exceptions(intake, type->role, time);
 
     struct nettrace_stack *stack = decoder->stacks ? nettrace_stack_of(decoder->stacks, record) : NULL;

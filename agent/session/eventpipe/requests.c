@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "event/provider_arguments.h"
 #include "format/clr/layouts.h"
+#include "os/linux/procfs.h"
 #include "session/eventpipe/link.h"
 #include <stdlib.h>
 #include <xxhash.h>
@@ -17,9 +18,21 @@
 #define MOST_GRAPH_MEMORY (256 * MEGABYTE)
 #define LOADER_AND_JIT_KEYWORDS 0x18
 
+/* Before 1.45, libuv's free memory leaves out the file cache, which on a server is most of what can be had. */
+static uint64_t available_memory(void)
+{
+    static const char key[] = "MemAvailable:";
+    struct buffer text = {0};
+    procfs_read_up_to("/proc/meminfo", KILOBYTE, &text, NULL);
+    const char *line = strstr(buffer_text(&text), key);
+    uint64_t bytes = line ? strtoull(line + strlen(key), NULL, 10) * KILOBYTE : UINT64_MAX;
+    buffer_free(&text);
+    return bytes;
+}
+
 uint64_t request_headroom(const struct cgroup *group)
 {
-    uint64_t in_group = cgroup_memory(group).headroom, in_machine = uv_get_free_memory();
+    uint64_t in_group = cgroup_memory(group).headroom, in_machine = available_memory();
     return LESSER(in_group, in_machine);
 }
 
@@ -93,6 +106,8 @@ static size_t choose_providers(const struct needs *needs, enum purpose purpose, 
 
     if (purpose == PURPOSE_METHODS && request_wants_method_names(needs))
         out[count++] = (struct provider_need){.name = runtime, .keywords = LOADER_AND_JIT_KEYWORDS, .level = 5};
+    else if (purpose == PURPOSE_TYPE_NAMES)
+        out[count++] = (struct provider_need){.name = runtime, .keywords = LOADER_AND_JIT_KEYWORDS, .level = 1};
     else if (purpose == PURPOSE_HEAP)
         out[count++] = (struct provider_need){.name = runtime, .keywords = HEAP_WALK_KEYWORDS, .level = 5};
     else if (purpose == PURPOSE_THREAD_STACKS)

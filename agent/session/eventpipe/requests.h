@@ -15,6 +15,7 @@ enum purpose {
     PURPOSE_METHODS = RECORDING_PURPOSE_COUNT, /* Names code as it is compiled, and all code at the exit. */
     PURPOSE_THREAD_STACKS,
     PURPOSE_HEAP,
+    PURPOSE_TYPE_NAMES, /* The runtime names each type once, until a session asks its provider for no types. */
     PURPOSE_RUNDOWN,
     PURPOSE_BARRIER, /* Its end writes a marker into every other session. */
     PURPOSE_ANCHOR,  /* Holds providers' arguments in force, and wants none of their events. */

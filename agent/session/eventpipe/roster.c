@@ -164,6 +164,8 @@ static bool attach(struct candidate *candidate, struct error *err)
     ledger_add(roster->ledger, &process->info);
     if (!(candidate->attachment = attachment_open(process, roster->changed, candidate, err)))
         return false;
+    if (clock_now() - candidate->stacks_wanted_at < ROSTER_STARTUP_TIME)
+        attachment_ask_thread_stacks(candidate->attachment);
     candidate->next_attached = roster->attached;
     roster->attached = candidate;
     roster->attached_count++;

@@ -17,7 +17,8 @@ struct candidate {
     struct facts_search *facts_search; /* Or NULL. */
     struct candidate *next_attached;
     int64_t added_at, next_look;
-    char *obstacle; /* Why a process that is .NET, or may be, is not attached; or NULL. */
+    int64_t stacks_wanted_at; /* By a firing that came just before it could be attached; or 0. */
+    char *obstacle;           /* Why a process that is .NET, or may be, is not attached; or NULL. */
     bool may_not_be_dotnet;
     bool has_recorded;    /* In this attachment. */
     bool waits_for_place; /* agent.max_processes are attached. */

@@ -22,6 +22,7 @@ internal static class Program
     {
         _ = Shop.CreateObservableGauge("queue_depth", () => s_gaugeThrows ? throw new IOException("the queue is gone") : 5);
         _ = Shop.CreateObservableGauge("Shelf.Count", () => 7);
+        Shop.CreateUpDownCounter<int>("stock").Add(3);
         _ = PlainSource.Log.IsEnabled() | BrokenSource.Log.IsEnabled() | DescribedSource.Log.IsEnabled();
         Console.WriteLine($"ready {Environment.ProcessId}");
         while (Console.ReadLine() is { } line)

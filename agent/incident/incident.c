@@ -13,7 +13,8 @@
 /* They write in this order, the sessions first since the rings move on, and a dump last since it takes the room that is
  * left. */
 static const struct collector *const collectors[] = {&sessions_collector, &settings_collector, &attachments_collector,
-&stacks_collector, &output_collector, &pauses_collector, &heap_collector, &dump_collector};
+                                                     &stacks_collector,   &output_collector,   &pauses_collector,
+                                                     &heap_collector,     &dump_collector};
 #define PART_COUNT COUNT_OF(collectors)
 
 struct incident {

@@ -158,7 +158,7 @@ static bool add_folder_entry(struct bundle *bundle, const char *path, const char
     if (info.is_regular)
         return add_file(bundle, name, path, info.size, err);
     bool is_ours = depth > 0 || strcmp(name, SNAPSHOT_SCRIPTS) == 0 || strcmp(name, SNAPSHOT_ATTACHMENTS) == 0 ||
-                   strcmp(name, SNAPSHOT_OUTPUT) == 0;
+                   strcmp(name, SNAPSHOT_OUTPUT) == 0 || strcmp(name, SNAPSHOT_DUMPS) == 0;
     return !info.is_folder || !is_ours || depth == MAX_FOLDER_DEPTH || add_folder(bundle, path, name, depth + 1, err);
 }
 

@@ -16,6 +16,7 @@
 #define SNAPSHOT_SETTINGS "settings.ini"
 #define SNAPSHOT_SCRIPTS "scripts"
 #define SNAPSHOT_ATTACHMENTS "attachments"
+#define SNAPSHOT_DUMPS "dumps"
 #define SNAPSHOT_OUTPUT "output"
 #define SNAPSHOT_RECOVERED_RULE "recovered"
 

@@ -11,7 +11,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define DUMP_FOLDER "dumps"
 #define MAX_PROCESSES 32
 #define COPY_SIZE ((size_t)MEGABYTE)
 #define SLOWEST_BYTES_A_SECOND (20 * MEGABYTE)
@@ -223,7 +222,7 @@ static bool write_dump(const struct part *part, struct dump *dump)
     char *name = text_format("%s-%" PRIu32, dump->process.name, dump->process.pid);
     char *path = NULL;
     bool written = name ? is_admitted(&dump->limits, contents_size(part->draft->folder), dump->bytes, err) &&
-                              (path = part_new_path(part, DUMP_FOLDER, name, ".dmp", err)) &&
+                              (path = part_new_path(part, SNAPSHOT_DUMPS, name, ".dmp", err)) &&
                               copy_file(&dump->file, dump->bytes, path, err)
                         : error_no_memory(err);
     if (path && !written)
@@ -266,7 +265,7 @@ static void release(struct part *part)
 const struct collector dump_collector = {
     .name = "dump",
     .sensitivity = SENSITIVITY_MEMORY,
-    .file_globs = (const char *const[]){DUMP_FOLDER "/*", NULL},
+    .file_globs = (const char *const[]){SNAPSHOT_DUMPS "/*", NULL},
     .begin = begin,
     .finish = finish,
     .write = write_dumps,

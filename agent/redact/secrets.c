@@ -282,6 +282,8 @@ static char *take_named(struct scan *scan, struct span name, enum secrecy secrec
     if (mark == scan->end || comes(scan, mark, "::") || comes(scan, mark, "://") ||
         (mark == name.end && continues_path(scan, mark)) || follows(scan, name.at, "unexpected "))
         return name.end;
+    if (comes(scan, name.end, "%3d"))
+        return take_value(scan, name, name.end + 3, secrecy, '=');
     if (is_one_of(*mark, "=:")) {
         value = skip_any(mark + 1 + (comes(scan, mark + 1, "> ") || comes(scan, mark + 1, "= ")), scan->end, BLANKS);
         bool is_empty = *mark == '=' && mark == after && value > mark + 1 && begins_next_pair(scan, mark);
@@ -324,6 +326,19 @@ static void take_user_information(struct scan *scan, char *at)
     }
     if (sign && *at != '[')
         secrets_mask(scan->secrets, (struct span){has_password ? colon + 1 : at, sign}, SECRET_IN_URL);
+}
+
+/* Data sources with no "://": Go's USER:PASSWORD@tcp(HOST), and Oracle's thin:USER/PASSWORD@HOST. */
+static void take_data_source(struct scan *scan, struct span user)
+{
+    struct span password = {user.end + 1, skip_until(user.end + 1, within_reach(scan, user.end), " \t\"(")};
+    bool is_go = *user.end == ':' && comes(scan, password.end, "(") &&
+                 (span_ends_with(password, "@tcp") || span_ends_with(password, "@unix"));
+    if (!is_go && !(*user.end == '/' && (follows(scan, user.at, ":thin:") || follows(scan, user.at, ":oci:"))))
+        return;
+    while (password.end > password.at && *--password.end != '@')
+        continue;
+    secrets_mask(scan->secrets, password, SECRET_IN_URL);
 }
 
 /* `at` is the ? or # before the pairs. Gives their end. */
@@ -494,11 +509,13 @@ static char *take_word(struct scan *scan, char *at)
         return next;
     if (after == ':' && comes(scan, word.end, "://"))
         take_user_information(scan, word.end + 3);
+    else if (after == ':' || (after == '/' && before == ':'))
+        take_data_source(scan, word);
     if (scan->has_secret_column && span_is_in(word, "values "))
         return take_sql_values(scan, word.end);
     struct span name = {word.end - LESSER(span_size(word), LONGEST_NAME), word.end};
     enum secrecy secrecy =
-        is_one_of(after, "=:\"'\\& \t>,`)") && word.end[-1] != '.' ? secrecy_of_name(name) : SECRECY_NONE;
+        is_one_of(after, "=:\"'\\& \t>,`)%") && word.end[-1] != '.' ? secrecy_of_name(name) : SECRECY_NONE;
     return secrecy ? take_named(scan, word, secrecy) : word.end;
 }
 

@@ -41,7 +41,8 @@ def test_a_firing_survives_a_kill_during_after(processes, scratch, mode):
     flightrec("verify", snapshot)
     fault, crash = manifest(snapshot)["firings"]
     assert (fault["rule"], fault["reason"], fault["evidence"][0]["fields"]) == ("fault", "code 7", {"code": 7})
-    assert crash["rule"] == "recovered" and manifest(snapshot)["kind"] == "recovered" and snapshot.name.endswith("fault")
+    assert crash["rule"] == "recovered" and manifest(snapshot)["kind"] == "recovered"
+    assert snapshot.name.endswith("fault")
     assert (snapshot / "scripts" / "inline.lua").read_text() == rule
     assert (snapshot / "attachments" / "app.log").read_text() == "the last line\n"
     assert agent.stop() == 0 and not list(agent.folder.glob("journal*"))
@@ -132,7 +133,8 @@ def test_the_loop_answers_while_every_file_call_hangs(processes, scratch):
                       f'tail("{log}"):snapshot({{ name = "log" }})\n'
                       'metric("host.disk_free"):below("1KB"):snapshot({ name = "disk" })\n'
                       'on("Test/Number"):each(function() end)\n')
-    settings.write_text(f"[triggers]\nallow_read = {scratch}/*\n[snapshots]\nhook = tell\n[hook tell]\ncommand = true\n")
+    hook = "[snapshots]\nhook = tell\n[hook tell]\ncommand = true\n"
+    settings.write_text(f"[triggers]\nallow_read = {scratch}/*\n{hook}")
     agent = processes.agent(script, "--config", settings, "-s", "snapshots.timeout=500ms", env=disk.environment)
     disk.fail(EVERY_CALL, scratch, STALL)
     agent.ask("emit", "Test/Fault")
@@ -227,6 +229,7 @@ def test_the_manifest_lists_the_parts_and_the_firings_process(processes, scratch
     saved = manifest(agent.wait_snapshots()[0])
     assert (saved["firings"][0]["pid"], saved["firings"][0]["process"]) == (77, "shop")
     parts = {part["name"]: part for part in saved["parts"]}
-    assert sorted(name for part in parts.values() for name in part["files"]) == sorted(f["name"] for f in saved["files"])
+    listed = [name for part in parts.values() for name in part["files"]]
+    assert sorted(listed) == sorted(f["name"] for f in saved["files"])
     assert parts["sessions"]["outcome"] == "saved" and parts["settings"]["sensitivity"] == "settings"
     assert parts["attachments"]["outcome"] == "partial" and "none.log" in parts["attachments"]["why"]

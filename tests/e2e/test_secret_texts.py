@@ -40,6 +40,9 @@ Cookie: «sid=31d4d96e; lang=en»
 refused bearer «mF_9.B5f-4.1JqM» just now
 postgres://app:«s3cret»@db:5432/shop
 amqp://guest:«p/a@ss#1»@broker/vhost
+app:«go@pw1»@tcp(db:3306)/shop
+jdbc:oracle:thin:scott/«tiger»@db:1521/shop
+state Password%3D«enc0ded%26a»
 redis://:«onlypw»@cache:6379/0
 https://«deploy0token»@git.example.com/a.git
 GET /a?user=«bob»&sig=«abc%2Fdef»&empty=&page=«2» failed

@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.snapshots import exception
 
 TEXT = """Server=db; Password=a b;Pwd='c''d' --token "e" mysql -pf curl -u g:h https://i:j@k/services/T0?l=m&n#o=p
-Authorization: Bearer q1q1q1q1 {\\u0022secret\\u0022:\\u0022r\\u0022} <Password>s</Password> 
+Authorization: Bearer q1q1q1q1 {\\u0022secret\\u0022:\\u0022r\\u0022} <Password>s</Password>
 eyJ0123456789012345678901234567
 -----BEGIN PRIVATE KEY-----é山😀-----END PRIVATE KEY----- INSERT INTO t (pin) VALUES ('u') 10.0.0.1 3 ms 12:00:00
    at A.B(C d) in /e.cs:line 1\n  File "f.py", line 2, in g

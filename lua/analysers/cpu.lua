@@ -5,7 +5,7 @@ local records = require("analysers.library.records")
 local threads = require("analysers.library.threads")
 local words = require("analysers.library.words")
 
-local FEWEST_SAMPLES = 10
+local FEWEST_SAMPLES, FEWEST_OF_A_LOOP = 10, 4
 
 ---@param finding Finding
 ---@param group Group The samples in one method.
@@ -36,7 +36,7 @@ local function explain_slowness(case)
   local running, runnable = case.account.running, case.account.runnable
   local group = running and records.group(running.records, profile.code)[1]
   if not group then return end
-  local share = running.share + math.min(runnable.share, #running.records * running.share)
+  local share = running.share + math.min(runnable.share, #group >= FEWEST_OF_A_LOOP and 1 or 3 * running.share)
   if share < 0.2 then return end
   local is_clear = group.share >= 0.5
     and #group >= FEWEST_SAMPLES

@@ -82,8 +82,8 @@ end
 ---@return string
 local function describe_status(exit)
   local signal, code = math.tointeger(exit.fields.signal), math.tointeger(exit.fields.code)
-  if signal and signal ~= 0 then return SIGNALS[signal] or "signal " .. signal end
-  return exit.name ~= "" and exit.name or "code " .. tostring(code)
+  if signal and signal ~= 0 then return SIGNALS[signal] or ("signal " .. signal) end
+  return exit.name ~= "" and exit.name or ("code " .. tostring(code))
 end
 
 ---@param case Case
@@ -102,7 +102,8 @@ end
 ---@param case Case
 return function(case)
   if case.type ~= "crash" then return end
-  local exit, status = case.record, describe_status(case.record)
+  local exit = case.record --[[@as Record]]
+  local status = describe_status(exit)
   local lines, faults =
     model.during("output", { from = -math.huge, to = math.huge, pid = case.pid }), case:during("crash", 60)
   local fault = faults[#faults]

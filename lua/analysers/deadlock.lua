@@ -18,7 +18,7 @@ return function(case)
   end
   for index, each in ipairs(waits) do
     if each.kind == "dotnet.contention" and not each.open then return end -- It got its lock after all.
-    names[index] = each.method or "thread " .. each.tid
+    names[index] = each.method or ("thread " .. each.tid)
     details[index] = ("Thread %d: %s"):format(each.tid, records.path(each) or "no stack")
   end
   case:report({

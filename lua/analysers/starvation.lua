@@ -1,4 +1,5 @@
 -- A thread pool with no worker free, so that whatever is awaited is late.
+local holders = require("analysers.library.holders")
 local model = require("analysers.library.model")
 local records = require("analysers.library.records")
 local threads = require("analysers.library.threads")
@@ -22,40 +23,57 @@ local function workers_of(case)
 end
 
 ---@param case Case
+---@param worker Record
+---@return Holder?
+local function holder_behind(case, worker)
+  local wait = records.where(
+    model.during("dotnet.contention", worker),
+    function(each) return each.tid == worker.tid end
+  )[1]
+  local chain = wait and holders.follow(wait, case) or {}
+  return chain[#chain]
+end
+
+---@param case Case
 return function(case)
   if case.type ~= "slow" or not case.account.await then return end
-  local added, workers = case:during("dotnet.starvation", 1), workers_of(case)
+  -- Workers past the pool's current size stay parked, so an idle one is free only if the pool did not have to grow.
+  local added, all = case:during("dotnet.starvation", 1), workers_of(case)
+  local workers = records.where(all, function(worker) return not threads.is_idle(worker) end)
   local blocked = records.group(
     records.where(workers, function(worker) return worker.method and threads.state(worker) ~= "runnable" end),
     "method"
   )[1]
-  if not blocked or #blocked < FEWEST_BLOCKED or #blocked < MOSTLY * #workers then return end
-  if #records.where(workers, threads.is_idle) > 1 or not added[1] and case.request and case.request.is_tied then return end
+  if not blocked or #blocked < (added[1] and 2 or FEWEST_BLOCKED) or #blocked < MOSTLY * #workers then return end
+  local request = case.request
+  if not added[1] and (#all > #workers + 1 or request and request.is_tied) then return end
 
   -- A request that is itself in one long sleep, lock, file or call would be as slow with workers to spare.
   local is_on_task, account = records.frame(blocked[1], "Tasks.Task") ~= nil, case.account
   local share = account.await.share + account.unknown.share
-  -- An answer is seen only when a worker takes it. But a request that blocks for its call may be the cause, not a victim.
+  -- An answer is seen only when a worker takes it. But a request that blocks for its call may be the cause.
   local remote = account.call.share + account.query.share + account.connection.share
-  local is_victim = not records.where(workers, function(each) return case.request and each.request == case.request end)[1]
+  local is_victim = not records.where(workers, function(each) return request and each.request == request end)[1]
   if is_victim then
     share = share + remote
   elseif is_on_task and account.lock.share < 0.2 then
     share = share + account.wait.share + remote * 0.9
   end
   if share < 0.2 then return end
-  local is_sure = added[1] and share > 0.5 and remote < 0.5
+  local holder = holder_behind(case, blocked[1])
+  local is_sure = added[1] and share > 0.5 and remote < 0.5 and #blocked >= FEWEST_BLOCKED and not holder
   case:report({
     kind = "starvation",
-    culprit = blocked.key,
+    culprit = holder and holder.method or blocked.key,
     confidence = is_sure and "high" or "medium",
     share = share,
-    summary = ("%s took %s while the thread pool had no worker free: %d of its %d were blocked in %s."):format(
+    summary = ("%s took %s while the thread pool had no worker free: %d of its %d were blocked in %s%s."):format(
       case.name,
       words.duration(case:length()),
       #blocked,
       #workers,
-      blocked.key
+      blocked.key,
+      holder and (", for a lock that %s held"):format(holders.name(holder)) or ""
     ),
     details = {
       is_on_task and "They wait for tasks that need a worker to finish (sync over async).",

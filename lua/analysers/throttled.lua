@@ -28,7 +28,9 @@ local function name_successors(case, runnable)
   for _, seen in ipairs(threads.sightings({ from = -math.huge, to = math.huge, pid = case.pid })) do
     is_own[seen.tid] = true
   end
-  local function name(wait) return wait.kind == "cpu.wait" and not is_own[wait.fields.to] and wait.name ~= "" and wait.name or nil end
+  local function name(wait)
+    return wait.kind == "cpu.wait" and not is_own[wait.fields.to] and wait.name ~= "" and wait.name or nil
+  end
   for index, group in ipairs(records.group(runnable.records, name, records.length)) do
     names[#names + 1] = index <= 3 and group.share >= 0.1 and words.brief(group.key) or nil
   end
@@ -42,7 +44,8 @@ local function describe_quota(case)
   local throttled = model.mean("process.throttled", case) or 0
   local cores = tonumber((model.readings("process.cpu", case)[1] or { fields = {} }).fields.limit)
   if throttled < THROTTLED_PERCENT then return nil, cores end
-  return ("its CPU quota%s ran out in %.0f%% of periods"):format(cores and (" of %.2g cores"):format(cores) or "", throttled), cores
+  local size = cores and (" of %.2g cores"):format(cores) or ""
+  return ("its CPU quota%s ran out in %.0f%% of periods"):format(size, throttled), cores
 end
 
 ---@param case Case

@@ -8,7 +8,8 @@ import pytest
 
 from harness.corpus import explain
 from harness.program import ROOT, flightrec, require_data, wait_until
-from harness.snapshots import CLR, event, exception, nanoseconds, request, write_lines, write_slow_request, write_snapshot
+from harness.snapshots import (CLR, event, exception, nanoseconds, request, write_lines, write_slow_request,
+                               write_snapshot)
 
 
 def named(source):
@@ -102,7 +103,8 @@ def test_thinned_samples_keep_their_shares(scratch):
 
 
 def test_a_quota_is_blamed_in_place_of_the_code(scratch):
-    events = request(8, None, "/a") + samples(8, 11, ["Acme.A.Work"], tid=830)[::10]
+    events = [line for at in (1, 2, 3) for line in request(at, 0.3, "/a")]
+    events += request(8, None, "/a") + samples(8, 11, ["Acme.A.Work"], tid=830)[::10]
     events += [event(10.1, "stacks/thread", {"round": 1, "state": "running"})]
     for at in (9, 10, 11):
         events += [event(at, "flightrec/metric", {"name": "process.throttled", "value": 100}, tid=None)]
@@ -198,7 +200,8 @@ def test_the_documented_analyser(scratch):
         ("local x = 1", "must end with: return function(case)"),
         ("return function(case)\n\n  case:report({ kind = 'x' })\nend", "a.lua:3: report needs"),
         ("return function() io.open('/etc/passwd') end", "global 'io'"),
-        ("return function()\n  local t = {} for i = 1, 1e9 do t[i] = ('x'):rep(1e6) .. i end\nend", "a.lua:2: out of memory"),
+        ("return function()\n  local t = {} for i = 1, 1e9 do t[i] = ('x'):rep(1e6) .. i end\nend",
+         "a.lua:2: out of memory"),
         pytest.param("return function()\n  while true do end\nend", "a.lua:2: timed out", marks=pytest.mark.slow),
     ],
 )
@@ -209,8 +212,8 @@ def test_a_faulty_analyser_is_named_with_its_line(scratch, source, message):
 
 
 def test_a_hook_gets_the_finding(processes, scratch):
-    (scratch / "hook").write_text(f'printf "%s\\n" "$FLIGHTREC_KIND" "$FLIGHTREC_CULPRIT" "$FLIGHTREC_FINDING" >{scratch}/a\n'
-                                  f"mv {scratch}/a {scratch}/told\n")
+    (scratch / "hook").write_text('printf "%s\\n" "$FLIGHTREC_KIND" "$FLIGHTREC_CULPRIT" "$FLIGHTREC_FINDING" '
+                                  f">{scratch}/a\nmv {scratch}/a {scratch}/told\n")
     (scratch / "a.ini").write_text(f"[snapshots]\nhook = tell\n[hook tell]\ncommand = /bin/sh {scratch}/hook\n")
     program = "def settle():\n    raise KeyError('order 7')\ninput()\nsettle()"
     rule = 'on("process.exit"):snapshot()'

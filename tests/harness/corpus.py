@@ -63,8 +63,9 @@ FIRST = [
     ]),
     (None, [
         Fault("sleep", "wait", "Acme.Legacy.Poll", "/legacy", says="sleeping", kernel=False),
-        Fault("retry-storm", "downstream", "Acme.Payments.Charge", "/pay", says="/charge, which failed with status 503"),
-        Fault("spinning-thread", "cpu", "Acme.Indexer.Rebuild", "/reindex", recipe="busy-thread hold=2s limit=15",
+        Fault("retry-storm", "downstream", "Acme.Payments.Charge", "/pay",
+              says="/charge, which failed with status 503"),
+        Fault("spinning-thread", "cpu", "Acme.Indexer.Rebuild", "/reindex", recipe="busy-thread hold=2s limit=10",
               is_hungry=True),
         Fault("connection-leak", "pool", "Acme.Taxes.Rate", "/tax /tax", "/tax /tax/hold", early="/tax", says="/rate"),
         Fault("stuck-file", "io", "Acme.Invoices.ReadTemplate", "/invoice", says="template.html"),

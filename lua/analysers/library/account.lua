@@ -83,7 +83,8 @@ local function is_blocked_for(call, subject)
   end
   for _, seen in ipairs(threads.sightings(subject)) do
     local is_waiting = records.frame(seen, "System.Net.", "Npgsql.", "SqlClient.", "TaskAwaiter", "Tasks.Task")
-    if is_waiting and (seen.request or call.request) == call.request and call.from <= seen.from and seen.from <= call.to then
+    local is_its = (seen.request or call.request) == call.request
+    if is_waiting and is_its and call.from <= seen.from and seen.from <= call.to then
       return call.request ~= nil or call.method == nil or call.method == seen.method
     end
   end
@@ -177,7 +178,7 @@ function account.of(subject)
 end
 
 ---The record that shows most of a part: its longest span, or else a sighting.
----@param part Part
+---@param part {records: Record[]}
 ---@param subject Subject
 ---@return Record
 function account.chief(part, subject)

@@ -14,6 +14,7 @@ local words = require("analysers.library.words")
 ---@field advice string?
 ---@field evidence Record[]?
 ---@field replaces string[]? Kinds of finding that this one explains better.
+---@field is_users boolean? Set by the caller of a user's analyser.
 ---@field doubts string[]? Kinds of finding that may be only its effects.
 
 ---@class Case: Symptom

@@ -47,7 +47,9 @@ local function taken_in(holder)
   local lock = holder.wait.fields.lock
   local own = records.best(
     model.during("dotnet.contention", { from = holder.from - LONGEST_HOLD, to = holder.to, pid = holder.pid }),
-    function(each) return lock and each.fields.lock == lock and each.tid == holder.tid and each.to <= holder.to and each.to end
+    function(each)
+      return lock and each.fields.lock == lock and each.tid == holder.tid and each.to <= holder.to and each.to
+    end
   )
   return own and own.method
 end
@@ -92,7 +94,7 @@ end
 
 ---@param holder Holder
 ---@return string
-function holders.name(holder) return holder.method or "thread " .. holder.tid end
+function holders.name(holder) return holder.method or ("thread " .. holder.tid) end
 
 ---A clause that completes "The holder was ...".
 ---@param holder Holder
@@ -108,14 +110,13 @@ function holders.doing(holder)
       words.duration(records.length(chief))
     )
   end
-  local callee = records.callee(chief)
-  return state == "connection" and "waiting for a connection to " .. words.brief(chief.name)
-    or (state == "running" or state == "runnable") and "running" .. words.within(
-      records.commonest(holder.part.records, records.callee)
-    )
-    or state == "lock" and "waiting for another lock"
-    or chief.fields.file and "blocked on " .. words.brief(chief.fields.file)
-    or "blocked" .. words.within(callee)
+  if state == "connection" then return "waiting for a connection to " .. words.brief(chief.name) end
+  if state == "running" or state == "runnable" then
+    return "running" .. words.within(records.commonest(holder.part.records, records.callee))
+  end
+  if state == "lock" then return "waiting for another lock" end
+  if chief.fields.file then return "blocked on " .. words.brief(chief.fields.file) end
+  return "blocked" .. words.within(records.callee(chief))
 end
 
 return holders

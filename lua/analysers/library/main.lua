@@ -9,6 +9,7 @@ local main = { add = model.add }
 
 local MOST_FINDINGS, MOST_EVIDENCE, MOST_DETAILS, LONGEST_TEXT = 8, 5, 12, 2000
 local WEIGHTS = { high = 1, medium = 0.9, low = 0.4 }
+local PLACES = { high = 2, medium = 1, low = 0 }
 local GLOBALS = {
   "assert",
   "error",
@@ -186,8 +187,14 @@ function main.conclude()
       list[#list + 1], seen[key] = item, true
     end
   end
+  -- One fault makes many symptoms, and the first to fire may be only a victim.
+  for index, case in ipairs(cases) do
+    case.findings = rank(case.findings)
+    case.order = index - #cases * (case.findings[1] and PLACES[case.findings[1].confidence] or 0)
+  end
+  table.sort(cases, function(a, b) return a.order < b.order end)
   for _, case in ipairs(cases) do
-    for _, finding in ipairs(rank(case.findings)) do
+    for _, finding in ipairs(case.findings) do
       local key = ("%s %s"):format(finding.kind, finding.culprit)
       if #findings < MOST_FINDINGS then
         add(findings, finding.is_users and finding or key, describe_finding(finding))

@@ -34,12 +34,12 @@ end
 ---@return boolean
 local function is_clients(exception)
   local thrower = records.callee(exception) or ""
-  return exception.name:find("Cancel")
+  local found = exception.name:find("Cancel")
     or exception.name:find("Timeout")
     or thrower:find("^System%.Net%.")
     or thrower:find("^Npgsql%.")
     or thrower:find("SqlClient")
-    or false
+  return found ~= nil
 end
 
 ---The thread that blocks for a call shows which method made it.
@@ -61,7 +61,7 @@ end
 local function explain_time(case, part, about)
   local group = records.group(part.records, shape, function(record) return records.overlap(record, case) end)[1]
   local chief, failed =
-    account.chief({ records = group } --[[@as Part]], case), records.where(group, symptoms.has_failed)
+    account.chief({ records = group }, case), records.where(group, symptoms.has_failed)
   local name, usual, method = words.brief(chief.name), model.usual(chief).median, caller(case, chief)
   local finding = { kind = about.kind, culprit = method or name, share = part.share, evidence = { chief } }
   local where = words.within(method)

@@ -7,7 +7,7 @@ local threads = require("analysers.library.threads")
 local symptoms = {}
 
 ---@class Symptom: Subject
----@field type "slow"|"failure"|"crash"|"exception"|"log"|"cpu"|"memory"
+---@field type "slow"|"failure"|"crash"|"exception"|"log"|"cpu"|"memory"|"none"
 ---@field name string What it is called at the start of a sentence.
 ---@field record Record? The span, exit, exception or log entry.
 ---@field records Record[] The same, with its like.

@@ -75,8 +75,8 @@ static class Innocent
 
     public static void Start()
     {
-        Repeat(() => Aggregate(), 70);
-        Repeat(() => Aggregate(), 70);
+        Repeat(() => Aggregate(), 90);
+        Repeat(() => Aggregate(), 90);
         Repeat(Count, 20);
         Repeat(Count, 20);
         Repeat(Probe, 150);

@@ -205,6 +205,13 @@ def test_a_container_outlives_the_agent(processes, scratch, ending):
     assert int(process.stdout.readline()) == signal.SIGTERM and finish(process) == 7
 
 
+def test_a_stopped_agent_does_not_keep_a_service_from_ending(processes, scratch):
+    process = processes.start(*AS_SERVICE, *recorded(scratch), *UNTIL_TOLD)
+    process.stdout.readline()
+    os.kill(children_of(process.pid)[1], signal.SIGSTOP)
+    assert finish(process) == 7
+
+
 def test_it_is_waited_for_when_the_folder_is_removed(processes):
     agent = processes.agent(command=LISTENER)
     agent.process.stdout.readline()

@@ -168,7 +168,8 @@ _Noreturn void front_serve(pid_t agent, const struct notify_relay *relay)
     front.agent = agent;
     keeper_drop_inherited(STDERR_FILENO);
     await_command(relay);
-    if (front.agent)
+    /* An agent that was stopped would keep the container or the service from ending. */
+    if (front.agent && kill(front.agent, SIGCONT) == 0)
         waitpid(front.agent, &front.agent_status, 0);
     front_await_output();
     _exit(command_status(keeper_exit_of(front.has_status ? front.status : front.agent_status)));

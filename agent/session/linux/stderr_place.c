@@ -84,6 +84,15 @@ static int open_container_log(const char *id)
     return log;
 }
 
+/* Rotation renames or removes it. */
+static bool is_current(int container_log)
+{
+    char entry[32], path[PATH_MAX] = "";
+    snprintf(entry, sizeof entry, "fd/%d", container_log);
+    return container_log && readlink(procfs_path(PROCFS_SELF, entry).text, path, sizeof path - 1) > 0 &&
+           text_ends_with(path, ".log");
+}
+
 /* Takes over `log`, which may be -1. */
 static void hold_log(struct stderr_place *place, int log)
 {
@@ -146,7 +155,7 @@ void stderr_place_update(struct stderr_place *place, uint32_t pid)
     }
     if (handle >= 0)
         close(handle);
-    if (*place->container)
+    if (*place->container && !is_current(place->log))
         hold_log(place, open_container_log(place->container));
 }
 
@@ -226,9 +235,22 @@ static bool read_journal(const struct stderr_place *place, uint32_t pid, struct 
     return ok;
 }
 
+static bool read_socket(const struct stderr_place *place, uint32_t pid, struct buffer *text, struct error *err)
+{
+    if (procfs_in_pid_namespace())
+        return error_set(err, CAUSE_FAILED, "it goes to a socket, and the journal does not know a container's pids");
+    if (read_journal(place, pid, text, err) &&
+        (text->size || error_set(err, CAUSE_MISSING, "the journal shows no line of it")))
+        return true;
+    if (geteuid() != 0)
+        error_advise(err, "reading the journal takes root or the group systemd-journal");
+    return error_wrap(err, "it goes to a socket");
+}
+
 bool stderr_place_read(const struct stderr_place *place, uint32_t pid, bool only_new, struct buffer *text,
                        struct error *err)
 {
+    const char *kind = place->kind == STDERR_TERMINAL ? "terminal" : place->kind == STDERR_PIPE ? "pipe" : "device";
     if (place->log)
         return place->kind == STDERR_FILE ? read_log(place, only_new, STDERR_TAIL, text, err)
                                           : read_container_log(place, only_new, text, err);
@@ -239,20 +261,15 @@ bool stderr_place_read(const struct stderr_place *place, uint32_t pid, bool only
     if (*place->container)
         return (read_journal(place, pid, text, NULL) && text->size) ||
                error_set(err, CAUSE_MISSING,
-                         "the log of its container is not in /var/lib/docker, /var/lib/containers or "
-                         "/var/log/containers, and the journal has no line of it");
-    if (place->kind == STDERR_SOCKET && procfs_in_pid_namespace())
-        return error_set(err, CAUSE_FAILED, "it goes to a socket, and the journal does not know a container's pids");
+                         "it goes to a %s, its container's log is not in /var/lib/docker, /var/lib/containers or "
+                         "/var/log/containers, and the journal shows no line of it",
+                         kind);
     if (place->kind == STDERR_SOCKET)
-        return (read_journal(place, pid, text, err) || error_wrap(err, "it goes to a socket")) &&
-               (text->size ||
-                error_set(err, CAUSE_MISSING, "it goes to a socket, and the journal shows no line of it"));
+        return read_socket(place, pid, text, err);
     if (place->kind == STDERR_UNKNOWN)
         return error_set(err, CAUSE_MISSING, "the process ended before the agent saw where that goes");
-    return error_set(err, CAUSE_FAILED, "it goes to a %s, which cannot be read back; send it to a file, or %s",
-                     place->kind == STDERR_TERMINAL ? "terminal"
-                     : place->kind == STDERR_PIPE   ? "pipe"
-                                                    : "device",
-                     place->kind == STDERR_TERMINAL ? "use `flightrec run -- COMMAND </dev/null`"
-                                                    : "use `flightrec run -- COMMAND`");
+    return error_set(err, CAUSE_FAILED,
+                     "it goes to a %s, which cannot be read back; send it to a file, or start the program with "
+                     "`flightrec run -- COMMAND%s`",
+                     kind, place->kind == STDERR_TERMINAL ? " </dev/null" : "");
 }

@@ -173,15 +173,19 @@ static void send_piece(struct relay_state *state)
     ssize_t put = write(own.destination, piece, line_end ? (size_t)(line_end + 1 - piece) : size);
     if (put > 0)
         state->sent += (uint64_t)put;
-    else if (errno == EAGAIN)
+    else if (errno == EAGAIN || errno == EINTR)
         (void)poll(&(struct pollfd){.fd = own.destination, .events = POLLOUT}, 1, -1);
     else
         state->is_over = true;
 }
 
+/* Only the keeper queues for it, since a process that is stopped during its turn holds up the stream. */
 static void take_turn(struct relay_state *state)
 {
-    if (pthread_mutex_lock(&state->turn) == EOWNERDEAD)
+    int result = own.is_keeper ? pthread_mutex_lock(&state->turn) : pthread_mutex_trylock(&state->turn);
+    if (result == EBUSY)
+        return;
+    if (result == EOWNERDEAD)
         pthread_mutex_consistent(&state->turn);
     state->carrier = getpid();
     state->is_busy = true;
@@ -193,11 +197,17 @@ static void take_turn(struct relay_state *state)
     pthread_mutex_unlock(&state->turn);
 }
 
+/* The stream's end counts too. */
+static bool has_work(const struct relay_state *state)
+{
+    return poll(&(struct pollfd){.fd = own.source, .events = POLLIN}, 1, 0) == 1 || state->is_busy;
+}
+
 static bool stands_still(const struct relay_state *state)
 {
     uint64_t sent = state->sent;
     (void)poll(NULL, 0, STANDBY_MILLISECONDS);
-    return state->sent == sent;
+    return has_work(state) && state->sent == sent;
 }
 
 /* Where it is not the carrier, a thread waits for the stream to move and leaves it to the one that is. */
@@ -260,12 +270,6 @@ void stderr_relay_resize(void)
 
 /* Waiting and reading. */
 
-static bool has_unread_bytes(void)
-{
-    struct pollfd source = {.fd = own.source, .events = POLLIN};
-    return poll(&source, 1, 0) == 1 && source.revents & POLLIN;
-}
-
 bool stderr_relay_is_used(void)
 {
     return own.state && own.state->is_entered;
@@ -280,8 +284,7 @@ bool stderr_relay_await(int64_t patience)
     int waiting = 0;
     (void)ioctl(own.source, FIONREAD, &waiting);
     uint64_t enough = state->received + (uint64_t)waiting + 2 * CHUNK_SIZE, sent = state->sent;
-    for (int64_t moved = clock_monotonic();
-         !state->is_over && sent < enough && (has_unread_bytes() || state->is_busy);) {
+    for (int64_t moved = clock_monotonic(); !state->is_over && sent < enough && has_work(state);) {
         (void)poll(NULL, 0, 2);
         if (state->sent != sent)
             moved = clock_monotonic();

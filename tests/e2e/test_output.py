@@ -178,7 +178,8 @@ def test_the_journal_is_read_and_its_stream_left_alone(scratch, journal):
 
 
 def test_the_journal_of_a_running_service_is_read(processes, scratch, journal):
-    app = processes.start("sh", "-c", 'exec 3>&1; exec systemd-cat sh -c \'exec "$@" >&3\' sh "$@"', "sh", *DIES_WHEN_TOLD, **journal)
+    only_errors = """exec 3>&1; exec systemd-cat sh -c 'exec "$@" >&3' sh "$@" """
+    app = processes.start("sh", "-c", only_errors, "sh", *DIES_WHEN_TOLD, **journal)
     _, dead = watch_its_death(processes, scratch, app, **journal)
     assert output_of(dead).endswith("KeyError: 'the ledger is closed'\n")
 
@@ -223,10 +224,10 @@ def test_a_stalled_reader_holds_up_neither_the_snapshot_nor_the_end_and_loses_no
     assert kept.endswith("closed'\n") and kept == without_the_log(process.stderr.read())
 
 
-FATES = [("keeper", "KILL"), ("keeper", "STOP"), ("agent", "STOP"), ("agent front", "KILL"), ("keeper front", "KILL")]
+KILLS = [(victims, "KILL") for victims in ("keeper", "agent front", "keeper front", "keeper agent")]
 
 
-@pytest.mark.parametrize(("victims", "fate"), [*FATES, ("keeper agent", "KILL")])
+@pytest.mark.parametrize(("victims", "fate"), [*KILLS, ("keeper", "STOP"), ("agent", "STOP")])
 def test_it_flows_while_any_of_the_recorder_s_processes_lives(processes, scratch, victims, fate):
     process = processes.start(*AS_SERVICE, *recorded(scratch, *OUTPUT), *ECHO, stderr=subprocess.PIPE)
     pid = int(process.stdout.readline())
@@ -247,6 +248,15 @@ def test_it_flows_while_any_of_the_recorder_s_processes_lives(processes, scratch
         if fate == "STOP":
             os.kill(pids[victims], signal.SIGCONT)
     assert finish(process) == (-signal.SIGKILL if "front" in victims else 7)
+
+
+def test_when_all_are_killed_a_write_fails_and_does_not_wait(processes, scratch):
+    script = "trap '' PIPE; echo $$; read line; head -c 1000000 /dev/zero >&2; echo $?"
+    process = processes.start(*recorded(scratch, *OUTPUT), "sh", "-c", script, stderr=subprocess.PIPE)
+    os.kill(parent_of(int(process.stdout.readline())), signal.SIGKILL)
+    process.kill()
+    finish(process)
+    assert process.stdout.readline() == "1\n"
 
 
 @pytest.mark.parametrize("is_interactive", [False, True])

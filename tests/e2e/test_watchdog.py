@@ -2,14 +2,17 @@
 
 import os
 import pwd
+import shutil
 import signal
 import subprocess
 
 import pytest
 
+from harness.agent import unique_name
 from harness.launch import EVERY_CAUSE
 from harness.orders import Orders, numbers, orders_command, start_orders
-from harness.program import dump, manifest, wait_until
+from harness.program import PATIENCE, dump, manifest, wait_until
+from harness.shop import Shop, shop_command
 from harness.workers import has_ended, status_of, workers_of
 
 ORDERS = ["--provider", "Acme-Orders", *EVERY_CAUSE]
@@ -44,6 +47,26 @@ def test_a_process_can_exit_while_the_agent_is_stopped(processes, version, way):
     finally:
         agent.process.send_signal(signal.SIGCONT)
     assert agent.wait() == 0
+
+
+@pytest.mark.slow
+def test_a_service_that_is_chosen_by_name_answers_and_ends_while_the_agent_is_stopped(processes, scratch):
+    name = unique_name("Shop")
+    host, assembly = shop_command()
+    shutil.copytree(assembly.parent, scratch / "app")
+    for ending in (".dll", ".runtimeconfig.json"):
+        shutil.copy(scratch / "app" / f"Shop{ending}", scratch / "app" / f"{name}{ending}")
+    shop = Shop(processes.start(host, scratch / "app" / f"{name}.dll"))
+    agent = processes.agent("--target", name, "slow-request", "exception-burst")
+    agent.wait_attached(shop.pid)
+    watchdog_of(agent)
+    agent.process.send_signal(signal.SIGSTOP)
+    try:
+        assert {shop.get(path)[0] for path in ["/ok"] * 300 + ["/throw/500"]} == {200}
+        shop.process.terminate()
+        assert shop.process.wait(PATIENCE) == 0
+    finally:
+        agent.process.send_signal(signal.SIGCONT)
 
 
 def test_the_gap_is_reported_and_recording_goes_on_even_after_the_watchdog_was_killed(processes):

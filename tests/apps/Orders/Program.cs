@@ -62,6 +62,7 @@ internal static class Program
             "sleep" => () => Thread.Sleep(Number(1)), // MS
             "child" => () => RunChild(rest), // COMMAND...
             "crash" => () => throw new InvalidOperationException("the orders are corrupt"),
+            "source" => () => new System.Diagnostics.Tracing.EventSource(rest).Dispose(), // NAME
             "failfast" => () => Environment.FailFast(rest), // TEXT
             "overflow" => () => Descend(0),
             "segfault" => () => Marshal.WriteInt32(Copy(0, 8, 64), 0),

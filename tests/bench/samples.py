@@ -1,5 +1,6 @@
 """What a CPU sample costs beside perf's, what an idle target costs, and the pause when threads' stacks are taken."""
 
+import functools
 import signal
 import subprocess
 import time
@@ -37,6 +38,13 @@ def with_flightrec(start, rate):
         return cpu / (BURN_SECONDS * rate), len(stored) / samples["taken"]
 
 
+def without_samples(start, rate):
+    """What the agent uses anyway, such as to look for processes, divided alike."""
+    with stage() as processes:
+        app = warmed(processes, start)
+        return cpu_while_burning(app, processes.agent("--pid", app.pid).process) / (BURN_SECONDS * rate), 0
+
+
 def with_perf(start, rate):
     with stage() as processes:
         app, data = warmed(processes, start), processes.scratch / "perf.data"
@@ -51,12 +59,16 @@ def with_perf(start, rate):
 
 
 def sample_cost():
-    for name, start in {"native code without frame pointers": start_burner, ".NET": start_hot}.items():
+    # perf 6.1 spins once a thread that it began with has ended, so these are kept from ending.
+    start_lasting = functools.partial(start_hot, DOTNET_TieredCompilation="0", DOTNET_ThreadPool_ThreadsToKeepAlive="-1")
+    for name, start in {"native code without frame pointers": start_burner, ".NET": start_lasting}.items():
         for rate in (49, 999):
-            contestants = {"flightrec": lambda: with_flightrec(start, rate), PERF: lambda: with_perf(start, rate)}
+            runs = {"flightrec": with_flightrec, "flightrec, not sampling": without_samples, PERF: with_perf}
+            contestants = {name: functools.partial(run, start, rate) for name, run in runs.items()}
             samples = interleave(contestants, min(ROUNDS, 3))
             title = f"for a sample of {name}, at {rate} a second"
             report(f"All the recorder's CPU in microseconds {title}", column(samples, 0), ("flightrec", "<=", 1, PERF))
+            del samples["flightrec, not sampling"]
             report(f"Bytes {title}", column(samples, 1), ("flightrec", "<=", 0.1, PERF))
 
 

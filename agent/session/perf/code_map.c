@@ -245,12 +245,18 @@ const struct code_mapping *code_map_find(struct code_map *map, uint64_t address)
     return mapping;
 }
 
+static bool is_news(struct code_teller *teller, const struct code_map *map, const struct code_mapping *mapping,
+                    enum sample_type type, uint64_t address)
+{
+    uint64_t marks[] = {map->pid, mapping->inode, type, address}, key = XXH3_64bits(marks, sizeof marks);
+    return !id_map_get(&teller->told, key) && id_map_put(&teller->told, key, teller);
+}
+
 /* Begins the payload, unless this was told before. */
 static bool begin_telling(struct code_teller *teller, const struct code_map *map, const struct code_mapping *mapping,
                           enum sample_type type, uint64_t start, uint64_t size)
 {
-    uint64_t marks[] = {map->pid, mapping->inode, type, start}, key = XXH3_64bits(marks, sizeof marks);
-    if (id_map_get(&teller->told, key) || !id_map_put(&teller->told, key, teller))
+    if (!is_news(teller, map, mapping, type, start))
         return false;
     buffer_clear(&teller->payload);
     buffer_append_u64(&teller->payload, start);
@@ -285,7 +291,8 @@ void code_map_describe(struct code_map *map, const struct event *event, size_t f
     for (size_t i = first; i < event->frame_count; i++) {
         uint64_t address = event->frames[i] - (i > first);
         const struct code_mapping *mapping = code_map_find(map, address);
-        if (!mapping || !mapping->path)
+        /* Most addresses recur, and finding their functions is the dear part. */
+        if (!mapping || !mapping->path || !is_news(teller, map, mapping, SAMPLE_CPU, address))
             continue;
         if (begin_telling(teller, map, mapping, SAMPLE_MODULE, mapping->start, mapping->end - mapping->start)) {
             buffer_append_u64(payload, mapping->base);

@@ -103,12 +103,20 @@ bool perf_buffer_peek_time(const struct perf_buffer *buffer, uint64_t *time)
     return true;
 }
 
-struct cursor perf_buffer_take(struct perf_buffer *buffer, uint8_t *record, struct perf_event_header *header)
+struct cursor perf_buffer_peek(const struct perf_buffer *buffer, uint8_t *spare, struct perf_event_header *header)
 {
+    const struct perf_event_mmap_page *control = buffer->control;
     copy_unread(buffer, 0, header, sizeof *header);
-    copy_unread(buffer, sizeof *header, record, header->size - sizeof *header);
+    size_t at = (control->data_tail + sizeof *header) % control->data_size, size = header->size - sizeof *header;
+    if (at + size <= control->data_size)
+        return cursor_over((const uint8_t *)control + control->data_offset + at, size);
+    copy_unread(buffer, sizeof *header, spare, size);
+    return cursor_over(spare, size);
+}
+
+void perf_buffer_drop(struct perf_buffer *buffer, const struct perf_event_header *header)
+{
     __atomic_store_n(&buffer->control->data_tail, buffer->control->data_tail + header->size, __ATOMIC_RELEASE);
-    return cursor_over(record, header->size - sizeof *header);
 }
 
 /* Each of its two parts begins with a mark. */

@@ -23,8 +23,9 @@ void perf_buffer_close(struct perf_buffer *buffer);
 size_t perf_buffer_unread(const struct perf_buffer *buffer);
 /* The time of the oldest record, on the kernel's monotonic clock. False when there is none. */
 bool perf_buffer_peek_time(const struct perf_buffer *buffer, uint64_t *time);
-/* Moves that record to `record`, which holds PERF_MAX_RECORD bytes, and returns what follows its header. */
-struct cursor perf_buffer_take(struct perf_buffer *buffer, uint8_t *record, struct perf_event_header *header);
+/* What follows that record's header, until it is dropped. `spare` holds PERF_MAX_RECORD bytes, for one that wraps. */
+struct cursor perf_buffer_peek(const struct perf_buffer *buffer, uint8_t *spare, struct perf_event_header *header);
+void perf_buffer_drop(struct perf_buffer *buffer, const struct perf_event_header *header);
 
 struct perf_sample {
     uint32_t pid, tid;

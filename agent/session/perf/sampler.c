@@ -22,8 +22,8 @@
 #define ALL_BUFFERS_SIZE (16 * MEGABYTE) /* Unless that leaves a CPU less than half of the next. */
 #define BUFFER_SIZE (1 * MEGABYTE)
 #define LEAST_BUFFER_SIZE (64 * KILOBYTE)
-#define SAMPLES_BETWEEN_DRAINS 10
-#define LONGEST_PERIOD_MS 200
+#define SAMPLES_BETWEEN_DRAINS 20
+#define LONGEST_PERIOD_MS 400
 #define CHUNK_TARGET (64 * KILOBYTE)
 #define MAX_EVENTS 65536
 #define MAX_SAMPLED_THREADS 65536
@@ -87,7 +87,7 @@ struct sampler {
 
     struct ring_chunk chunk;
     struct buffer records;
-    int64_t latest;
+    int64_t latest, costed_at;
     uint8_t record[PERF_MAX_RECORD];
 };
 
@@ -360,11 +360,13 @@ static struct followed *add_process(struct sampler *self, uint32_t pid)
 static struct followed *find_or_adopt(struct sampler *self, uint32_t pid)
 {
     struct followed *process = id_map_get(&self->processes, pid);
+    if (process || !self->is_for_machine)
+        return process;
     uint32_t agent = (uint32_t)getpid();
     struct process_info info = {.pid = pid};
-    if (process || !self->is_for_machine || pid == 0 || pid == agent || self->processes.count >= MAX_ADOPTED ||
+    if (pid == 0 || pid == agent || self->processes.count >= MAX_ADOPTED ||
         (process_describe(pid, &info) && info.parent == agent) || !(process = add_process(self, pid)))
-        return process;
+        return NULL;
     text_put(process->name, sizeof process->name, info.name);
     process->named_at = info.name[0] && !info.name_is_a_guess ? clock_now() : 0;
     code_map_refresh(&process->map);
@@ -544,10 +546,9 @@ static void take_mapping(struct followed *process, struct cursor record)
         code_map_add(&process->map, mapping, path);
 }
 
-static void take_record(struct sampler *self, struct cpu *cpu)
+static void take_record(struct sampler *self, const struct cpu *cpu, struct perf_event_header header,
+                        struct cursor record)
 {
-    struct perf_event_header header;
-    struct cursor record = perf_buffer_take(&cpu->buffer, self->record, &header);
     if (header.type == PERF_RECORD_SAMPLE) {
         take_sample(self, record, cpu);
         return;
@@ -612,17 +613,23 @@ void sampler_drain(struct sampler *self)
     struct cpu *cpu;
     for (int64_t time = now; (cpu = cpu_with_oldest(self, &time)); time = now) {
         self->latest = GREATER(self->latest, time);
-        take_record(self, cpu);
+        struct perf_event_header header;
+        struct cursor record = perf_buffer_peek(&cpu->buffer, self->record, &header);
+        take_record(self, cpu, header, record);
+        perf_buffer_drop(&cpu->buffer, &header);
         cpu->drained_until = self->latest;
     }
     /* The kernel gives the count only with that CPU's next record, which may never come. Mappings may be lost too. */
     if (was_full)
         note_loss(self, 0, self->latest, now);
+    if (!was_full && now - self->costed_at < SECOND)
+        return;
+    self->costed_at = now;
     size_t position = 0;
     for (struct followed *process; (process = id_map_next(&self->processes, &position, NULL));) {
         if (was_full)
             code_map_refresh(&process->map);
-        if (process->uncosted_samples)
+        if (process->uncosted_samples && self->rate)
             estimate_cost(self, process);
     }
 }

@@ -193,12 +193,13 @@ static bool add_if_sampled(struct thread_survey *self, struct thread *thread)
     while (perf_buffer_unread(&thread->sample)) {
         struct perf_event_header header;
         struct perf_sample sample;
-        struct cursor record = perf_buffer_take(&thread->sample, self->bytes, &header);
+        struct cursor record = perf_buffer_peek(&thread->sample, self->bytes, &header);
         if (header.type == PERF_RECORD_SAMPLE && perf_sample_parse(record, &sample)) {
             thread->state = 'R';
             add_thread(self, thread, NULL, perf_sample_unwind(&sample, self->unwinder, self->map, self->frames));
             return true;
         }
+        perf_buffer_drop(&thread->sample, &header);
     }
     return false;
 }

@@ -1,12 +1,13 @@
 /* libunwind is given one frame at a time, with its file placed at an address that the file's serial number decides. So
- * its cache serves every process, and never goes stale. */
+ * what it says serves every process, and never goes stale. It takes microseconds a frame, so it is asked once for each
+ * address, with a made-up stack, and the answer is kept as a recipe. Only a frame that no recipe fits, such as a
+ * signal's, is stepped by libunwind itself. */
 #include "session/perf/unwind.h"
 #include "base/array.h"
 #include "os/linux/machine.h"
 #include <libunwind.h>
 #include <stdlib.h>
 #include <sys/uio.h>
-#include <xxhash.h>
 
 #define FILE_SPAN (UINT64_C(1) << 36)
 #define FIRST_PLACE (UINT64_C(1) << 60)
@@ -14,10 +15,28 @@
 #define FRAME_RECORD_SIZE 16 /* The caller's frame pointer, and the return address. */
 #define MAX_FRAME_SIZE 8192  /* When looking for that. */
 #define SITE_BITS 13
+#define RECIPE_BITS 12
+/* The made-up registers. Each word of the made-up stack holds its own address, plus PROBE_READ. */
+#define PROBE_SP (UINT64_C(1) << 40)
+#define PROBE_FP (UINT64_C(2) << 40)
+#define PROBE_LINK (UINT64_C(3) << 40)
+#define PROBE_READ (UINT64_C(1) << 44)
+#define GOLDEN UINT64_C(0x9E3779B97F4A7C15)
 
 /* libunwind exports this for callers that supply their own tables, and has no header for it. */
 int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *table,
                                        unw_proc_info_t *out, int needs_rules, void *context);
+
+enum step { STEP_MADE, STEP_WAS_LAST, STEP_FAILED, STEP_NEEDS_FRAME_POINTER };
+
+/* The caller's stack begins `size` bytes above one of the two pointers. Its registers were saved so many bytes below
+ * that, or with 0 are where they were. */
+struct recipe {
+    uint64_t address;
+    uint32_t size;
+    uint16_t ip_below, fp_below;
+    enum { FROM_SP, FROM_FP, IS_LAST, HAS_NO_RULES, NEEDS_LIBUNWIND } kind;
+};
 
 struct unwinder {
     unw_addr_space_t space;
@@ -28,15 +47,15 @@ struct unwinder {
     uint64_t place;
     struct registers registers;
     unsigned reads;
-    bool lacks_rules;
+    bool lacks_rules, is_probing;
+
+    struct recipe recipes[1 << RECIPE_BITS];
 
     /* What was read of code that has no rules. It may have been replaced since, so the stack must bear it out. */
     struct site {
         uint32_t mark, frame_size;
     } sites[1 << SITE_BITS];
 };
-
-enum step { STEP_MADE, STEP_WAS_LAST, STEP_FAILED, STEP_NEEDS_FRAME_POINTER };
 
 size_t read_process_memory(uint32_t pid, uint64_t address, void *out, size_t size)
 {
@@ -70,8 +89,9 @@ static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t 
     struct unwinder *self = context;
     if (is_write || ++self->reads > MAX_READS)
         return -UNW_EINVAL;
+    *value = address + PROBE_READ;
     if (address - self->place >= FILE_SPAN)
-        return read_stack(self->state, address, value) ? 0 : -UNW_EINVAL;
+        return self->is_probing || read_stack(self->state, address, value) ? 0 : -UNW_EINVAL;
     *value = 0;
     overlay_part(&self->image->index, address - self->place, (uint8_t *)value);
     overlay_part(&self->image->frames, address - self->place, (uint8_t *)value);
@@ -145,7 +165,7 @@ struct unwinder *unwinder_create(void)
         free(self);
         return NULL;
     }
-    unw_set_caching_policy(self->space, UNW_CACHE_GLOBAL);
+    unw_set_caching_policy(self->space, UNW_CACHE_NONE);
     return self;
 }
 
@@ -156,16 +176,10 @@ void unwinder_free(struct unwinder *unwinder)
     free(unwinder);
 }
 
-/* `address` is within the instruction that the frame is at. */
-static enum step step_by_rules(struct unwinder *self, const struct code_mapping *mapping, uint64_t address,
-                               struct registers *registers)
+static enum step step_by_libunwind(struct unwinder *self, uint64_t placed, struct registers *registers)
 {
-    if (!mapping || !mapping->file || !mapping->file->image.index_count || address - mapping->base >= FILE_SPAN)
-        return STEP_NEEDS_FRAME_POINTER;
-    self->image = &mapping->file->image;
-    self->place = FIRST_PLACE + mapping->file->serial * FILE_SPAN;
     self->registers = *registers;
-    self->registers.ip = self->place + (address - mapping->base);
+    self->registers.ip = placed;
     self->reads = 0;
     self->lacks_rules = false;
     unw_cursor_t cursor;
@@ -179,11 +193,56 @@ static enum step step_by_rules(struct unwinder *self, const struct code_mapping 
         return STEP_FAILED;
     registers->ip = ip;
     registers->sp = sp;
-    /* In an epilogue the rules still point at where it was saved, which is now below the copy. */
     if (unw_get_reg(&cursor, MACHINE_DWARF_FRAME_POINTER, &fp) == 0) {
         registers->fp = fp;
         registers->knows_fp = true;
     }
+    return STEP_MADE;
+}
+
+static struct recipe probe(struct unwinder *self, uint64_t placed)
+{
+    struct registers caller = {.sp = PROBE_SP, .fp = PROBE_FP, .link = PROBE_LINK, .knows_fp = true};
+    self->is_probing = true;
+    enum step step = step_by_libunwind(self, placed, &caller);
+    self->is_probing = false;
+    bool is_from_fp = caller.sp >= PROBE_FP;
+    uint64_t size = caller.sp - (is_from_fp ? PROBE_FP : PROBE_SP);
+    uint64_t ip_below = caller.ip == PROBE_LINK ? 0 : caller.sp + PROBE_READ - caller.ip;
+    uint64_t fp_below = caller.fp == PROBE_FP ? 0 : caller.sp + PROBE_READ - caller.fp;
+    bool fits = step == STEP_MADE && size <= UINT32_MAX && ip_below <= UINT16_MAX && fp_below <= UINT16_MAX;
+    return (struct recipe){placed, (uint32_t)size, (uint16_t)ip_below, (uint16_t)fp_below,
+                           fits                               ? (is_from_fp ? FROM_FP : FROM_SP)
+                           : step == STEP_WAS_LAST            ? IS_LAST
+                           : step == STEP_NEEDS_FRAME_POINTER ? HAS_NO_RULES
+                                                              : NEEDS_LIBUNWIND};
+}
+
+/* `address` is within the instruction that the frame is at. */
+static enum step step_by_rules(struct unwinder *self, const struct code_mapping *mapping, uint64_t address,
+                               struct registers *registers)
+{
+    if (!mapping || !mapping->file || !mapping->file->image.index_count || address - mapping->base >= FILE_SPAN)
+        return STEP_NEEDS_FRAME_POINTER;
+    self->image = &mapping->file->image;
+    self->place = FIRST_PLACE + mapping->file->serial * FILE_SPAN;
+    uint64_t placed = self->place + (address - mapping->base);
+    struct recipe *recipe = &self->recipes[placed * GOLDEN >> (64 - RECIPE_BITS)];
+    if (recipe->address != placed)
+        *recipe = probe(self, placed);
+    if (recipe->kind == NEEDS_LIBUNWIND)
+        return step_by_libunwind(self, placed, registers);
+    if (recipe->kind == IS_LAST)
+        return STEP_WAS_LAST;
+    if (recipe->kind == HAS_NO_RULES || (recipe->kind == FROM_FP && !registers->knows_fp))
+        return STEP_NEEDS_FRAME_POINTER;
+    uint64_t sp = (recipe->kind == FROM_FP ? registers->fp : registers->sp) + recipe->size, ip = registers->link;
+    if (recipe->ip_below && !read_stack(self->state, sp - recipe->ip_below, &ip))
+        return STEP_FAILED;
+    registers->ip = ip;
+    registers->sp = sp;
+    /* In an epilogue the rules still point at where it was saved, which is now below the copy. */
+    registers->knows_fp |= recipe->fp_below && read_stack(self->state, sp - recipe->fp_below, &registers->fp);
     return STEP_MADE;
 }
 
@@ -233,7 +292,7 @@ static enum step step_by_frame_pointer(const struct thread_state *state, struct 
 
 static uint32_t unchained_frame_size(struct unwinder *self, uint32_t pid, uint64_t ip)
 {
-    uint64_t hash = XXH3_64bits_withSeed(&ip, sizeof ip, pid);
+    uint64_t hash = (ip ^ (uint64_t)pid << 40) * GOLDEN;
     struct site *site = &self->sites[hash >> (64 - SITE_BITS)];
     if (site->mark != (uint32_t)hash) {
         uint8_t code[MACHINE_CODE_BEFORE + MACHINE_CODE_AFTER] = {0};
@@ -290,8 +349,7 @@ size_t unwind(struct unwinder *unwinder, struct code_map *map, const struct thre
             if (!registers.knows_fp && !find_frame_pointer(map, state, address, &registers))
                 break;
             /* The rules also tell where the caller's stack begins, which a frame pointer may not. */
-            if ((step = step_by_rules(unwinder, unwinder->lacks_rules ? NULL : mapping, address, &registers)) ==
-                STEP_NEEDS_FRAME_POINTER)
+            if ((step = step_by_rules(unwinder, mapping, address, &registers)) == STEP_NEEDS_FRAME_POINTER)
                 step = mapping && !mapping->file ? step_through_method(unwinder, map, &registers)
                                                  : step_by_frame_pointer(state, &registers);
         }

@@ -10,6 +10,7 @@
 #define HOSTING_CATEGORY "Microsoft.AspNetCore.Hosting.Diagnostics"
 #define FILTERS_KEY "FilterSpecs="
 #define CATEGORY_CAPACITY 256
+#define EVENT_LEVEL_WARNING 3
 
 static const char *const levels[] = {"trace", "debug", "information", "warning", "error", "critical"};
 enum { LEVEL_WARNING = 3, LEVEL_NONE = COUNT_OF(levels) };
@@ -89,6 +90,10 @@ static bool add_filter(struct needs *needs, const char *prefix, int level, bool 
 
 bool logs_record(struct needs *needs, struct error *err)
 {
+    /* With no filter the provider's level decides for every category, and any filter would override it. */
+    const struct provider_need *asked = provider_need_named(needs, LOGGING_PROVIDER);
+    if (asked && asked->level >= EVENT_LEVEL_WARNING && !*filters_so_far(needs))
+        return needs_add_provider(needs, LOGGING_PROVIDER ":0x8:1", false, err);
     return add_filter(needs, "", LEVEL_WARNING, false, err);
 }
 

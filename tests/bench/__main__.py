@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bench import dotnet, feel, growth, kernel, reading
+from bench import dotnet, feel, growth, kernel, reading, requests
 from bench.soak import soak
 
 MEASURES = {
@@ -19,7 +19,8 @@ MEASURES = {
     "dump": kernel.dump_speed,
     "eventsource": dotnet.eventsource_cost,
     "verify": dotnet.verify_speed,
-    "kestrel": dotnet.kestrel_throughput,
+    "steady": requests.steady_load,
+    "kestrel": requests.kestrel_throughput,
     "idle": feel.idle_cost,
     "delay": feel.firing_delay,
     "pause": feel.snapshot_pause,

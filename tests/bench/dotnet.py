@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import signal
 import subprocess
 import time
@@ -11,12 +10,10 @@ from bench.measure import column, cpu_ns, cpu_of_command, family, interleave, me
 from bench.tracers import DRAIN_SECONDS, assert_nothing_lost
 from harness.dotnet import dotnet_app
 from harness.orders import dotnet_trace_command, eventpipe_sessions, only_log, start_orders
-from harness.program import PROGRAM, flightrec, json_lines, require_tool, wait_until
-from harness.shop import Shop, shop_command
+from harness.program import PROGRAM, wait_until
 
 EVENTS = 5_000_000
 WARM_UP = 500_000
-WARM_UP_SECONDS, LOAD_SECONDS = 8, 5
 
 
 def without_stacks(processes):
@@ -32,6 +29,7 @@ def dotnet_trace_on(processes, pid, providers, *options):
     yield tool
     assert tool.poll() is None
     tool.send_signal(signal.SIGINT)
+    tool.wait()
 
 
 def cost_of_ticks(orders, pid):
@@ -86,54 +84,3 @@ def verify_speed():
         }
         samples = interleave(contestants)
     report("CPU seconds to read a .nettrace of 10,000,000 events", samples, ("TraceEvent", ">=", 3, "flightrec verify"))
-
-
-def providers_of(recipe):
-    [checked] = json_lines(flightrec("check", recipe, "--json").stdout)
-    parts = ("name", "keywords", "level", "arguments")
-    specs = [[each[part] for part in parts if part in each] for each in checked["records"]["providers"]]
-    return ",".join(":".join(map(str, spec)) for spec in specs)
-
-
-def requests_a_second(shop, seconds):
-    line = [require_tool("wrk"), "-t1", "-c16", f"-d{seconds}s", f"http://127.0.0.1:{shop.port}/ok"]
-    return float(re.search(r"Requests/sec: +([\d.]+)", subprocess.check_output(line, text=True)).group(1))
-
-
-def kestrel_under(tracer, stack_walk):
-    """Requests a second, and the tracer's CPU microseconds for each."""
-    with stage() as processes, contextlib.ExitStack() as tools:
-        environment = without_stacks(processes) | {"DOTNET_EventPipeEnableStackwalk": stack_walk}
-        shop = Shop(processes.start(*shop_command(), env=environment))
-        agent, pids = None, []
-        if tracer == "flightrec":
-            agent = processes.agent("--pid", shop.pid, "-s", "user.size=128MB", "slow-request")
-            pids = family(agent.process.pid)
-        elif tracer:
-            pids = [tools.enter_context(dotnet_trace_on(processes, shop.pid, providers_of("slow-request"))).pid]
-        requests_a_second(shop, WARM_UP_SECONDS)
-        before = cpu_ns(*pids)
-        rate = requests_a_second(shop, LOAD_SECONDS)
-        used = cpu_ns(*pids) - before
-        assert not agent or assert_nothing_lost(agent)["rules"][0]["seen"] > rate
-        return rate, used / (rate * LOAD_SECONDS) / 1000
-
-
-def kestrel_throughput():
-    """Unless the application's environment forbids it, dotnet-trace has the runtime walk a stack for each event."""
-    contestants = {
-        "no tracing": lambda: kestrel_under(None, "1"),
-        "dotnet-trace collect": lambda: kestrel_under("dotnet-trace", "1"),
-        "dotnet-trace, stack walks off": lambda: kestrel_under("dotnet-trace", "0"),
-        "flightrec slow-request": lambda: kestrel_under("flightrec", "1"),
-    }
-    samples = interleave(contestants)
-    report(
-        "Kestrel's requests a second under wrk, for an empty handler",
-        column(samples, 0),
-        ("flightrec slow-request", ">=", 1, "dotnet-trace collect"),
-        ("flightrec slow-request", ">=", None, "dotnet-trace, stack walks off"),
-        ("flightrec slow-request", ">=", None, "no tracing"),
-    )
-    del samples["no tracing"]
-    report("The tracer's own CPU microseconds for a request in those runs", column(samples, 1))

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import resource
 import shutil
 import statistics
@@ -13,6 +14,7 @@ from pathlib import Path
 from harness.agent import Processes
 
 ROUNDS = int(os.environ.get("FLIGHTREC_BENCH_ROUNDS", 5))
+SECONDS = int(os.environ.get("FLIGHTREC_BENCH_SECONDS", 3))  # Of each round of requests.
 MEGABYTE = 1 << 20
 
 
@@ -37,6 +39,11 @@ def family(pid):
 def cpu_ns(*pids):
     """User and system time, ended threads included. This is the clock id that clock_getcpuclockid gives."""
     return sum(time.clock_gettime_ns(~pid << 3 | 2) for pid in pids)
+
+
+def written_bytes(*pids):
+    """What they have sent to a disk, in the whole pages that the kernel writes."""
+    return sum(int(re.search(r"^write_bytes: (\d+)", Path(f"/proc/{pid}/io").read_text(), re.M)[1]) for pid in pids)
 
 
 def memory_mb(pids, key="VmHWM", file="status"):
@@ -81,4 +88,4 @@ def report(title, samples, *targets):
         if factor is not None:
             is_met = ratio <= factor if sense == "<=" else ratio >= factor
             verdict = f", target {sense} {factor}: {'met' if is_met else 'MISSED'}"
-        print(f"  {name} / {other} = {ratio:.2f}{verdict}", flush=True)
+        print(f"  {name} / {other} = {ratio:.3f}{verdict}", flush=True)

@@ -309,6 +309,15 @@ def test_a_rule_on_logs_turns_on_only_what_it_matches(processes):
     assert recorded == [*((name, level) for name in ("Shop.Orders", "Bank") for level in (2, 4, 5)), ("Other", 5)]
 
 
+def test_the_cause_leaves_the_users_own_logging_provider_its_level(processes):
+    store = start_store(processes, logs="quiet")
+    agent = watch(processes, store, "--provider", "Microsoft-Extensions-Logging:0x4:4", "-s", "causes.record=logs")
+    for level in "Debug", "Information":
+        store.text(f"/log/Shop/{level}")
+    messages = [each["fields"] for each in dump(agent.snapshot(), "--event", "*/FormattedMessage")]
+    assert [fields["Level"] for fields in messages if fields["LoggerName"] == "Shop"] == [2]
+
+
 @pytest.mark.parametrize(
     "match, advice",
     [('level = "fatal"', "error or critical"), ('category = "Microsoft.AspNetCore.Hosting.Diagnostics"', "headers")],

@@ -11,6 +11,18 @@ internal static class Faults
         public Node? Next { get; } = next;
     }
 
+    /// <summary>Computes for this long. Time taken from it, as by a sampler's interrupt, comes on top.</summary>
+    public static void Work(int microseconds)
+    {
+        var microsecond = Stopwatch.Frequency / 1_000_000;
+        for (long left = microseconds * microsecond, last = Stopwatch.GetTimestamp(); left > 0;)
+        {
+            var now = Stopwatch.GetTimestamp();
+            left -= now - last < microsecond ? now - last : 0;
+            last = now;
+        }
+    }
+
     public static void ThrowAndCatch(int count)
     {
         for (var i = 0; i < count; i++)

@@ -12,6 +12,7 @@ using var client = new HttpClient(new SocketsHttpHandler { UseProxy = false });
 app.MapGet("/ok", () => "ok");
 app.MapGet("/status/{code}", (int code) => Results.StatusCode(code));
 app.MapGet("/slow/{milliseconds}", (int milliseconds) => Task.Delay(milliseconds));
+app.MapGet("/work/{microseconds}", Faults.Work);
 app.MapGet("/hang", (CancellationToken aborted) => Task.Delay(Timeout.Infinite, aborted));
 app.MapGet("/fail", string () => throw new InvalidOperationException("out of stock"));
 app.MapGet("/call/{**path}", async (string path) => (int)(await client.GetAsync($"{app.Urls.First()}/{path}")).StatusCode);

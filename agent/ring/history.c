@@ -5,7 +5,7 @@
 void history_start(struct history *history, const struct ring_header *header)
 {
     history->capacity = header->capacity;
-    history->head = (struct ring_point){.position = header->capacity, .sequence = 1};
+    history->head = (struct ring_point){.position = header->capacity, .sequence = 1, .full_position = header->capacity};
     history->started = header->started;
 }
 
@@ -15,9 +15,14 @@ uint64_t history_horizon(uint64_t capacity, uint64_t head)
     return GREATER(capacity, (head - capacity + segment - 1) / segment * segment);
 }
 
+uint64_t history_least_held(uint64_t capacity)
+{
+    return capacity - capacity / RING_SEGMENTS;
+}
+
 static void evict(struct history *history, uint64_t horizon)
 {
-    while (history->count && history->segments[history->oldest].start.position < horizon) {
+    while (history->count && history->segments[history->oldest].start.full_position < horizon) {
         history->evicted_until = GREATER(history->evicted_until, history->segments[history->oldest].last);
         history->oldest = (history->oldest + 1) % COUNT_OF(history->segments);
         history->count--;
@@ -33,7 +38,7 @@ static struct history_segment *segment_at_head(struct history *history)
 {
     uint64_t size = history->capacity / RING_SEGMENTS;
     if (!history->count ||
-        segment_at(history, history->count - 1)->start.position / size != history->head.position / size)
+        segment_at(history, history->count - 1)->start.full_position / size != history->head.full_position / size)
         *segment_at(history, history->count++) = (struct history_segment){.start = history->head};
     return segment_at(history, history->count - 1);
 }
@@ -44,10 +49,10 @@ void history_skip(struct history *history, struct ring_chunk *chunk)
     history->head.events += chunk->events;
 }
 
-struct frame history_add(struct history *history, struct ring_chunk *chunk)
+struct frame history_add(struct history *history, struct ring_chunk *chunk, uint32_t full_size)
 {
     struct ring_point start = history->head;
-    uint64_t end = start.position + frame_length(chunk->size);
+    uint64_t end = start.full_position + frame_length(full_size);
     evict(history, history_horizon(history->capacity, end));
 
     struct history_segment *segment = segment_at_head(history);
@@ -56,7 +61,8 @@ struct frame history_add(struct history *history, struct ring_chunk *chunk)
     segment->last = GREATER(segment->last, chunk->last);
     history->last = GREATER(history->last, chunk->last);
     history_skip(history, chunk);
-    history->head.position = end;
+    history->head.position += frame_length(chunk->size);
+    history->head.full_position = end;
     return (struct frame){*chunk, start.position, start.events, history->evicted_until};
 }
 

@@ -6,6 +6,7 @@
 struct ring_point {
     uint64_t position, sequence; /* Those of the chunk after it. */
     uint64_t events;             /* In all chunks before it. */
+    uint64_t full_position;      /* Where it would be if no chunk were compressed. Eviction goes by this. */
 };
 
 struct history_segment {
@@ -22,8 +23,8 @@ struct history {
 };
 
 void history_start(struct history *history, const struct ring_header *header);
-/* Makes room for the chunk, numbers it and returns its frame. */
-struct frame history_add(struct history *history, struct ring_chunk *chunk);
+/* Makes room for the chunk as it is stored, numbers it and returns its frame. */
+struct frame history_add(struct history *history, struct ring_chunk *chunk, uint32_t full_size);
 /* Numbers a chunk that is dropped. */
 void history_skip(struct history *history, struct ring_chunk *chunk);
 struct ring_point history_tail(const struct history *history);
@@ -32,5 +33,7 @@ int64_t history_complete_from(const struct history *history);
 
 /* No chunk that begins before this position is held once the stream has reached `head`. */
 uint64_t history_horizon(uint64_t capacity, uint64_t head);
+/* So many of the newest bytes, before compression, are always held. */
+uint64_t history_least_held(uint64_t capacity);
 /* When a log that has wrapped is complete from, given the first event of the oldest chunk that it still has. */
 int64_t history_wrap_time(int64_t started, int64_t evicted_until, int64_t oldest_event);

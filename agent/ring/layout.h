@@ -4,7 +4,7 @@
 #pragma once
 #include "ring/ring.h"
 
-#define RING_FORMAT 1
+#define RING_FORMAT 2 /* 1 has no compressed chunks. */
 #define RING_ENDING ".ring"
 #define RING_KEPT_ENDING ".kept"
 #define RING_HEADER_SPACE 4096

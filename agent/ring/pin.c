@@ -44,7 +44,7 @@ bool ring_pin(struct ring *ring, const char *spill_path, struct ring_pin **out, 
         (struct spill_origin){history_tail(history), history_has_wrapped(history), history_complete_from(history)};
     pin->end = history->head;
     pin->spilled = pin->spill.origin.start.position;
-    pin->limit = history->head.position + history->capacity;
+    pin->limit = history->head.full_position + history->capacity;
     if (!take_slot(ring, pin)) {
         pin_free(pin);
         return error_set(err, CAUSE_FAILED, "%d snapshots are under way already", RING_MAX_PINS);
@@ -55,11 +55,15 @@ bool ring_pin(struct ring *ring, const char *spill_path, struct ring_pin **out, 
 
 void pins_follow_head(struct ring *ring)
 {
+    uint64_t head = ring->history.head.full_position;
     for (size_t i = 0; i < RING_MAX_PINS; i++) {
         struct ring_pin *pin = ring->pins[i];
-        if (!pin || pin->is_sealed)
+        if (!pin)
             continue;
-        pin->overflowed = ring->history.head.position > pin->limit;
+        pin->is_outrun = head - pin->spill.origin.start.full_position > history_least_held(ring->history.capacity);
+        if (pin->is_sealed)
+            continue;
+        pin->overflowed = head > pin->limit;
         if (!pin->overflowed)
             pin->end = ring->history.head;
     }
@@ -96,14 +100,14 @@ static bool spill(struct ring_pin *pin, uint64_t from, uint64_t to, struct error
     return true;
 }
 
-/* The file is begun once a recovery would take the pin's start for evicted, a little before it is overwritten. */
+/* The file is begun before anything is overwritten, since a recovery learns from it where the pin starts. */
 void pins_spill_before(struct ring *ring, uint64_t head)
 {
     uint64_t capacity = ring->medium.header.capacity;
     uv_mutex_lock(&ring->lock);
     for (size_t i = 0; i < RING_MAX_PINS; i++) {
         struct ring_pin *pin = ring->pins[i];
-        if (!pin || pin->failure.cause || history_horizon(capacity, head) <= pin->spill.origin.start.position)
+        if (!pin || pin->failure.cause || !pin->is_outrun)
             continue;
         uint64_t until = GREATER(pin->spilled, LESSER(head - capacity, pin->end.position));
         pin->has_file = true;

@@ -45,7 +45,7 @@ static uint64_t find_head(struct ring_view *view)
 /* The point after the newest chunk, or after the one that was being written, if its header tells of it. */
 static struct ring_point find_end(struct ring_view *view, const struct frame *newest, uint64_t head)
 {
-    struct ring_point end = {head, newest->chunk.sequence + 1, newest->events_before + newest->chunk.events};
+    struct ring_point end = {.sequence = newest->chunk.sequence + 1, .events = newest->events_before + newest->chunk.events};
     uint8_t header[FRAME_HEADER_SIZE];
     if (!medium_read(&view->medium, head, header, sizeof header, NULL))
         return end;
@@ -79,23 +79,42 @@ static const struct spill_origin *open_spills(struct ring_view *view, const stru
     return oldest;
 }
 
+/* With compression the file reaches further back than the ring did. Returns the newest event that is left out. */
+static int64_t leave_out_evicted(struct ring_view *view)
+{
+    struct ring_chunk chunk;
+    uint64_t bytes = 0, position = 0, capacity = view->header.capacity;
+    for (uint64_t at = 0; ring_view_next(view, &at, &chunk);)
+        bytes += frame_length(chunk.size);
+    int64_t last = 0;
+    bool is_too_long = bytes > capacity;
+    while (is_too_long && bytes > history_least_held(capacity) && ring_view_next(view, &position, &chunk)) {
+        bytes -= frame_length(chunk.size);
+        last = GREATER(last, chunk.last);
+    }
+    view->start += position;
+    return last;
+}
+
 static void survey_history(struct ring_view *view, const struct string_list *spill_paths)
 {
     const struct ring_header *header = &view->header;
     uint64_t head = find_head(view);
     view->start = history_horizon(header->capacity, head);
     view->end = head;
+    int64_t left_out = leave_out_evicted(view);
     struct spill_origin origin = {{.sequence = 1}, view->start > header->capacity, header->started};
     const struct spill_origin *pinned = open_spills(view, spill_paths);
 
     struct view_survey survey = view_survey(view);
     if (pinned) {
         origin = *pinned;
-    } else if (origin.wrapped) {
+    } else if (origin.wrapped || survey.newest.evicted_until) {
+        origin.wrapped = true;
         origin.start =
-            (struct ring_point){survey.oldest.position, survey.oldest.chunk.sequence, survey.oldest.events_before};
-        origin.complete_from =
-            history_wrap_time(header->started, survey.newest.evicted_until, survey.oldest.chunk.first);
+            (struct ring_point){.sequence = survey.oldest.chunk.sequence, .events = survey.oldest.events_before};
+        origin.complete_from = history_wrap_time(header->started, GREATER(survey.newest.evicted_until, left_out),
+                                                 survey.oldest.chunk.first);
     }
     view->extent.wrapped = origin.wrapped;
     view->extent.complete_from = origin.complete_from;

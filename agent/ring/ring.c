@@ -73,6 +73,7 @@ bool ring_open(const struct ring_options *options, struct ring **out, struct err
         return error_no_memory(err);
     ring->options = *options;
     ring->options.patience = GREATER(options->patience, RING_LEAST_PATIENCE);
+    ring->compressor.most_rate = options->in_memory ? 0 : options->most_compressed;
     ring->path = text_format("%s" RING_ENDING, options->stem);
     ring->kept_path = text_format("%s" RING_KEPT_ENDING, options->stem);
     ring->kept = kept_create(options->in_memory ? NULL : ring->kept_path);
@@ -120,6 +121,7 @@ void ring_close(struct ring *ring)
     if (ring->owns_files && !path_exists(ring->path))
         path_remove(ring->kept_path, NULL);
     kept_free(ring->kept);
+    compressor_free(&ring->compressor);
     buffer_free(&ring->queue);
     free(ring->kept_path);
     free(ring->path);
@@ -131,7 +133,7 @@ bool ring_add_paths(const struct ring *ring, struct string_list *paths)
     return ring->options.in_memory || (string_list_add(paths, ring->path) && string_list_add(paths, ring->kept_path));
 }
 
-static bool enqueue(struct ring *ring, struct ring_chunk *chunk, const void *data)
+static bool enqueue(struct ring *ring, struct ring_chunk *chunk, const void *data, uint32_t full_size)
 {
     size_t length = frame_length(chunk->size);
     if (chunk->size > RING_MAX_CHUNK || ring->queue.size + length > RING_QUEUE_LIMIT)
@@ -141,7 +143,7 @@ static bool enqueue(struct ring *ring, struct ring_chunk *chunk, const void *dat
         ring->queue.failed = false;
         return false;
     }
-    struct frame frame = history_add(&ring->history, chunk);
+    struct frame frame = history_add(&ring->history, chunk, full_size);
     memset(room + length - FRAME_ALIGNMENT, 0, FRAME_ALIGNMENT);
     frame_encode(&frame, room);
     if (chunk->size)
@@ -152,14 +154,17 @@ static bool enqueue(struct ring *ring, struct ring_chunk *chunk, const void *dat
 
 void ring_append(struct ring *ring, struct ring_chunk *chunk, const void *data)
 {
+    struct ring_chunk stored = *chunk;
+    data = compressor_pack(&ring->compressor, &stored, data);
     uv_mutex_lock(&ring->lock);
-    bool queued = enqueue(ring, chunk, data);
+    bool queued = enqueue(ring, &stored, data, chunk->size);
     if (!queued) {
-        history_skip(&ring->history, chunk);
+        history_skip(&ring->history, &stored);
         ring->lagged_chunks++;
         ring->lost_chunks++;
         ring->lost_events += chunk->events;
     }
+    chunk->sequence = stored.sequence;
     pins_follow_head(ring);
     ring_wake_writer(ring, ring->queue.size >= RING_BATCH_SIZE);
     uv_mutex_unlock(&ring->lock);
@@ -228,7 +233,7 @@ void ring_measure(struct ring *ring, struct ring_health *out)
         .extent.complete_from = history_complete_from(history),
         .extent.last = history->last,
         .extent.events = history->head.events - tail.events,
-        .extent.bytes = history->head.position - tail.position,
+        .extent.bytes = history->head.full_position - tail.full_position,
         .kept_bytes = kept_size(ring->kept),
     };
     uv_mutex_lock(&ring->lock);

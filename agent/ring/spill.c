@@ -41,7 +41,7 @@ bool spill_open(struct spill *spill, const char *path, uint64_t salt)
         return false;
     }
     spill->origin = (struct spill_origin){
-        .start = {load_u64(header + 8), load_u64(header + 16), load_u64(header + 24)},
+        .start = {load_u64(header + 8), load_u64(header + 16), load_u64(header + 24), 0},
         .complete_from = (int64_t)load_u64(header + 32),
         .wrapped = load_u64(header + 40) != 0,
     };

@@ -1,5 +1,6 @@
 /* state.h: an open ring, shared by its owner's thread, its writer and syncer, and the readers of its pins. */
 #pragma once
+#include "ring/compression.h"
 #include "ring/history.h"
 #include "ring/kept.h"
 #include "ring/medium.h"
@@ -20,7 +21,9 @@ struct ring {
     uv_thread_t writer, syncer;
     bool has_lock, has_writer, has_syncer, owns_files;
 
-    struct history history; /* The owner's thread alone uses it. */
+    /* The owner's thread alone uses these. */
+    struct history history;
+    struct compressor compressor;
 
     /* Guards all below, and is never held during a file call. */
     uv_mutex_t lock;
@@ -50,6 +53,7 @@ struct ring_pin {
     struct ring_point end; /* Follows the head until the pin is sealed or overflows. */
     uint64_t limit, spilled;
     bool is_sealed, overflowed, has_file;
+    bool is_outrun; /* A recovery would take its start for evicted. */
     struct ring_pin *next_released;
     struct error failure;
 };

@@ -24,6 +24,7 @@ void ring_view_close(struct ring_view *view)
         for (size_t i = 0; i < view->spill_count; i++)
             file_close(&view->spills[i].file);
     }
+    ZSTD_freeDCtx(view->decompressor);
     string_list_free(&view->damaged_kept);
     free(view);
 }
@@ -95,7 +96,7 @@ static const uint8_t *fetch(struct ring_view *view, uint64_t position, size_t si
 /* After a large chunk the next header is all that is worth having; a search for one reads on. */
 static size_t read_ahead(const struct ring_view *view)
 {
-    return view->current.chunk.size < SMALL_CHUNK ? SMALL_READ_AHEAD : 0;
+    return view->current.chunk.size < SMALL_CHUNK ? SMALL_READ_AHEAD : COMPRESSED_PREFIX_SIZE;
 }
 
 bool view_peek(struct ring_view *view, uint64_t position, struct frame *out)
@@ -133,14 +134,30 @@ bool view_confirm(struct ring_view *view, uint64_t position, const struct frame 
     return bytes && frame_decode(bytes).chunk.size == frame->chunk.size && frame_is_intact(bytes, view->header.salt);
 }
 
+/* Makes the frame the current one. False when it claims a size that no chunk has. */
+static bool enter(struct ring_view *view, const struct frame *frame)
+{
+    view->current = *frame;
+    view->current_size = frame->chunk.size;
+    if (!(frame->chunk.kind & FRAME_COMPRESSED))
+        return true;
+    const uint8_t *prefix = frame->chunk.size > COMPRESSED_PREFIX_SIZE
+                                ? fetch(view, frame->position + FRAME_HEADER_SIZE, COMPRESSED_PREFIX_SIZE, 0)
+                                : NULL;
+    view->current_size = prefix ? load_u32(prefix) : 0;
+    return prefix && view->current_size <= RING_MAX_CHUNK;
+}
+
 bool ring_view_next(struct ring_view *view, uint64_t *position, struct ring_chunk *out)
 {
     struct frame frame;
     for (uint64_t at = view->start + *position; view_peek(view, at, &frame); at = view_step(view, at)) {
-        if (frame.position == at && (view->is_verified ? fits(view, at, &frame) : view_confirm(view, at, &frame))) {
-            view->current = frame;
+        if (frame.position == at && (view->is_verified ? fits(view, at, &frame) : view_confirm(view, at, &frame)) &&
+            enter(view, &frame)) {
             *position = at + frame_length(frame.chunk.size) - view->start;
             *out = frame.chunk;
+            out->kind &= (uint16_t)~FRAME_COMPRESSED;
+            out->size = view->current_size;
             return true;
         }
     }
@@ -151,6 +168,11 @@ bool ring_view_read(struct ring_view *view, void *data, struct error *err)
 {
     uint64_t position = view->current.position + FRAME_HEADER_SIZE;
     size_t size = view->current.chunk.size;
+    if (view->current.chunk.kind & FRAME_COMPRESSED) {
+        const uint8_t *stored = fetch(view, position, size, FRAME_HEADER_SIZE + FRAME_ALIGNMENT + read_ahead(view));
+        return stored ? chunk_decompress(&view->decompressor, stored, size, data, view->current_size, err)
+                      : ring_view_check(view, err);
+    }
     const uint8_t *bytes = in_window(view, position, size);
     if (bytes)
         memcpy(data, bytes, size);
@@ -161,7 +183,7 @@ struct view_survey view_survey(struct ring_view *view)
 {
     struct view_survey survey = {0};
     struct ring_chunk chunk;
-    uint64_t position = 0;
+    uint64_t position = 0, stored = 0;
     while (ring_view_next(view, &position, &chunk)) {
         if (survey.chunks++ == 0)
             survey.oldest = view->current;
@@ -169,11 +191,12 @@ struct view_survey view_survey(struct ring_view *view)
         view->extent.last = GREATER(view->extent.last, chunk.last);
         view->extent.events += chunk.events;
         view->extent.bytes += frame_length(chunk.size);
+        stored += frame_length(view->current.chunk.size);
     }
     view->end = view->start + position;
     if (survey.chunks)
         view->start = survey.oldest.position;
-    view->is_verified = view->extent.bytes == view->end - view->start;
+    view->is_verified = stored == view->end - view->start;
     return survey;
 }
 

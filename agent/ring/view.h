@@ -1,5 +1,6 @@
 /* view.h: a stretch of a ring's stream, for reading. Pins and recovery each set one up. */
 #pragma once
+#include "ring/compression.h"
 #include "ring/history.h"
 #include "ring/kept.h"
 #include "ring/medium.h"
@@ -24,7 +25,9 @@ struct ring_view {
     uint64_t medium_start; /* With spills: the oldest position that was not overwritten. */
 
     bool is_verified; /* Intact chunks fill it, so a walk need read only their headers. */
-    struct frame current;
+    struct frame current; /* As it is stored. */
+    uint32_t current_size; /* Before compression. */
+    ZSTD_DCtx *decompressor;
     struct error failure;
     uint64_t window_start;
     size_t window_size;

@@ -14,6 +14,9 @@
 /* A dropped chunk's events may have waited this long in the system's buffers. */
 #define CHUNK_AGE (2 * SECOND)
 
+/* Compressing would double what a flood of the kernel's events costs the agent, but adds little to the others. */
+static const uint64_t most_compressed[] = {[SESSION_KERNEL] = 4 * MEGABYTE, [SESSION_USER] = 128 * MEGABYTE};
+
 /* Calls an operation, which takes more than the tracer, on each running feed that has it. */
 #define TELL_FEEDS(tracer, operation, ...)                                                                             \
     for (size_t index = 0; index < RING_SESSION_MAX_FEEDS; index++) {                                                  \
@@ -299,6 +302,7 @@ static bool open_ring(struct ring_session *session, struct error *err)
         .stem = session->stem,
         .size = ring_session_size(session->type, settings),
         .in_memory = settings->agent.mode == RING_MODE_MEMORY,
+        .most_compressed = most_compressed[session->type->kind],
         .sync_period = settings->agent.sync,
         .patience = settings->snapshots.timeout,
         .started = clock_now(),

@@ -8,6 +8,7 @@ from bench.measure import MEGABYTE, ROUNDS, cpu_of_command, interleave, report, 
 from bench.tracers import GETPPID, LOAD_CPU, SWITCH, TOOLS, Load
 from bench.tracers import assert_nothing_lost, bare_instance, perf_record, start_flightrec
 from harness.program import PROGRAM, manifest, require_tool
+from harness.ring import FRAME, chunks_in
 
 EVENTS = 3_000_000
 PACED = f"getppid {EVENTS} 1000000"
@@ -129,9 +130,9 @@ def history():
             agent = start_flightrec(processes, load, event, size="1MB")
             load.run(command)
             kernel = manifest(agent.snapshot())["sessions"]["kernel"]
-            # A slow load would take minutes to wrap the ring, so the part of the file that it filled is measured.
-            filled = (agent.folder / "kernel.ring").read_bytes()[4096:].rstrip(b"\0")
-            return kernel["events"] * (1 if kernel["wrapped"] else MEGABYTE / len(filled))
+            # A slow load would take minutes to wrap the ring, so the part that it filled is measured.
+            filled = sum(FRAME.size + len(chunk.data) for chunk in chunks_in(agent.folder / "kernel.ring"))
+            return kernel["events"] * (1 if kernel["wrapped"] else MEGABYTE / filled)
 
     def of_perf(event, command, kilobytes):
         with stage() as processes:

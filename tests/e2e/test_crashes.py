@@ -23,6 +23,7 @@ from harness.faults import (
 from harness.guest import Guest
 from harness.orders import eventpipe_sessions, start_orders
 from harness.program import PROGRAM, dump, flightrec, manifest, require_tracefs, wait_until
+from harness.ring import chunks_in, ring_contents
 
 KERNEL_EVENT = f"kernel/{NUMBERED_EVENT}"
 
@@ -59,7 +60,7 @@ def check_history(snapshot, caller):
 
 
 def await_events_in(ring):
-    wait_until(lambda: any(ring.read_bytes()[20000:21000]), f"events in {ring}")
+    wait_until(lambda: len(ring_contents(ring)) > 16000, f"events in {ring}")
 
 
 def seconds_missing(snapshot, killed_at):
@@ -147,9 +148,10 @@ def test_a_session_that_is_switched_off_since_is_recovered_once(processes):
 
 def test_torn_chunks_are_skipped_and_counted(processes):
     folder = killed_agent(processes, "-s", "user.size=16MB").folder
+    chunks = chunks_in(folder / "user.ring")
     with open(folder / "user.ring", "r+b") as ring:
-        for offset in (1_000_000, 3_000_000):
-            ring.seek(offset)
+        for chunk in chunks[len(chunks) // 4], chunks[len(chunks) // 2]:
+            ring.seek(chunk.offset + 100)
             ring.write(bytes(4096))
     (recovered,) = processes.agent().snapshots()
     flightrec("verify", recovered)
@@ -186,12 +188,12 @@ def test_a_ring_of_a_newer_format_is_refused_and_kept(processes):
     folder = killed_agent(processes).folder
     with open(folder / "user.ring", "r+b") as ring:
         ring.seek(8)
-        ring.write(struct.pack("<I", 2))
+        ring.write(struct.pack("<I", 3))
     before = (folder / "user.ring").read_bytes()
     agent = processes.agent(ready=False)
-    assert agent.wait() == 1 and "format 2" in agent.log()
-    assert "format 2" in agent.ask("doctor", status=1).stdout
-    assert "format 2" in agent.ask("cleanup", "--rings", status=1).stderr
+    assert agent.wait() == 1 and "format 3" in agent.log()
+    assert "format 3" in agent.ask("doctor", status=1).stdout
+    assert "format 3" in agent.ask("cleanup", "--rings", status=1).stderr
     assert (folder / "user.ring").read_bytes() == before
 
 

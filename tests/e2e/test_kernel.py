@@ -13,6 +13,7 @@ from harness.kernel import CALL, WORKLOAD, Workload, assert_trace_cmd_agrees, ca
 from harness.kernel import numbers_in, sessions_of, settings, trace_cmd_report, workload_named
 from harness.orders import Orders, orders_command
 from harness.program import dump, flightrec, manifest, require_tracefs, wait_until
+from harness.ring import ring_contents
 
 MEGABYTE = 1 << 20
 CALL_BYTES = 44
@@ -247,7 +248,7 @@ def test_killed_agent_stops_tracing_and_its_history_is_recovered(processes):
     name = instance_of(agent)
     workload.do("calls 1000")
     last_call = re.compile(b"\xff{4}.{4}" + re.escape(struct.pack("<Q", 1000)), re.DOTALL)
-    wait_until(lambda: last_call.search((agent.folder / "kernel.ring").read_bytes()), "the ring to be written")
+    wait_until(lambda: last_call.search(ring_contents(agent.folder / "kernel.ring")), "the ring to be written")
     agent.ask("status", status=None)
     agent.process.kill()
     agent.process.wait()

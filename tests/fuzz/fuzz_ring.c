@@ -69,8 +69,9 @@ static void read_everything(struct ring_view *view)
     static uint8_t data[RING_MAX_CHUNK];
     uint64_t events = 0;
     struct ring_chunk chunk;
+    struct error err;
     for (uint64_t position = 0; ring_view_next(view, &position, &chunk); events += chunk.events)
-        require(ring_view_read(view, data, NULL));
+        require(ring_view_read(view, data, &err) || err.cause == CAUSE_DAMAGED);
     require(events == ring_view_extent(view)->events);
 
     struct buffer kept = {0};
@@ -78,7 +79,7 @@ static void read_everything(struct ring_view *view)
     buffer_free(&kept);
     struct string_list warnings = {0};
     struct feed_output output = {.folder = folder, .warnings = &warnings};
-    require(own_feed.write_logs(view, &output, NULL) && path_remove(log_path, NULL));
+    require((own_feed.write_logs(view, &output, &err) || err.cause == CAUSE_DAMAGED) && path_remove(log_path, NULL));
     string_list_free(&warnings);
 }
 

@@ -10,6 +10,7 @@ import subprocess
 import pytest
 
 from harness.program import BUILD, dump, flightrec, manifest, wait_until
+from harness.ring import ring_contents
 
 NUMBERED_CALLS = BUILD / "tests" / "faults" / "numbered_calls"
 NUMBERED_EVENT = "syscalls:sys_enter_lseek"
@@ -83,7 +84,7 @@ def mark_and_await_ring(agent, text):
     """Returns once the mark, and so all that the agent recorded before it, is in the ring's file."""
     agent.ask("mark", text)
     ring = agent.folder / "user.ring"
-    wait_until(lambda: text.encode() in ring.read_bytes(), "the mark to reach the ring")
+    wait_until(lambda: text.encode() in ring_contents(ring), "the mark to reach the ring")
 
 
 def kill(agent):

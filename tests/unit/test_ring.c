@@ -13,7 +13,7 @@ struct fixture {
     void *folder;
     char *stem, *path;
     struct ring *ring;
-    uint64_t appended, seed;
+    uint64_t appended, seed, most_compressed;
     unsigned pins_made;
 };
 
@@ -49,7 +49,7 @@ static struct fixture *open_ring(void **state, bool in_memory)
 {
     struct fixture *fixture = *state;
     struct ring_options options = {
-        .stem = fixture->stem, .size = MEGABYTE, .in_memory = in_memory, .sync_period = SECOND, .started = STARTED};
+        .stem = fixture->stem, .size = MEGABYTE, .in_memory = in_memory, .most_compressed = fixture->most_compressed, .sync_period = SECOND, .started = STARTED};
     assert_ok(ring_open(&options, &fixture->ring, &err), err);
     return fixture;
 }
@@ -326,6 +326,63 @@ static void recovery_finds_what_the_ring_held_at_any_fill(void **state)
     }
 }
 
+static struct fixture *open_compressing_ring(void **state)
+{
+    ((struct fixture *)*state)->most_compressed = UINT64_MAX;
+    return open_ring(state, false);
+}
+
+static void compression_spares_the_disk_and_holds_as_much(void **state)
+{
+    struct fixture *fixture = open_compressing_ring(state);
+    check_newest_are_held(fixture);
+    assert_true(fixture->ring->history.head.position < fixture->ring->history.head.full_position / 2);
+}
+
+static void a_flood_is_not_compressed(void **state)
+{
+    ((struct fixture *)*state)->most_compressed = 100 * KILOBYTE;
+    struct fixture *fixture = open_ring(state, false);
+    append(fixture, 200 * KILOBYTE);
+    assert_int_equal(fixture->ring->history.head.position, fixture->ring->history.head.full_position);
+}
+
+static void recovery_of_a_compressed_ring_leaves_out_what_was_evicted(void **state)
+{
+    for (uint64_t seed = 0; seed < 12; seed++) {
+        struct fixture *fixture = open_compressing_ring(state);
+        fixture->appended = 0;
+        append_about(fixture, 1 + seed * seed * 100 * KILOBYTE);
+        uint64_t oldest = ring_oldest_sequence(fixture->ring);
+        abandon(fixture);
+        struct ring_extent extent;
+        struct span span = read_unbroken(recover(fixture), &extent);
+        assert_in_range(span.first, oldest, oldest + 10);
+        assert_int_equal(span.last, fixture->appended);
+        assert_int_equal(extent.wrapped, span.first > 1);
+        assert_int_equal(extent.complete_from, span.first > 1 ? time_of(span.first) : STARTED);
+    }
+}
+
+static void recovery_of_a_compressed_ring_keeps_what_was_pinned(void **state)
+{
+    struct fixture *fixture = open_compressing_ring(state);
+    append_about(fixture, 1200 * KILOBYTE);
+    uint64_t oldest = ring_oldest_sequence(fixture->ring);
+    struct ring_pin *past = pin(fixture);
+    append_about(fixture, 500 * KILOBYTE);
+    settle(fixture);
+    struct string_list spills = {0};
+    assert_true(string_list_addf(&spills, "%s.spill1", fixture->stem));
+    struct ring_view *view = NULL;
+    assert_ok(ring_recover(fixture->stem, &spills, &view, &err), err);
+    struct ring_extent extent;
+    assert_int_equal(read_unbroken(view, &extent).first, oldest);
+    assert_false(extent.has_gap);
+    string_list_free(&spills);
+    ring_pin_release(past);
+}
+
 static void torn_chunks_are_skipped_and_counted(void **state)
 {
     struct fixture *fixture = open_ring(state, false);
@@ -478,6 +535,10 @@ int main(void)
         TEST(a_pin_that_cannot_spill_fails_alone),
         TEST(a_dropped_chunk_is_counted),
         TEST(recovery_finds_what_the_ring_held_at_any_fill),
+        TEST(compression_spares_the_disk_and_holds_as_much),
+        TEST(a_flood_is_not_compressed),
+        TEST(recovery_of_a_compressed_ring_leaves_out_what_was_evicted),
+        TEST(recovery_of_a_compressed_ring_keeps_what_was_pinned),
         TEST(torn_chunks_are_skipped_and_counted),
         TEST(chunks_of_an_earlier_lap_are_not_taken_for_new_ones),
         TEST(damage_under_a_running_ring_costs_one_chunk),

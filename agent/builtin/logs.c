@@ -8,6 +8,11 @@
 /* With this category on at any level, ASP.NET Core makes an Activity for each request. It logs little else, so it
  * is kept at level 6, which is none. */
 #define HOSTING_CATEGORY "Microsoft.AspNetCore.Hosting.Diagnostics"
+/* A provider that is created while a session is on splits its filters at spaces, and not at ; and :. It then throws in
+ * the application if one word has two stars, so each filter ends with a space. This first one means nothing otherwise.
+ * Read in that way, it keeps the application's own levels and lets the host's "Application started" through. The
+ * session takes the first event as its cue to give the filters again. */
+#define FIRST_FILTERS "UseAppFilters Microsoft.Hosting.Lifetime ;" HOSTING_CATEGORY ":6 "
 #define FILTERS_KEY "FilterSpecs="
 #define CATEGORY_CAPACITY 256
 #define EVENT_LEVEL_WARNING 3
@@ -45,16 +50,16 @@ static bool covers(const char *prefix, const char *category)
     return strlen(category) >= strlen(prefix) && glob_match_part(prefix, category, strlen(prefix));
 }
 
-/* Reads the next PREFIX*:LEVEL, as add_filter writes them. The user's own, in other forms, are left as they are. */
+/* Reads the next "PREFIX*:LEVEL ", as add_filter writes them. The user's own, in other forms, are left as they are. */
 static bool next_filter(const char **at, char prefix[CATEGORY_CAPACITY], int *level)
 {
     while (**at && **at != '"') {
         const char *filter = *at;
         size_t size = strcspn(filter, ";\"");
         *at += size + (filter[size] == ';');
-        if (size >= 3 && size < CATEGORY_CAPACITY && strncmp(filter + size - 3, "*:", 2) == 0) {
-            text_put(prefix, size - 2, filter);
-            *level = filter[size - 1] - '0';
+        if (size >= 4 && size < CATEGORY_CAPACITY && strncmp(filter + size - 4, "*:", 2) == 0 && filter[size - 1] == ' ') {
+            text_put(prefix, size - 3, filter);
+            *level = filter[size - 2] - '0';
             return true;
         }
     }
@@ -73,16 +78,16 @@ static const char *filters_so_far(const struct needs *needs)
 static bool add_filter(struct needs *needs, const char *prefix, int level, bool tapped, struct error *err)
 {
     struct buffer spec = {0};
-    buffer_printf(&spec, LOGGING_PROVIDER ":0x8:1:" FILTERS_KEY "\"" HOSTING_CATEGORY ":6\"");
+    buffer_printf(&spec, LOGGING_PROVIDER ":0x8:4:" FILTERS_KEY "\"" FIRST_FILTERS "\"");
     char other[CATEGORY_CAPACITY];
     int other_level;
     for (const char *at = filters_so_far(needs); next_filter(&at, other, &other_level);) {
         if (covers(other, prefix))
             level = LESSER(level, other_level);
         else if (covers(prefix, other) && other_level > level)
-            buffer_printf(&spec, ";" FILTERS_KEY "%s*:%d", other, level);
+            buffer_printf(&spec, ";" FILTERS_KEY "\"%s*:%d \"", other, level);
     }
-    buffer_printf(&spec, ";" FILTERS_KEY "%s*:%d", prefix, level);
+    buffer_printf(&spec, ";" FILTERS_KEY "\"%s*:%d \"", prefix, level);
     bool ok = spec.failed ? error_no_memory(err) : needs_add_provider(needs, buffer_text(&spec), tapped, err);
     buffer_free(&spec);
     return ok;
@@ -132,7 +137,7 @@ static bool add_match_needs(const json_t *match, struct needs *needs, struct err
     const json_t *categories = tests_of(match, "category");
     for (size_t i = 0; i < GREATER(json_array_size(categories), 1); i++) {
         const char *glob = json_string_value(json_array_get(categories, i));
-        char prefix[CATEGORY_CAPACITY - sizeof "*:0"];
+        char prefix[CATEGORY_CAPACITY - sizeof "*:0 "];
         text_put(prefix, sizeof prefix, glob ? glob : "");
         prefix[strcspn(prefix, "*?:;,=\" ")] = '\0';
         if (covers(HOSTING_CATEGORY, prefix))

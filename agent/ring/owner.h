@@ -13,7 +13,7 @@
 struct ring_options {
     const char *stem; /* Outlives the ring. */
     uint64_t size;
-    bool in_memory; /* No file is made. */
+    bool in_memory;           /* No file is made. */
     uint64_t most_compressed; /* Bytes a second; what comes faster is stored as it is. */
     int64_t sync_period;
     int64_t patience; /* For a disk that does not answer. */
@@ -26,10 +26,10 @@ struct ring_options {
 /* What a ring or a view holds. */
 struct ring_extent {
     bool wrapped;
-    bool has_gap;          /* The ring went on wrapping after a pin was full. That is counted as lost. */
-    int64_t complete_from; /* No event at or after this time was evicted. */
-    int64_t last;          /* The newest event, or 0. */
-    uint64_t events, bytes; /* The bytes are before compression. */
+    bool has_gap;                      /* The ring went on wrapping after a pin was full. That is counted as lost. */
+    int64_t complete_from;             /* No event at or after this time was evicted. */
+    int64_t last;                      /* The newest event, or 0. */
+    uint64_t events, bytes;            /* The bytes are before compression. */
     uint64_t lost_chunks, lost_events; /* Dropped or torn. For a ring: since it was opened. */
 };
 

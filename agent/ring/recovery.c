@@ -45,7 +45,8 @@ static uint64_t find_head(struct ring_view *view)
 /* The point after the newest chunk, or after the one that was being written, if its header tells of it. */
 static struct ring_point find_end(struct ring_view *view, const struct frame *newest, uint64_t head)
 {
-    struct ring_point end = {.sequence = newest->chunk.sequence + 1, .events = newest->events_before + newest->chunk.events};
+    struct ring_point end = {.sequence = newest->chunk.sequence + 1,
+                             .events = newest->events_before + newest->chunk.events};
     uint8_t header[FRAME_HEADER_SIZE];
     if (!medium_read(&view->medium, head, header, sizeof header, NULL))
         return end;

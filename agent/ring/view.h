@@ -24,8 +24,8 @@ struct ring_view {
     size_t spill_count;
     uint64_t medium_start; /* With spills: the oldest position that was not overwritten. */
 
-    bool is_verified; /* Intact chunks fill it, so a walk need read only their headers. */
-    struct frame current; /* As it is stored. */
+    bool is_verified;      /* Intact chunks fill it, so a walk need read only their headers. */
+    struct frame current;  /* As it is stored. */
     uint32_t current_size; /* Before compression. */
     ZSTD_DCtx *decompressor;
     struct error failure;

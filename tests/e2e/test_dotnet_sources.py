@@ -12,7 +12,7 @@ import pytest
 
 from harness.firings import reasons, replayed
 from harness.program import dump, flightrec, json_lines, wait_until
-from harness.store import postgresql, start_store, store_command
+from harness.store import Store, postgresql, start_store, store_command
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 CONTEXT = {"traceparent": f"00-{TRACE}-b7ad6b7169203331-01", "baggage": "customer=7"}
@@ -307,6 +307,20 @@ def test_a_rule_on_logs_turns_on_only_what_it_matches(processes):
     messages = [each["fields"] for each in dump(agent.snapshot(), "--event", "*/MessageJson")]
     recorded = [(fields["LoggerName"], fields["Level"]) for fields in messages]
     assert recorded == [*((name, level) for name in ("Shop.Orders", "Bank") for level in (2, 4, 5)), ("Other", 5)]
+
+
+@on_runtimes(8, 9)
+def test_providers_take_their_arguments_when_the_session_begins_before_the_application(processes, version):
+    command = store_command(version, logs="quiet")
+    agent = processes.agent("log-errors", "slow-request", "--set", "log-errors.limit=1000", command=command)
+    store = Store(agent.process)
+    wait_until(lambda: store.text("/log/Shop/Error") == "" and agent.rule("log-errors")["seen"] > 20, "errors")
+    for path in "/log/Shop/Information", "/log/Shop/Warning", query("ef-sqlite", "select 1"):
+        store.text(path)
+    snapshot = agent.snapshot()
+    assert set(replayed(snapshot, 'on("dotnet.log", { category = "Shop" })', "{level}")) == {"warning", "error"}
+    assert replayed(snapshot, 'span("db.query")', "{text}") == ["select 1"]
+    assert set(replayed(snapshot, 'span("http.request")', "{status} {id}.")) == {"200 ."}
 
 
 def test_the_cause_leaves_the_users_own_logging_provider_its_level(processes):

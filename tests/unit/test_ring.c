@@ -48,8 +48,12 @@ static int tear_down(void **state)
 static struct fixture *open_ring(void **state, bool in_memory)
 {
     struct fixture *fixture = *state;
-    struct ring_options options = {
-        .stem = fixture->stem, .size = MEGABYTE, .in_memory = in_memory, .most_compressed = fixture->most_compressed, .sync_period = SECOND, .started = STARTED};
+    struct ring_options options = {.stem = fixture->stem,
+                                   .size = MEGABYTE,
+                                   .in_memory = in_memory,
+                                   .most_compressed = fixture->most_compressed,
+                                   .sync_period = SECOND,
+                                   .started = STARTED};
     assert_ok(ring_open(&options, &fixture->ring, &err), err);
     return fixture;
 }

@@ -3,13 +3,13 @@
 #include "builtin/builtin.h"
 #include "builtin/open_spans.h"
 #include "event/builder.h"
+#include "event/provider_arguments.h"
 
 #define FIELD_NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define KERNEL_PROVIDER "kernel"
 #define HOSTING_PROVIDER "Microsoft.AspNetCore.Hosting"
 #define HTTP_CLIENT_PROVIDER "System.Net.Http"
 #define NPGSQL_PROVIDER "Npgsql.Sql"
-#define LOGGING_PROVIDER "Microsoft-Extensions-Logging"
 #define RUNTIME_COLLECTIONS CLR_PROVIDER ":0x1:4"
 #define RUNTIME_ALLOCATIONS CLR_PROVIDER ":0x1:5"
 #define RUNTIME_LOCKS CLR_PROVIDER ":0x4000:4"

@@ -57,7 +57,8 @@ static bool next_filter(const char **at, char prefix[CATEGORY_CAPACITY], int *le
         const char *filter = *at;
         size_t size = strcspn(filter, ";\"");
         *at += size + (filter[size] == ';');
-        if (size >= 4 && size < CATEGORY_CAPACITY && strncmp(filter + size - 4, "*:", 2) == 0 && filter[size - 1] == ' ') {
+        if (size >= 4 && size < CATEGORY_CAPACITY && strncmp(filter + size - 4, "*:", 2) == 0 &&
+            filter[size - 1] == ' ') {
             text_put(prefix, size - 3, filter);
             *level = filter[size - 2] - '0';
             return true;

@@ -4,6 +4,7 @@
 
 /* The provider of .NET's Meters, and the one id under which several tools can use it at once. */
 #define METERS_PROVIDER "System.Diagnostics.Metrics"
+#define LOGGING_PROVIDER "Microsoft-Extensions-Logging"
 #define SHARED_METERS_SESSION "SHARED"
 
 /* Replaces *arguments, which may be NULL, by one text that asks for both it and `more`. Lists are joined, and the

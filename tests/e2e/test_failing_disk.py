@@ -145,7 +145,7 @@ def test_a_stalled_write_holds_up_nobody_and_its_cost_is_exact(processes, scratc
     try:
         agent.ask("mark", "anything")
         wait_until(disk.has_struck, "a write")
-        emit_numbers(agent, range(1, 2001), padding=10000)
+        emit_numbers(agent, range(1, 2001), padding=12000)
         wait_until(lambda: "cannot keep up" in problems(agent), "the lag to show")
     finally:
         disk.repair()
@@ -203,7 +203,7 @@ def test_a_recovery_may_cross_the_floor_but_not_begin_below_it(processes, scratc
         options = ["-s", "user.size=1MB", "-s", "snapshots.min_free=6500KB"]
         agent = processes.agent(*options)
         emit_numbers(agent, range(1, 3001), padding=500)
-        mark_and_await_ring(agent, "last")
+        mark_and_await_ring(agent, "the last")
         for _ in range(2):
             kill(agent)
             agent = processes.agent(*options)
@@ -221,7 +221,7 @@ def test_below_the_floor_the_newest_history_of_a_crash_waits_for_room(processes,
         options = ["-s", "user.size=8MB", "-s", "snapshots.min_free=20MB"]
         agent = processes.agent(*options)
         emit_numbers(agent, range(1, 10001), padding=500)
-        mark_and_await_ring(agent, "last")
+        mark_and_await_ring(agent, "the last")
         kill(agent)
         (disk / "filler").write_bytes(bytes(16 << 20))
         free = shutil.disk_usage(disk).free
@@ -234,7 +234,7 @@ def test_below_the_floor_the_newest_history_of_a_crash_waits_for_room(processes,
         flightrec("verify", recovered)
         numbers, user = numbers_in(recovered), manifest(recovered)["sessions"]["user"]
         assert_unbroken(numbers)
-        assert 1000 < len(numbers) < 2000 and numbers[-1] == 10000 and marks_in(recovered) == ["last"]
+        assert 1000 < len(numbers) < 2000 and numbers[-1] == 10000 and marks_in(recovered) == ["the last"]
         assert user["wrapped"] and user["lost"] == 0 and user["first"] == dump(recovered)[0]["time"]
         wait_until(lambda: agent.status()["healthy"], "the agent to get over it")
         assert sorted(path.name for path in disk.glob("user*")) == ["user.kept", "user.ring"]

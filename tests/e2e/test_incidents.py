@@ -101,7 +101,7 @@ def test_a_firing_that_has_its_snapshot_is_not_recovered_again(processes, scratc
 def test_a_damaged_journal_is_named_and_the_history_is_still_saved(processes):
     agent = processes.agent(*LINGERING)
     fire_and_await_limits(agent)
-    mark_and_await_ring(agent, "kept")
+    mark_and_await_ring(agent, "kept too")
     kill(agent)
     (agent.folder / "journal.json").write_text('{"format": 1, "inci')
     (snapshot,) = processes.agent().snapshots()

@@ -1,9 +1,11 @@
 """Failing disks, numbered kernel events, and checks on what an agent leaves in its folder."""
 
+import base64
 import contextlib
 import json
 import mmap
 import os
+import random
 import struct
 import subprocess
 
@@ -64,8 +66,13 @@ def small_disk(folder, size):
 
 
 def emit_numbers(agent, numbers, padding=0):
+    """The padding hardly compresses, so it takes about as much of a ring's file."""
+
+    def pad(number):
+        return base64.b85encode(random.Random(number).randbytes(padding * 4 // 5 + 1)).decode()[:padding]
+
     lines = (
-        json.dumps({"provider": "Test", "event": "Number", "fields": {"n": number, "pad": "x" * padding}}) + "\n"
+        json.dumps({"provider": "Test", "event": "Number", "fields": {"n": number, "pad": pad(number)}}) + "\n"
         for number in numbers
     )
     agent.ask("emit", "-", input="".join(lines))

@@ -23,6 +23,12 @@ void argument_watch_note_marker(struct argument_watch *watch, int64_t time)
     watch->latest_type = NULL;
 }
 
+void argument_watch_note_type(struct argument_watch *watch, const struct schema *type)
+{
+    if (watch->logging == LOGGING_UNHEARD && text_same(type->provider, LOGGING_PROVIDER))
+        watch->logging = LOGGING_HEARD;
+}
+
 /* Meters keep theirs for as long as one of their sessions lasts. */
 static bool forgets(const struct provider_need *provider)
 {

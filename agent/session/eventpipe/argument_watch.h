@@ -13,6 +13,9 @@ struct argument_watch {
     uint32_t own_ends;   /* Markers still to come from sessions of ours that named none of these providers. */
     uint32_t other_ends; /* How many of the rest have come. */
     int64_t given_at;
+    /* The logging provider misreads the arguments that it finds when it is created, and only its events show that it
+     * has been. So after the first they are given again. */
+    enum { LOGGING_UNHEARD, LOGGING_HEARD, LOGGING_TOLD_AGAIN } logging;
     int64_t first_end, last_end; /* Of others' sessions since then; 0 when there is no doubt. */
 
     /* The latest event of the nth provider with arguments. Only kept while there is doubt. */
@@ -22,6 +25,8 @@ struct argument_watch {
 };
 
 void argument_watch_note_marker(struct argument_watch *watch, int64_t time);
+/* For each type's first event. */
+void argument_watch_note_type(struct argument_watch *watch, const struct schema *type);
 /* For each event while `last_end` is set. */
 void argument_watch_note_event(struct argument_watch *watch, const struct needs *needs, const struct schema *type,
                                int64_t time);

@@ -379,6 +379,11 @@ static int64_t restore_arguments(struct attachment *self, int64_t now)
     struct argument_watch *watch = &self->process->arguments;
     if (is_anchoring(self) || MAIN(self)->successor.link)
         return TIME_NEVER;
+    if (watch->logging == LOGGING_HEARD && !(self->anchor.link && self->spare_anchor.link)) {
+        watch->logging = LOGGING_TOLD_AGAIN;
+        open_anchor(self, self->anchor.link ? &self->spare_anchor : &self->anchor);
+        return TIME_NEVER;
+    }
     argument_watch_note_given(watch, GREATER(self->anchor.intake.began, self->spare_anchor.intake.began));
     int64_t since = argument_watch_silent_since(watch, self->process->host->plan.needs);
     if (self->unheard_since && (watch->given_at > self->unheard_since || since == TIME_NEVER))

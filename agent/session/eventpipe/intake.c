@@ -296,8 +296,10 @@ static bool take_event(struct intake *intake, const struct nettrace_record *reco
         return error_set(err, CAUSE_DAMAGED, "an event poses as one of the agent's own");
     if (time < intake->started - CLOCK_SLACK || time > intake->now + CLOCK_SLACK)
         return error_set(err, CAUSE_DAMAGED, "an event's time lies outside the session");
-    if (!type->role)
+    if (!type->role) {
         type->role = (uint8_t)role_of(type->schema);
+        argument_watch_note_type(&intake->process->arguments, type->schema);
+    }
     nettrace_count(decoder, record);
     if (type->role >= ROLE_THROW)
         pair_exceptions(intake, type->role, time);

@@ -2,6 +2,7 @@
 if(NOT WIN32)
   add_subdirectory(burner)
   add_subdirectory(record_trace)
+  add_subdirectory(refunds)
   add_subdirectory(victim)
   add_subdirectory(workload)
 endif()

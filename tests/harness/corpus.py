@@ -13,7 +13,7 @@ import urllib.parse
 
 from harness.agent import Processes
 from harness.dotnet import dotnet_app
-from harness.program import flightrec
+from harness.program import BUILD, flightrec
 from harness.shop import Shop, shop_command
 
 TRIAGE = "triage limit=1s lock=700ms"
@@ -100,7 +100,26 @@ FIRST = [
         Fault("regex", "cpu", "Acme.Search.Validate", "/search", says="regular expression", is_hungry=True),
     ]),
 ]
-LATER = []
+# These were written after the analysers.
+LATER = [
+    (None, [
+        Fault("convoy", "lock", "Acme.Tickets.Print", "/ticket " * 14),
+        Fault("lock-across-query", "lock", "Acme.Inventory.Recount", "/available", "/recount", says="recount"),
+        Fault("quadratic", "cpu", "Acme.Newsletter.Deduplicate", "/subscribers", is_hungry=True),
+        Fault("failing-call", "downstream", "Acme.Fraud.Screen", "/screen " * 5, recipe="http-errors", says="502"),
+        Fault("three-way-deadlock", "deadlock", "Acme.Transfers.Move", "/balance", "/transfers"),
+    ]),
+    (None, [
+        Fault("reader-writer", "lock", "Acme.Rates.Reload", "/convert", "/reload"),
+        Fault("full-queue", "wait", "Acme.Outbox.Enqueue", "/notify", recipe="slow-request limit=1s"),
+        Fault("database-pool", "pool", "Acme.Loyalty.Points", "/points", "/enrol /enrol", early="/points"),
+        Fault("small-leak", "memory", "Acme.Watchers.", "/watch", recipe="high-memory limit=330MB"),
+    ]),
+    (None, [
+        Fault("double-free", "crash", "release_order", recipe="crash",
+              command=(BUILD / "tests" / "apps" / "refunds" / "refunds",)),
+    ]),
+]
 
 
 class Partner(http.server.BaseHTTPRequestHandler):

@@ -16,6 +16,7 @@ app.MapGet("/reviews", Catalog.Reviews);
 app.MapGet("/rows", Catalog.Rows);
 app.MapGet("/mend", World.Mend);
 Planted.Map(app);
+Later.Map(app);
 
 await app.StartAsync();
 Innocent.Start();

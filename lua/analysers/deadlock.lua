@@ -21,6 +21,7 @@ return function(case)
     names[index] = each.method or ("thread " .. each.tid)
     details[index] = ("Thread %d: %s"):format(each.tid, records.path(each) or "no stack")
   end
+  local is_one_method = #records.group(waits, "method") == 1 and #records.group(waits, "method")[1] == #waits
   case:report({
     kind = "deadlock",
     culprit = waits[1].method,
@@ -30,7 +31,7 @@ return function(case)
       case.name,
       case:spent(part.seconds),
       cycle > 0 and words.within(wait.method) or "",
-      table.concat(names, " and ")
+      is_one_method and ("%d threads in %s"):format(#waits, names[1]) or table.concat(names, " and ")
     ),
     details = details,
     evidence = waits,

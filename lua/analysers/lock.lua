@@ -64,8 +64,9 @@ return function(case)
         and "Holder: " .. (last.chief.method and records.path(last.chief) or last.method),
       records.path(wait) and "Waiter: " .. records.path(wait),
       describe_fellows(case, wait),
+      first and first.turns > 2 and ("%d threads held it in turn meanwhile."):format(first.turns),
     },
-    advice = last and ADVICE[last.part.state]
+    advice = last and (ADVICE[last.part.state] or last.turns > 2 and "Hold that lock for less time.")
       or "Find what else takes that lock; `flightrec stacks` shows each thread.",
   })
 end

@@ -7,13 +7,14 @@ local words = require("analysers.library.words")
 
 local holders = {}
 
-local LONGEST_CHAIN, LONGEST_HOLD = 16, 5
+local LONGEST_CHAIN, LONGEST_HOLD, LEAST_SHARE = 16, 5, 0.02
 
 ---@class Holder: Subject
 ---@field wait Record The wait that names it.
 ---@field part Part What it mostly did meanwhile.
 ---@field chief Record? The record that shows this.
 ---@field method string?
+---@field turns integer How many held the lock, one after another.
 
 ---@param wait Record
 ---@return integer?
@@ -24,6 +25,7 @@ local function owner_of(wait) return math.tointeger(wait.fields.owner) end
 ---@param wait Record
 ---@param period Subject
 ---@return Subject?
+---@return integer turns
 local function longest_turn(wait, period)
   local turns = { { tid = owner_of(wait), from = period.from, to = period.to, pid = period.pid } }
   local passed = records.where(
@@ -37,7 +39,7 @@ local function longest_turn(wait, period)
     turns[#turns].to = other.to
     turns[#turns + 1] = { tid = other.tid, from = other.to, to = period.to, pid = period.pid }
   end
-  return records.best(turns, function(turn) return turn.tid and records.length(turn) end)
+  return records.best(turns, function(turn) return turn.tid and records.length(turn) end), #turns
 end
 
 ---A holder that had to wait for the lock itself has shown where it takes it.
@@ -62,11 +64,15 @@ local function holder_of(wait, within)
   if wait.kind == "dotnet.contention" then
     period.from, period.to = math.max(wait.from, within.from), math.min(wait.to, within.to)
   end
-  local holder = longest_turn(wait, period) --[[@as Holder?]]
+  local holder, turns = longest_turn(wait, period)
   if not holder then return nil end
+  ---@cast holder Holder
   local parts = account.of(holder)
-  local known = records.best(parts, function(part) return part.state ~= "gc" and part.records[1] and part.seconds end)
-  holder.wait, holder.part = wait, known or parts.unknown
+  local known = records.best(
+    parts,
+    function(part) return part.state ~= "gc" and part.records[1] and part.share >= LEAST_SHARE and part.seconds end
+  )
+  holder.wait, holder.part, holder.turns = wait, known or parts.unknown, turns
   if holder.part.state == "runnable" and parts.running.records[1] then holder.part = parts.running end
   holder.chief, holder.method = account.chief(holder.part, holder), account.method(holder.part, holder)
   if not holder.method then

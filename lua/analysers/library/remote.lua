@@ -121,10 +121,14 @@ local function explain_failure(case, about)
   local own = case:own(about.source)
   local last = records.best(own, function(record) return record.to end)
   if not last or not symptoms.has_failed(last) then return nil end
-  local name, method = words.brief(last.name), caller(case, last)
+  local raised = records.best(
+    case:own("dotnet.exception"),
+    function(exception) return exception.method and exception.from >= last.from and -exception.from end
+  )
   -- The request may have coped with the failure, and then failed for another reason.
   local thrown = records.best(case:own("dotnet.exception"), function(exception) return exception.from end)
   local is_its_end = not thrown or thrown.from <= last.to or is_clients(thrown)
+  local name, method = words.brief(last.name), caller(case, last) or is_its_end and raised and raised.method or nil
   return {
     kind = about.kind,
     culprit = method or name,

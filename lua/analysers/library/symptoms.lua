@@ -48,7 +48,9 @@ end
 ---@return Symptom
 local function slow(span)
   local request = span.kind ~= "dotnet.gc.pause" and span.request
-  if request and request.pid and records.length(span) >= records.length(request) / 2 then span = request end
+  -- A thread that a request starts goes on under that request's name.
+  local longer = request and math.max(records.length(span), records.length(request))
+  if request and request.pid and records.overlap(span, request) >= longer / 2 then span = request end
   local symptom = about("slow", span)
   if span.kind == "http.request" then
     symptom.name, symptom.request, symptom.tid = span.name, span, nil

@@ -95,6 +95,11 @@ static void take_event(void *context, const struct event *event, const struct ev
         take_sweep(gathering, event);
         return;
     }
+    if (type->role == ROLE_THROW) {
+        struct record record = record_at("throw", event, walker_request_of_event(model->walker, event));
+        keep(gathering, PILE_WORK, score_of(model, &record), record, event, "ExceptionType", event);
+        return;
+    }
     const char *kind = type->role == ROLE_NATIVE_STACK ? "thread"
                        : type->role == ROLE_CRASH      ? "crash"
                        : type->role == ROLE_HEAP       ? "heap"

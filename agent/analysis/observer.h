@@ -21,6 +21,7 @@ enum type_role {
     ROLE_MANAGED_STACK,
     ROLE_CRASH,
     ROLE_GC_TRIGGER,
+    ROLE_THROW,    /* Each await that an exception passes throws it again. */
     ROLE_HEAP,     /* What survived a collection at a firing. */
     ROLE_ACTIVITY, /* A thread takes up other work. */
     ROLE_METRIC,

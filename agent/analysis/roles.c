@@ -37,6 +37,7 @@ static const struct {
     {"stacks/thread", ROLE_NATIVE_STACK},
     {"Microsoft-DotNETCore-SampleProfiler/*", ROLE_MANAGED_STACK},
     {CLR_PROVIDER "/GCTriggered", ROLE_GC_TRIGGER},
+    {CLR_PROVIDER "/ExceptionThrown", ROLE_THROW},
     {"System.Threading.Tasks.TplEventSource/SetActivityId", ROLE_ACTIVITY},
     {"kernel/*/DCSt*", ROLE_BOOKKEEPING},
     {"kernel/*Rundown*", ROLE_BOOKKEEPING},

@@ -110,6 +110,11 @@ uint64_t walker_request_of_thread(const struct walker *walker, const struct even
     return requests_of_thread(walker->requests, event->pid, event->tid);
 }
 
+uint64_t walker_request_of_event(const struct walker *walker, const struct event *event)
+{
+    return requests_of_event(walker->requests, event);
+}
+
 double walker_seconds(const struct walker *walker, int64_t time)
 {
     return (double)time_between(walker->focus, time) / (double)SECOND;

@@ -37,6 +37,7 @@ bool walker_walk(struct walker *walker, const struct observer *observer, struct 
 const char *walker_process_name(const struct walker *walker, uint32_t pid);
 /* During a walk: the request that the event's thread works for, or 0. */
 uint64_t walker_request_of_thread(const struct walker *walker, const struct event *event);
+uint64_t walker_request_of_event(const struct walker *walker, const struct event *event); /* By its activity. */
 /* A time as seconds from the focus. */
 double walker_seconds(const struct walker *walker, int64_t time);
 /* A time in the manifest. False when it is missing or malformed. */

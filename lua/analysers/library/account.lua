@@ -120,6 +120,14 @@ local function follow(subject)
     end
 end
 
+---A wait for a .NET lock is told twice.
+---@param record Record
+---@return boolean
+local function is_within_contention(record)
+  return record.kind == "dotnet.wait"
+    and records.frame(record, "Monitor.Enter", "Monitor.TryEnter", "Monitor.ReliableEnter", "Threading.Lock.") ~= nil
+end
+
 ---@param list Record[]
 ---@return {from: number, to: number}[]
 local function periods_of(list)
@@ -156,7 +164,10 @@ function account.of(subject)
 
   local turns, is_its = follow(subject)
   for _, claim in ipairs(CLAIMS) do
-    local its = records.where(model.during(claim[2], subject), is_its)
+    local its = records.where(
+      model.during(claim[2], subject),
+      function(record) return is_its(record) and not is_within_contention(record) end
+    )
     credit(claim[1], periods_of(its), its)
   end
   -- What no event tells of a turn is taken to be as the thread was seen during it.

@@ -1,7 +1,7 @@
 -- What the logs show, as agent/analysis/model.c sends it: records of each kind, in time order.
 local records = require("analysers.library.records")
 
-local NONE = {}
+local NONE, MOST_THROWS_BETWEEN = {}, 100
 
 ---@class Model
 ---@field input {pid: integer?, first: number, last: number, gaps: string[]}
@@ -47,6 +47,25 @@ function model.add(part)
   end
 end
 
+---An exception that a library throws after an await has none of the application's frames, until it is thrown again.
+local function name_throwers()
+  local throws, index = model.all("throw"), 1
+  for _, exception in ipairs(model.all("dotnet.exception")) do
+    while throws[index] and throws[index].from < exception.from do
+      index = index + 1
+    end
+    for later = index, exception.method and 0 or math.min(#throws, index + MOST_THROWS_BETWEEN) do
+      local throw = throws[later]
+      local is_same_work = throw.request == exception.request and (throw.request or throw.tid == exception.tid)
+      if is_same_work and throw.method and throw.name == exception.name and throw.from < exception.from + 1 then
+        local inner = { table.unpack(exception.stack) }
+        exception.method, exception.stack = throw.method, table.move(throw.stack, 1, #throw.stack, #inner + 1, inner)
+        break
+      end
+    end
+  end
+end
+
 ---A request that the model has no record of still shows that something was not another's.
 ---@param rest table
 function model.complete(rest)
@@ -62,6 +81,7 @@ function model.complete(rest)
       if record.kind == "turn" then record.request.is_tied = true end
     end
   end
+  name_throwers()
 end
 
 ---@param kind string

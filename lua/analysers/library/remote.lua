@@ -33,13 +33,12 @@ end
 ---@param exception Record
 ---@return boolean
 local function is_clients(exception)
-  local thrower = records.callee(exception) or ""
-  local found = exception.name:find("Cancel")
-    or exception.name:find("Timeout")
-    or thrower:find("^System%.Net%.")
-    or thrower:find("^Npgsql%.")
-    or thrower:find("SqlClient")
-  return found ~= nil
+  local thrower = records.frame(exception, "System.Net.", "Npgsql.", "SqlClient")
+  for _, frame in ipairs(exception.stack) do
+    if frame.own then break end
+    if frame.name == thrower then return true end
+  end
+  return (exception.name:find("Cancel") or exception.name:find("Timeout")) ~= nil
 end
 
 ---The thread that blocks for a call shows which method made it.

@@ -140,6 +140,9 @@ return function(case)
     )
     finding.culprit, finding.details = method or callee, { records.path(fault) and "Stack: " .. records.path(fault) }
     finding.confidence = method and "high" or "medium"
+    if not method and records.frame(fault, "libcoreclr.so", "System.") then
+      case:lacks("No method of the application is named in that stack. One that was new to the recording has no name.")
+    end
   else
     local thrown = records.best(
       case:during("dotnet.exception", 1),

@@ -1,11 +1,28 @@
 """What `explain` costs on a full ring of a real service."""
 
+import contextlib
+import os
+import re
 import subprocess
+import time
+from pathlib import Path
 
 from bench.measure import ROUNDS, column, interleave, report, stage
 from harness.corpus import partner, start_faults
 from harness.program import PROGRAM, manifest, require_tool
 from harness.store import postgresql
+
+
+def measure(snapshot):
+    began, spent, peaks = time.monotonic(), sum(os.times()[2:4]), {}
+    with subprocess.Popen([PROGRAM, "explain", snapshot], stdout=subprocess.PIPE, text=True) as process:
+        while process.poll() is None:
+            with contextlib.suppress(OSError, TypeError):  # It has just ended.
+                for pid in [process.pid, *Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()]:
+                    peaks[pid] = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+            time.sleep(0.005)
+        assert "Acme.Prices.Refresh held" in process.stdout.read() and len(peaks) > 1
+    return time.monotonic() - began, sum(os.times()[2:4]) - spent, sum(peaks.values())
 
 
 def explain_cost():
@@ -22,16 +39,8 @@ def explain_cost():
         snapshot = agent.wait_snapshots(known + 1)[-1]
         agent.stop()
 
-        def run():
-            """GNU time gives the larger of the program's and its worker's memory."""
-            result = subprocess.run(["time", "-f", "%e %U %S %M", PROGRAM, "explain", snapshot], capture_output=True,
-                                    text=True, check=True)
-            assert "Acme.Prices.Refresh held" in result.stdout, result.stdout
-            elapsed, user, system, kilobytes = map(float, result.stderr.split()[-4:])
-            return elapsed, user + system, kilobytes / 1024
-
         size = sum(each["bytes"] for each in manifest(snapshot)["files"]) / 2**20
-        samples = interleave({f"{size:.0f} MB": run}, min(ROUNDS, 3))
+        samples = interleave({f"{size:.0f} MB": lambda: measure(snapshot)}, min(ROUNDS, 3))
     report("Seconds that explain takes (aim: 5)", column(samples, 0))
     report("Its CPU seconds", column(samples, 1))
-    report("Peak MB of the larger of its two processes (aim: 200 together)", column(samples, 2))
+    report("Peak resident MB, with its worker (aim: 200)", column(samples, 2))

@@ -113,6 +113,32 @@ def test_a_quota_is_blamed_in_place_of_the_code(scratch):
     assert (finding["kind"], finding["culprit"]) == ("throttled", "the CPU quota") and "0.1 cores" in finding["summary"]
 
 
+def test_a_loop_on_a_busy_host_is_not_excused(scratch):
+    events = request(8, None, "/a") + samples(8, 11, ["Acme.A.Work"], tid=830)[::10]
+    events += [event(10.1, "stacks/thread", {"round": 1, "state": "running"})]
+    found = named(snapshot_of(scratch, events, [event(8, "flightrec/http.request")]))
+    assert found == [("cpu", "Acme.A.Work", "medium"), ("throttled", "other processes", "medium")]
+
+
+def activity(number):
+    return f"000000{number}1-0000-0000-0000-000000000000"
+
+
+def take_up(at, number, tid):
+    new_id = activity(number) if number else "00000000-0000-0000-0000-000000000000"
+    return event(at, "System.Threading.Tasks.TplEventSource/SetActivityId", {"NewId": new_id}, tid=tid)
+
+
+@pytest.mark.parametrize(("is_recorded", "expected"), [(True, ("cpu", "Acme.A.Own", "high")),
+                                                       (False, ("cpu", "Acme.B.Other", "medium"))])
+def test_a_request_is_followed_across_threads_while_that_is_recorded(scratch, is_recorded, expected):
+    events = [take_up(1, 0, 1), *samples(8.1, 11, ["Acme.B.Other"], tid=1), *samples(8.1, 11, ["Acme.A.Own"], tid=2)]
+    events += [take_up(7.999, 1, 1), take_up(8.05, 0, 1), take_up(8.06, 1, 2)] if is_recorded else []
+    start = {"method": "GET", "path": "/a"}
+    events += [event(8, "Microsoft.AspNetCore.Hosting/RequestStart", start, tid=1, activity=activity(1))]
+    assert named(snapshot_of(scratch, events, [event(8, "flightrec/http.request")]))[0] == expected
+
+
 ENDINGS = {
     "inner": (
         "Unhandled exception. System.AggregateException: outer\r\n ---> System.IO.IOException: disk full\r\n"

@@ -34,6 +34,7 @@ class Fault:
     says: str = ""  # What the summary or the details must hold too.
     also: tuple = ()  # Other culprits that were planted with it.
     kernel: bool = True
+    history: float = HISTORY
     is_hungry: bool = False  # It needs a CPU, so no two such run at once.
     rivals: int = 0  # Other processes that spin on its one CPU.
     command: tuple = ()  # Another program than the shop. It begins its fault at a line on standard input.
@@ -53,7 +54,7 @@ class Fault:
 # Each list is one process's life. What cannot be mended stays, among the next fault's bystanders.
 FIRST = [
     (None, [
-        Fault("healthy", None, None),
+        Fault("healthy", None, None, history=5),
         Fault("loop", "cpu", "Acme.Reports.Render", "/report", is_hungry=True),
         Fault("lock-across-call", "lock", "Acme.Prices.Refresh", "/checkout " * 3, "/refresh", says="/feed"),
         Fault("semaphore", "wait", "Acme.Exports.Admit", "/export", says="semaphore"),
@@ -73,7 +74,7 @@ FIRST = [
         Fault("stack-overflow", "crash", "Acme.Tree.Depth", "/tree", recipe="crash", says="stack overflow"),
     ]),
     (8, [
-        Fault("healthy-8", None, None, kernel=False),
+        Fault("healthy-8", None, None, history=5, kernel=False),
         Fault("hung-call", "downstream", "/quote", "/ship", recipe="slow-request limit=1s", also=("Acme.Shipping",)),
         Fault("failing-request", "exception", "Acme.Coupons.Discount", "/coupon " * 5, recipe="http-errors",
               says="KeyNotFoundException"),
@@ -91,7 +92,7 @@ FIRST = [
         Fault("large-objects", "gc", "Acme.Thumbnails.Resize", "/thumbnails", recipe="gc-pause limit=25ms",
               says="large objects", is_hungry=True),
         Fault("native-fault", "crash", "Acme.Codec.Decode", "/codec?broken=true", early="/codec?broken=false",
-              recipe="crash", says="SIGSEGV"),
+              recipe="crash", says="SIGSEGV", history=5),
     ]),
     (None, [
         Fault("lost-await", "await", None, "/approval"),
@@ -209,7 +210,7 @@ def record_in_shop(processes, shop, fault, cpu):
     agent = start_agent(processes, fault, shop.pid)
     agent.wait_attached(shop.pid)
     with ordinary_traffic(shop):
-        time.sleep(HISTORY if fault.kind else 3 * HISTORY)
+        time.sleep(fault.history)
         with cpu if fault.is_hungry else contextlib.nullcontext():
             for path in fault.before.split():
                 assert shop.get(path)[0] == 200
@@ -229,7 +230,7 @@ def record_program(processes, fault):
         program = processes.start(*fault.command, stderr=errors, cwd=processes.scratch)
     assert program.stdout.readline() == "ready\n"
     agent = start_agent(processes, fault, program.pid)
-    time.sleep(HISTORY)
+    time.sleep(fault.history)
     print(file=program.stdin, flush=True)
     return agent.wait_snapshots()[0]
 

@@ -18,7 +18,7 @@ import pytest
 
 from harness.faults import require_private_mounts
 from harness.launch import AS_SERVICE, ask, children_of, finish, parent_of, recorded
-from harness.orders import orders_command
+from harness.orders import orders_command, start_orders
 from harness.program import PATIENCE, flightrec, manifest, require_tool, wait_until
 from harness.sharing import leaks, share
 from harness.workers import has_ended
@@ -125,6 +125,15 @@ def test_the_file_of_a_running_process_is_read_after_its_death_even_if_deleted(p
     alive, dead = watch_its_death(processes, scratch, app)
     assert output_of(alive) == "earlier\n"
     assert output_of(dead).startswith("Traceback") and output_of(dead).endswith("KeyError: 'the ledger is closed'\n")
+
+
+def test_the_recipe_explains_the_crash_of_a_service_that_was_already_running(processes, scratch):
+    with open(scratch / "log", "w") as stream:
+        app = start_orders(processes, stderr=stream)
+    agent = processes.agent("crash", "--pid", app.pid)
+    agent.wait_attached(app.pid)
+    app.send("failfast the ledger is closed")
+    assert agent.wait() == 0 and "the ledger is closed" in first_finding(only_snapshot(scratch))["summary"]
 
 
 @pytest.mark.parametrize(("access", "reason"), [(None, "goes to a pipe"), (os.O_PATH, "not open for writing")])

@@ -19,6 +19,7 @@
 #include <unistd.h>
 
 #define EXIT_NOT_EXECUTED 127
+#define LAST_WORDS_PATIENCE (500 * MILLISECOND)
 
 struct keeper {
     int agent, front; /* Channels; -1 once the other side has gone. */
@@ -220,6 +221,8 @@ static bool reap_children(struct keeper *keeper)
         if (ended == keeper->command) {
             keeper->command = 0;
             open_gate_unasked(keeper, KEEPER_RELEASE); /* A signal may have ended it there. */
+            /* Its last words come before the agent's word of its end. */
+            stderr_relay_await(LAST_WORDS_PATIENCE);
             keeper_send(keeper->agent, KEEPER_EXITED, status);
             if (keeper->was_executed)
                 keeper_send(keeper->front, KEEPER_EXITED, status);

@@ -1,6 +1,7 @@
 """What .NET refuses, drops or cannot give is mended, or else `status` and `why` tell the true reason."""
 
 import json
+import re
 import shutil
 import signal
 
@@ -10,8 +11,9 @@ from harness.dotnet import dotnet_app
 from harness.firings import assert_told, rules_on
 from harness.orders import dotnet_host, eventpipe_sessions
 from harness.program import dump, flightrec, manifest, wait_until
-from harness.quirks import RUNTIMES, DotnetCounters, attach_quirks, native_quirks, start_quirks
+from harness.quirks import RUNTIMES, attach_quirks, dotnet_counters, native_quirks, start_quirks
 
+QUEUE = "Shop.Net/queue_depth"
 DOTNET_SOURCES = [
     'span("http.request")',
     'span("http.client")',
@@ -64,45 +66,61 @@ def test_an_up_down_counter_is_said_to_count_from_attaching(processes):
     assert_told(agent, [("Shop.Net/stock is an UpDownCounter", "counts from attaching")], "notes")
 
 
+def assert_shows_the_queue(monitor):
+    printed = monitor.communicate()[0]
+    assert re.search(r"queue_depth +5 ", printed) and "rror" not in printed, printed
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("version", [None, 8])
-def test_dotnet_counters_works_beside_a_meter_rule_whichever_came_first(processes, version):
-    name = "Shop.Net/queue_depth"
-    app, agent = attach_quirks(processes, *reading(name), version=version)
-    wait_samples(agent, name)
-    assert set(DotnetCounters(processes, app.pid, "--duration", "00:00:03").values("queue_depth")) == {5}
-    wait_samples(agent, name, 2)
-    agent.stop()
-
-    wait_until(lambda: eventpipe_sessions(app.pid) == 0, "the agent's sessions to end")
-    counters = DotnetCounters(processes, app.pid, "--duration", "00:00:08", "--refresh-interval", 2, "--maxTimeSeries", 7)
+def test_dotnet_counters_shares_with_a_meter_rule_whichever_came_first(processes, version):
+    app = start_quirks(processes, version)
+    monitor = dotnet_counters(processes, "monitor", app.pid, 8, "--refresh-interval", 2, "--maxTimeSeries", 7)
     wait_until(lambda: eventpipe_sessions(app.pid), "dotnet-counters to attach")
-    agent = processes.agent("--pid", app.pid, *reading(name))
-    assert wait_samples(agent, name, 2)[-1][0] == 5 and counters.process.poll() is None
-    assert_told(agent, [(name, "every 2s, not every 1s")])
-    assert set(counters.values("queue_depth")) == {5}
-    wait_until(lambda: round(samples(agent, name)[-1][1]) == 1, "the rule's own interval")
+    agent = processes.agent("--pid", app.pid, *reading(QUEUE))
+    assert wait_samples(agent, QUEUE)[-1][0] == 5 and monitor.poll() is None
+    assert_told(agent, [(QUEUE, "every 2s, not every 1s")])
+    assert_shows_the_queue(monitor)
+    wait_until(lambda: round(samples(agent, QUEUE)[-1][1]) == 1, "the rule's own interval")
+
+    assert_shows_the_queue(dotnet_counters(processes, "monitor", app.pid, 3))
+    wait_samples(agent, QUEUE, 2)
     wait_healthy(agent)
 
 
-@RUNTIMES
+@pytest.mark.slow
+def test_a_tool_that_will_not_share_is_named_and_outwaited_or_refused_without_harm(processes):
+    app = start_quirks(processes)
+    collect = dotnet_counters(processes, "collect", app.pid, 59)
+    wait_until(lambda: eventpipe_sessions(app.pid), "dotnet-counters to attach")
+    agent = processes.agent("--pid", app.pid, *reading(QUEUE))
+    assert_told(agent, [(f"cannot report counter/{QUEUE}", "does not share it")])
+    collect.send_signal(signal.SIGINT)
+    assert wait_samples(agent, QUEUE)[0][0] == 5
+    assert "already in progress" in dotnet_counters(processes, "collect", app.pid, 1).communicate()[0]
+    wait_samples(agent, QUEUE, 2)
+    wait_healthy(agent)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", [None, 8])
 def test_a_listener_that_holds_the_meters_is_named_and_outwaited(processes, version):
     app = start_quirks(processes, version)
     app.do("listen")
-    agent = processes.agent("--pid", app.pid, *reading("Shop.Net/queue_depth"))
+    agent = processes.agent("--pid", app.pid, *reading(QUEUE))
     assert_told(agent, [("cannot report counter/Shop.Net/queue_depth", '"in-process"')])
     app.do("unlisten")
-    assert wait_samples(agent, "Shop.Net/queue_depth")[0][0] == 5
+    assert wait_samples(agent, QUEUE)[0][0] == 5
     wait_healthy(agent)
 
 
 @RUNTIMES
 def test_errors_and_limits_that_providers_report(processes, version):
-    rules = [*reading("Shop.Net/queue_depth"), *reading("Shop.Net/sales"), *reading("Shop.Net/wait.time")]
+    rules = [*reading(QUEUE), *reading("Shop.Net/sales"), *reading("Shop.Net/wait.time")]
     bridge = "Microsoft-Diagnostics-DiagnosticSource:0x803:4:FilterAndPayloadSpecs=Acme/Checked:-Name"
     broken = rules_on('on("Acme-Broken/First")')
     app, agent = attach_quirks(processes, *rules, "-e", broken, "--provider", bridge, version=version)
-    wait_samples(agent, "Shop.Net/queue_depth")
+    wait_samples(agent, QUEUE)
     app.do("wait 11", "sell 1001", "gauge-throws yes", "diagnose")
     expected = [
         ("limit of time series", "MaxTimeSeries"),
@@ -128,6 +146,7 @@ def test_half_a_second_means_that_in_any_culture(processes, culture, version):
         wait_until(lambda name=name: any(0.4 < interval < 0.6 for _, interval in samples(agent, name)), name)
 
 
+@pytest.mark.slow
 def test_an_application_built_without_event_sources(processes, scratch):
     built = shutil.copytree(dotnet_app("Quirks").parent, scratch / "built")
     config = json.loads((built / "Quirks.runtimeconfig.json").read_text())

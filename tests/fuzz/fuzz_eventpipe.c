@@ -55,6 +55,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!store.ring && !ring_open(&(struct ring_options){.size = MEGABYTE, .in_memory = true}, &store.ring, NULL))
         abort();
     (void)protocol_read_reply(data, size);
+    (void)protocol_read_dump_reply(data, size, &(struct error){0});
+    runtime_facts_read_config(data, size, &(struct runtime_facts){0});
+    (void)runtime_facts_find_bundled_config(data, size, &(uint64_t){0}, &(uint64_t){0});
 
     struct tap tap = {route_everything, read_fields};
     struct session_host host = {.plan.needs = &(struct needs){0}, .tap = &tap, .lost = check_loss};

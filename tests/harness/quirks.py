@@ -36,17 +36,8 @@ def attach_quirks(processes, *arguments, **options):
     return app, agent
 
 
-class DotnetCounters:
-    """`dotnet-counters collect` on one process, with its default interval and limits unless arguments differ."""
-
-    def __init__(self, processes, pid, *arguments):
-        self.path = processes.scratch / f"counters-{len(processes.others)}.csv"
-        command = [*dotnet_tool("dotnet-counters"), "collect", "-p", pid, "-o", self.path]
-        environment = os.environ | QUIET | {"DOTNET_ROLL_FORWARD": "Major", "TMPDIR": str(processes.scratch)}
-        self.process = processes.start(*command, "--counters", "Shop.Net", *arguments, env=environment)
-
-    def values(self, name):
-        """Waits for it to end."""
-        printed = self.process.communicate()[0]
-        assert self.process.returncode == 0 and "rror" not in printed, printed
-        return [float(line.rsplit(",", 1)[1]) for line in self.path.read_text().splitlines() if name in line]
+def dotnet_counters(processes, verb, pid, seconds, *arguments):
+    """Starts it on the Meter Shop.Net. `monitor` offers to share the metrics session, and `collect` does not."""
+    command = [*dotnet_tool("dotnet-counters"), verb, "-p", pid, "--duration", f"00:00:{seconds:02}", *arguments]
+    environment = os.environ | QUIET | {"DOTNET_ROLL_FORWARD": "Major", "TMPDIR": str(processes.scratch)}
+    return processes.start(*command, "--counters", "Shop.Net", env=environment, cwd=processes.scratch)

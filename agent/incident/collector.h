@@ -34,6 +34,7 @@ struct collector {
     const char *name;
     enum sensitivity sensitivity;
     const char *const *file_globs; /* NULL-ended. */
+    bool holds_process;            /* Which answers no one meanwhile, so the others finish after this one. */
 
     /* On the loop: an upper bound on the bytes that it would write now. */
     uint64_t (*estimate)(const struct collector_host *host, const struct rule_options *options);
@@ -51,6 +52,10 @@ struct collector {
 
 extern const struct collector sessions_collector, settings_collector, attachments_collector, stacks_collector,
     output_collector, pauses_collector, heap_collector, dump_collector;
+
+/* On the loop: about how large the largest dump for these options would be now. It is no part of `estimate`, since a
+ * snapshot is saved without a dump that does not fit. */
+uint64_t dump_forecast(const struct collector_host *host, const struct rule_options *options);
 
 /* Writes FOLDER/SUBFOLDER/NAMEENDING under a safe name that is free, for a name that may hold anything. */
 bool part_write_file(const struct part *part, const char *subfolder, const char *name, const char *ending,

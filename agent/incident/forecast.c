@@ -23,7 +23,9 @@ struct disk_check {
     char *folder;
     struct catalog catalog;
     struct string_list rules;
-    uint64_t *bytes; /* For each of them. */
+    struct {
+        uint64_t snapshot, dump;
+    } * bytes; /* For each of them. */
     size_t capacity;
     struct disk_verdict verdict;
 };
@@ -45,10 +47,13 @@ static void ask_disk(struct task *task)
     check->verdict = (struct disk_verdict){.time = clock_now()};
     bool ok = folder_free_space(check->settings.agent.dir, &check->verdict.free_bytes, err) &&
               catalog_refresh(&check->catalog, check->folder, err);
-    for (size_t i = 0; ok && i < check->rules.count; i++)
-        ok = admission_forecast(&check->settings, check->folder, &check->catalog,
-                                (struct candidate_snapshot){SNAPSHOT_TRIGGER, check->rules.items[i], check->bytes[i]},
-                                err);
+    for (size_t i = 0; ok && i < check->rules.count; i++) {
+        struct candidate_snapshot next = {SNAPSHOT_TRIGGER, check->rules.items[i], check->bytes[i].snapshot};
+        ok = admission_forecast(&check->settings, check->folder, &check->catalog, next, err);
+        next.bytes += check->bytes[i].dump;
+        if (ok && check->bytes[i].dump && !check->verdict.dump_refusal.cause)
+            admission_forecast(&check->settings, check->folder, &check->catalog, next, &check->verdict.dump_refusal);
+    }
 }
 
 static void free_check(struct task *task)
@@ -83,8 +88,10 @@ static void on_checked(struct task *task)
 static void add_rule(struct forecast *forecast, const char *name, const struct rule_options *options)
 {
     struct disk_check *check = forecast->check;
-    if (ARRAY_RESERVE(check->bytes, check->capacity, check->rules.count + 1) && string_list_add(&check->rules, name))
-        check->bytes[check->rules.count - 1] = incident_estimate(forecast->host, options);
+    if (!ARRAY_RESERVE(check->bytes, check->capacity, check->rules.count + 1) || !string_list_add(&check->rules, name))
+        return;
+    check->bytes[check->rules.count - 1].snapshot = incident_estimate(forecast->host, options);
+    check->bytes[check->rules.count - 1].dump = dump_forecast(forecast->host, options);
 }
 
 static void start_check(struct forecast *forecast)

@@ -5,8 +5,9 @@
 struct forecast;
 
 struct disk_verdict {
-    int64_t time;         /* 0 before the first. */
-    struct error refusal; /* CAUSE_NONE when all would be saved. */
+    int64_t time;              /* 0 before the first. */
+    struct error refusal;      /* CAUSE_NONE when all would be saved. */
+    struct error dump_refusal; /* Why one would be saved without its dump. */
     uint64_t free_bytes;
 };
 

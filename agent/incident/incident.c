@@ -23,7 +23,8 @@ struct incident {
     enum incident_step step;
     struct draft draft;
     struct part parts[PART_COUNT];
-    size_t outstanding; /* Parts that have yet to end this step. */
+    size_t outstanding;   /* Parts that have yet to end this step. */
+    bool is_process_free; /* The parts that hold it up have finished. */
     json_t *entry;
 
     /* The opening's results. They lie apart, since firings join the draft meanwhile. */
@@ -48,10 +49,18 @@ static void enter(struct incident *incident, enum incident_step step)
     incident->host->stepped(incident->host);
 }
 
+static void run_parts(struct incident *incident, enum incident_step step);
+
 static void count_done(struct incident *incident)
 {
-    if (--incident->outstanding == 0)
+    if (--incident->outstanding)
+        return;
+    if (incident->step == INCIDENT_FINISHING && !incident->is_process_free) {
+        incident->is_process_free = true;
+        run_parts(incident, INCIDENT_FINISHING);
+    } else {
         enter(incident, incident->step + 1);
+    }
 }
 
 static void on_part_done(struct part *part)
@@ -66,9 +75,10 @@ static void run_parts(struct incident *incident, enum incident_step step)
     incident->outstanding = 1;
     for (size_t i = 0; i < PART_COUNT; i++) {
         void (*run)(struct part *) = step == INCIDENT_FINISHING ? collectors[i]->finish : collectors[i]->release;
-        incident->outstanding += run != NULL;
-        if (run)
-            run(&incident->parts[i]);
+        if (!run || (step == INCIDENT_FINISHING && collectors[i]->holds_process == incident->is_process_free))
+            continue;
+        incident->outstanding++;
+        run(&incident->parts[i]);
     }
     count_done(incident);
 }

@@ -442,6 +442,8 @@ static void report_disk(struct incidents *incidents, struct string_list *problem
                          duration_text(clock_now() - verdict->time).text);
     if (verdict->refusal.cause)
         string_list_addf(problems, "The next snapshot would not be saved: %s.", verdict->refusal.message);
+    if (verdict->dump_refusal.cause)
+        string_list_addf(problems, "The next snapshot would have no dump: %s.", verdict->dump_refusal.message);
     if (incidents->failure.cause) {
         bool has_room_again = incidents->failure.cause == CAUSE_NO_SPACE && !verdict->refusal.cause &&
                               verdict->free_bytes > incidents->failed_free_bytes;

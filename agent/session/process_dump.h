@@ -4,6 +4,8 @@
 #include "os/file.h"
 #include "os/process.h"
 
+/* Roughly its size; 0 where none can be taken. This one never waits for the process, so the loop may call it. */
+uint64_t process_dump_guess(uint32_t pid, enum collect_kind kind);
 /* An upper bound on its size, from the process's memory map. CAUSE_MISSING when the process has ended or is not .NET.
  */
 bool process_dump_estimate(const struct process_info *process, enum collect_kind kind, uint64_t *bytes,

@@ -9,6 +9,7 @@ from bench.tracers import GETPPID, Load, start_flightrec
 from harness.kernel import nanoseconds
 from harness.orders import start_orders
 from harness.program import dump
+from harness.quirks import attach_quirks
 
 IDLE_SECONDS = 15
 FIRINGS = 200
@@ -80,3 +81,15 @@ def snapshot_pause():
         "a snapshot with method rundown": lambda: longest_gap("yes", True),
     }
     report("Longest ms between the events of a thread that writes 5,000 a second", interleave(contestants))
+
+    def stacks_pause(threads):
+        with stage() as processes:
+            app, agent = attach_quirks(processes)
+            app.do(f"park {threads}")
+            events = dump(agent.snapshot())
+            assert sum(each["event"] == "ThreadSample" for each in events) > threads
+            signs = {"GCSuspendEEBegin": -1, "GCRestartEEEnd": 1}
+            return sum(signs.get(each["event"], 0) * nanoseconds(each["time"]) for each in events) / 1e6
+
+    contestants = {f"{count} threads": lambda count=count: stacks_pause(count) for count in (100, 1000)}
+    report("The ms for which the runtime holds its threads for one round of their stacks", interleave(contestants))

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 import zipfile
 from pathlib import Path
 
@@ -10,8 +11,9 @@ import pytest
 
 from harness.dotnet import dotnet_app
 from harness.faults import require_private_mounts
+from harness.firings import assert_told
 from harness.orders import Orders, dotnet_host, dotnet_tool, eventpipe_sessions, run_tool
-from harness.program import dump, flightrec, manifest, require_tool, wait_until
+from harness.program import PROGRAM, dump, flightrec, manifest, require_tool, wait_until
 from harness.quirks import RUNTIMES, attach_quirks, start_quirks
 
 ORDER_PATH = "System.Collections.Generic.List`1[Quirks.Order] > Quirks.Order[] > Quirks.Order > System.Byte[]"
@@ -102,12 +104,30 @@ def test_a_dump_comes_out_of_a_container_and_stays_out_of_a_pack(processes, scra
 
 
 def test_a_dump_that_would_pass_a_limit_is_not_taken_and_the_rest_is_saved(processes):
-    app, agent = attach_quirks(processes, "-s", "snapshots.max_total=30MB", "--provider", "Acme-Plain")
+    rule = 'on("Acme-Plain/Reply"):snapshot({ collect = "dump:heap" })'
+    app, agent = attach_quirks(processes, "-s", "snapshots.max_total=60MB", "-e", rule)
+    assert_told(agent, [("The next snapshot would have no dump", "snapshots.max_total")])
     app.do("reply 1")
-    snapshot = agent.snapshot("--collect", "dump:full")
+    snapshot = agent.wait_snapshots()[0]
     assert f"no dump of Quirks (pid {app.pid})" in warnings(snapshot) and "snapshots.max_total" in warnings(snapshot)
     assert not part(snapshot, "dump")["files"] and "Reply" in [event["event"] for event in dump(snapshot)]
     assert not [line for line in app.do("collections") if "createdump" in line]
+
+
+@pytest.mark.slow
+def test_a_slow_dump_does_not_cost_the_snapshot_its_latest_events(processes):
+    app, agent = attach_quirks(processes, "--provider", "Acme-Plain", "-s", "snapshots.timeout=2s")
+    app.do("hoard 100000", "reply 1")
+    asking = processes.start(PROGRAM, "snapshot", "--dir", agent.folder, "--collect", "dump:heap")
+    tasks = Path(f"/proc/{app.pid}/task")
+    writer = int(wait_until(lambda: "".join(each.read_text() for each in tasks.glob("*/children")), "createdump"))
+    os.kill(writer, signal.SIGSTOP)
+    with pytest.raises(subprocess.TimeoutExpired):
+        asking.wait(3)
+    os.kill(writer, signal.SIGCONT)
+    snapshot = agent.wait_snapshots()[0]
+    assert part(snapshot, "dump")["files"] and "did not answer" not in warnings(snapshot)
+    assert "Reply" in [event["event"] for event in dump(snapshot)]
 
 
 def test_a_process_with_no_room_for_its_dump_is_not_asked(processes, scratch):

@@ -11,8 +11,8 @@ static void check_share(void *context, const struct heap_share *share)
     uint64_t *objects = context;
     if (share->kind == HEAP_ALL)
         *objects = share->objects;
-    bool lacks_name = (share->kind == HEAP_PATH && !strstr(share->path, share->type)) ||
-                      (share->kind >= HEAP_ROOT && !*share->root);
+    bool lacks_name =
+        (share->kind == HEAP_PATH && !strstr(share->path, share->type)) || (share->kind >= HEAP_ROOT && !*share->root);
     if (share->objects > *objects || lacks_name)
         abort();
 }

@@ -2,6 +2,7 @@
  * process is made to stand still and again at its true size: one that does not fit is left out, and the rest is saved.
  */
 #include "base/array.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "incident/collector.h"
 #include "os/task.h"
@@ -11,6 +12,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#define NO_DUMP (COLLECT_DUMP_MINI - 1)
 #define MAX_PROCESSES 32
 #define COPY_SIZE ((size_t)MEGABYTE)
 #define SLOWEST_BYTES_A_SECOND (20 * MEGABYTE)
@@ -40,6 +42,32 @@ struct dumps {
     bool is_finishing;
     struct string_list warnings;
 };
+
+static enum collect_kind largest_kind(const struct rule_options *options)
+{
+    enum collect_kind kind = COLLECT_DUMP_FULL;
+    while (kind != NO_DUMP && !(options->collect & COLLECT_BIT(kind)))
+        kind--;
+    return kind;
+}
+
+uint64_t dump_forecast(const struct collector_host *host, const struct rule_options *options)
+{
+    enum collect_kind kind = largest_kind(options);
+    if (kind == NO_DUMP)
+        return 0;
+    struct session_status status;
+    session_set_status(host->sessions, &status);
+    uint64_t most = 0;
+    size_t index;
+    const json_t *attached;
+    json_array_foreach (status.processes, index, attached) {
+        uint64_t bytes = process_dump_guess((uint32_t)json_count_of(attached, "pid"), kind);
+        most = GREATER(most, bytes);
+    }
+    session_status_free(&status);
+    return most;
+}
 
 static void free_dump(struct task *task)
 {
@@ -146,8 +174,7 @@ static struct dump *create_dump(struct part *part, const struct firing *firing, 
     dump->part = part;
     dump->process = *process;
     dump->is_named = process->pid == firing->subject.pid;
-    for (dump->kind = COLLECT_DUMP_FULL; !(firing->options.collect & COLLECT_BIT(dump->kind));)
-        dump->kind--;
+    dump->kind = largest_kind(&firing->options);
     dump->limits.settings.snapshots.min_free = settings->snapshots.min_free;
     dump->limits.settings.snapshots.max_total = settings->snapshots.max_total;
     dump->limits.settings.agent.dir = text_copy(settings->agent.dir);
@@ -179,8 +206,7 @@ static void add_process(struct part *part, const struct firing *firing, const st
 
 static void begin(struct part *part, const struct firing *firing)
 {
-    unsigned kinds = COLLECT_BIT(COLLECT_DUMP_MINI) | COLLECT_BIT(COLLECT_DUMP_HEAP) | COLLECT_BIT(COLLECT_DUMP_FULL);
-    if (part->draft->crash || !(firing->options.collect & kinds))
+    if (part->draft->crash || largest_kind(&firing->options) == NO_DUMP)
         return;
     struct dumps *dumps = part->state ? part->state : (part->state = calloc(1, sizeof *dumps));
     struct error reason;
@@ -266,6 +292,7 @@ const struct collector dump_collector = {
     .name = "dump",
     .sensitivity = SENSITIVITY_MEMORY,
     .file_globs = (const char *const[]){SNAPSHOT_DUMPS "/*", NULL},
+    .holds_process = true,
     .begin = begin,
     .finish = finish,
     .write = write_dumps,

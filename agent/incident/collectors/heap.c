@@ -209,6 +209,7 @@ const struct collector heap_collector = {
     .name = "heap",
     .sensitivity = SENSITIVITY_EVENTS,
     .file_globs = (const char *const[]){HEAP_FILE, NULL},
+    .holds_process = true,
     .estimate = estimate,
     .begin = begin,
     .finish = finish,

@@ -34,6 +34,17 @@ static bool still_runs(const struct process_info *process, struct error *err)
                      "it has ended; for a dump of a crash, start it with DOTNET_DbgEnableMiniDump=1");
 }
 
+uint64_t process_dump_guess(uint32_t pid, enum collect_kind kind)
+{
+    enum { FIELDS_TO_WRITABLE = 6 };
+    char text[128], *at = text;
+    uint64_t pages = 0;
+    if (kind != COLLECT_DUMP_MINI && procfs_read_head(pid, "statm", text, sizeof text))
+        for (int field = 0; field < FIELDS_TO_WRITABLE; field++)
+            pages = strtoull(at, &at, 10);
+    return RUNTIME_BYTES + pages * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
 static uint64_t mapped_bytes(const char *maps, enum collect_kind kind)
 {
     uint64_t bytes = 0;

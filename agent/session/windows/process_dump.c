@@ -6,6 +6,12 @@ static bool refuse(struct error *err)
     return error_set(err, CAUSE_FAILED, "dumps are taken only on Linux; have a hook run procdump or dotnet-dump");
 }
 
+uint64_t process_dump_guess(uint32_t pid, enum collect_kind kind)
+{
+    (void)pid, (void)kind;
+    return 0;
+}
+
 bool process_dump_estimate(const struct process_info *process, enum collect_kind kind, uint64_t *bytes,
                            struct error *err)
 {

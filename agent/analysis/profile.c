@@ -53,8 +53,8 @@ bool profile_read(struct input *input, struct profile *out, struct error *err)
     }
     if (result == READ_END && out->count == 0)
         return error_set(err, CAUSE_MISSING,
-                         "%s has no CPU samples: its targets were idle, or they were not recorded; for that, name a "
-                         "target and set causes.record = samples",
+                         "%s has no CPU samples: its targets were idle, or they were not recorded; for that, set "
+                         "causes.record = samples",
                          input_path(input));
     return result == READ_END;
 }

@@ -178,6 +178,24 @@ def test_frame_pointers_lead_on_where_the_copy_of_the_stack_ends(processes):
     assert share(folded(agent.snapshot()), "main", "obey", *["descend"] * 61, "heavy", "mix") > 90
 
 
+def test_bad_rules_for_unwinding_cut_the_stack_and_no_more(processes):
+    burner = start_burner(processes)
+    agent = processes.agent("--pid", burner.pid, *sampling(199))
+    burner.do("misdescribed 200")
+    assert share(folded(agent.snapshot()), "misdescribed", "burn") > 90
+
+
+def test_a_child_that_executes_another_program_is_sampled_as_that(processes):
+    burner = start_burner(processes)
+    agent = processes.agent("--pid", burner.pid, *sampling(199))
+    burner.do("burn 100", f"child {BURNERS['framed']}")
+
+    def has_child():
+        return any(stack[0] == "burner_framed" and "heavy" in stack for stack in folded(agent.snapshot()))
+
+    wait_until(has_child, "the child's samples")
+
+
 def in_application(stacks):
     """Without the runtime's own threads, which compile and send events."""
     return collections.Counter({stack: n for stack, n in stacks.items() if any("Acme." in frame for frame in stack)})

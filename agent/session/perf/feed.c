@@ -13,6 +13,7 @@
 #include <time.h>
 
 #define CHUNK_AGE (600 * MILLISECOND)
+#define LONGEST_NAP_MS 50
 #define LONGEST_SETTLING (2 * SECOND)
 #define NO_TARGET "There are no CPU samples: with kernel.enabled = no, only the processes that are named are sampled."
 
@@ -23,6 +24,7 @@ struct turn {
     struct sampler *sampler;
     struct sampling_plan plan;
     bool has_new_plan, ends_chunk;
+    atomic_bool is_hurried; /* The loop may set this meanwhile. */
     int64_t cpu;
 };
 
@@ -90,6 +92,16 @@ static int64_t thread_cpu(void)
     return used.tv_sec * SECOND + used.tv_nsec;
 }
 
+/* At a high rate, handing each drain to and from the loop would cost more than its samples. */
+static void keep_draining(struct turn *turn)
+{
+    uint64_t period = sampler_period_ms(turn->plan.rate);
+    for (int64_t end = clock_now() + CHUNK_AGE; period <= LONGEST_NAP_MS && !turn->is_hurried && clock_now() < end;) {
+        uv_sleep((unsigned)period);
+        sampler_drain(turn->sampler);
+    }
+}
+
 /* Draining comes first, since a process that has left the plan may have crashed. */
 static void take_turn(struct task *task)
 {
@@ -98,6 +110,8 @@ static void take_turn(struct task *task)
     sampler_drain(turn->sampler);
     if (turn->has_new_plan)
         sampler_follow(turn->sampler, &turn->plan);
+    else if (!turn->ends_chunk)
+        keep_draining(turn);
     if (turn->ends_chunk || !turn->plan.catches_crashes)
         sampler_end_chunk(turn->sampler);
     turn->cpu += thread_cpu() - before;
@@ -174,7 +188,7 @@ static void on_tick(uv_timer_t *timer);
 static void schedule(struct perf *feed)
 {
     const struct sampling_plan *plan = &feed->turn->plan;
-    if (feed->plan_is_stale || (feed->done && !feed->turn_serves_flush))
+    if ((feed->turn->is_hurried = feed->plan_is_stale || (feed->done && !feed->turn_serves_flush)))
         uv_timer_start(&feed->tick, on_tick, 0, 0);
     else if (plan->catches_crashes)
         uv_timer_start(&feed->tick, on_tick, sampler_period_ms(plan->rate), 0);
@@ -206,6 +220,7 @@ static void on_tick(uv_timer_t *timer)
         return;
     }
     feed->is_busy = true;
+    turn->is_hurried = false;
     turn->task = (struct task){.work = take_turn, .done = on_turn_taken, .free = free_turn};
     task_start(feed->host->loop, &turn->task);
 }
@@ -314,6 +329,7 @@ static void stop(struct tracer *tracer, tracer_done *done, void *context)
     struct perf *feed = (struct perf *)tracer;
     feed->done = done;
     feed->done_context = context;
+    feed->turn->is_hurried = true;
     uv_timer_stop(&feed->tick);
     int64_t timeout = feed->host->plan.settings->snapshots.timeout;
     uv_timer_start(&feed->deadline, on_stop_timed_out, (uint64_t)(timeout / MILLISECOND), 0);

@@ -4,6 +4,7 @@
  * signal's, is stepped by libunwind itself. */
 #include "session/perf/unwind.h"
 #include "base/array.h"
+#include "os/linux/fault_guard.h"
 #include "os/linux/machine.h"
 #include <libunwind.h>
 #include <stdlib.h>
@@ -46,6 +47,8 @@ struct unwinder {
     const struct elf_image *image;
     uint64_t place;
     struct registers registers;
+    unw_cursor_t cursor;
+    int result;
     unsigned reads;
     bool lacks_rules, is_probing;
 
@@ -176,24 +179,31 @@ void unwinder_free(struct unwinder *unwinder)
     free(unwinder);
 }
 
+static void step_cursor(void *context)
+{
+    struct unwinder *self = context;
+    self->result = unw_init_remote(&self->cursor, self->space, self) < 0 ? -UNW_EUNSPEC : unw_step(&self->cursor);
+}
+
+/* libunwind does whatever arithmetic a file's rules ask, and takes a register's number from them unchecked. */
 static enum step step_by_libunwind(struct unwinder *self, uint64_t placed, struct registers *registers)
 {
     self->registers = *registers;
     self->registers.ip = placed;
     self->reads = 0;
     self->lacks_rules = false;
-    unw_cursor_t cursor;
-    int result = unw_init_remote(&cursor, self->space, self) < 0 ? -UNW_EUNSPEC : unw_step(&cursor);
+    unw_cursor_t *cursor = &self->cursor;
+    int result = fault_guard_run(step_cursor, self) ? self->result : -UNW_EUNSPEC;
     if (result == 0)
         return STEP_WAS_LAST;
     if (self->lacks_rules || result == -UNW_EBADREG)
         return STEP_NEEDS_FRAME_POINTER;
     unw_word_t ip, sp, fp;
-    if (result < 0 || unw_get_reg(&cursor, UNW_REG_IP, &ip) < 0 || unw_get_reg(&cursor, UNW_REG_SP, &sp) < 0)
+    if (result < 0 || unw_get_reg(cursor, UNW_REG_IP, &ip) < 0 || unw_get_reg(cursor, UNW_REG_SP, &sp) < 0)
         return STEP_FAILED;
     registers->ip = ip;
     registers->sp = sp;
-    if (unw_get_reg(&cursor, MACHINE_DWARF_FRAME_POINTER, &fp) == 0) {
+    if (unw_get_reg(cursor, MACHINE_DWARF_FRAME_POINTER, &fp) == 0) {
         registers->fp = fp;
         registers->knows_fp = true;
     }

@@ -3,9 +3,11 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -69,6 +71,13 @@ OWN_FRAME void descend(int depth, long milliseconds)
         for (long end = cpu_milliseconds() + milliseconds; cpu_milliseconds() < end;)
             heavy();
     sink += room[depth];
+}
+
+/* Its rules for unwinding divide the least number by -1. */
+OWN_FRAME void misdescribed(long milliseconds)
+{
+    __asm__ volatile(".cfi_escape 0x0f, 12, 0x0f, 0, 0, 0, 0, 0, 0, 0, 0x80, 0x09, 0xff, 0x1b");
+    burn(milliseconds);
 }
 
 OWN_FRAME void *burn_in_thread(void *milliseconds)
@@ -136,6 +145,8 @@ OWN_FRAME void obey(const char *line)
         burn(number);
     } else if (strcmp(word, "deep") == 0) {
         descend(60, number);
+    } else if (strcmp(word, "misdescribed") == 0) {
+        misdescribed(number);
     } else if (strcmp(word, "thread") == 0) {
         pthread_join(start(burn_in_thread, (void *)number), NULL);
     } else if (strcmp(word, "spin") == 0) {
@@ -152,7 +163,8 @@ OWN_FRAME void obey(const char *line)
         while (number-- > 0)
             start(idle, NULL);
     } else if (strcmp(word, "child") == 0 && fork() == 0) {
-        execl(text, text, "burn 300", "exit", (char *)NULL);
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        execl(text, text, "burn 60000", "exit", (char *)NULL);
     } else if (strcmp(word, "segfault") == 0) {
         corrupt(NULL);
     } else if (strcmp(word, "abort") == 0) {

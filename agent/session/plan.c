@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "os/file.h"
 #include "session/session.h"
 #include <inttypes.h>
@@ -34,4 +35,12 @@ const char *session_plan_aside_name(const struct session_plan *plan)
 {
     static const char *const names[SESSION_MAX_ASIDE + 1] = {"", "-first-crash", "-latest-crash"};
     return names[plan->aside];
+}
+
+bool session_needs_samples(const struct needs *needs)
+{
+    bool is_wanted = needs->causes & RECORD_BIT(RECORD_SAMPLES);
+    for (size_t i = 0; i < needs->kernel_events.count; i++)
+        is_wanted |= text_same(needs->kernel_events.items[i], "samples");
+    return is_wanted;
 }

@@ -26,6 +26,9 @@ struct session_plan session_plan_make(const struct settings *settings, const str
 /* What the names of its leftovers end in: "" unless they were set aside. */
 const char *session_plan_aside_name(const struct session_plan *plan);
 
+/* As a cause, or as the kernel group of that name. */
+bool session_needs_samples(const struct needs *needs);
+
 /* What the recorder lends to its sessions. */
 struct session_host {
     uv_loop_t *loop;

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bench import dotnet, feel, growth, kernel, reading, requests
+from bench import dotnet, feel, growth, kernel, reading, requests, samples
 from bench.soak import soak
 
 MEASURES = {
@@ -25,6 +25,9 @@ MEASURES = {
     "delay": feel.firing_delay,
     "pause": feel.snapshot_pause,
     "explain": reading.explain_cost,
+    "samples": samples.sample_cost,
+    "samples-idle": samples.idle_cost,
+    "stacks": samples.stacks_pause,
     "growth": growth.growth,
 }
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from harness.agent import SMALL
-from harness.faults import kill, of_kind
+from harness.faults import kill, of_kind, ring_contents
 from harness.kernel import settings
 from harness.orders import Orders
 from harness.program import PATIENCE, PROGRAM, dump, flightrec, manifest, require_tool, wait_until
@@ -276,11 +276,14 @@ def periods(snapshot):
     return {each["fields"]["period"] for each in samples_in(snapshot)}
 
 
-def test_the_kernel_group_turns_them_on_at_the_default_rate(processes):
-    burner = start_burner(processes)
-    agent = processes.agent("--pid", burner.pid, *settings("kernel.events=samples", "causes.record=none"), kernel=True)
-    burner.do("burn 400")
-    assert periods(agent.snapshot()) == {10**9 // 49}
+def test_the_kernel_group_turns_them_on_at_the_default_rate_with_names(processes):
+    hot = start_hot(processes)
+    options = settings("kernel.events=samples", "causes.record=none", "snapshots.collect=none")
+    agent = processes.agent("--pid", hot.pid, *options, kernel=True)
+    agent.wait_attached(hot.pid)
+    hot.do("burn 600")
+    snapshot = agent.snapshot()
+    assert periods(snapshot) == {10**9 // 49} and share(folded(snapshot), "Acme.Orders.Mix") > 0
 
 
 def test_a_rule_raises_the_rate_for_its_time(processes):
@@ -302,14 +305,21 @@ def test_none_are_taken_unless_wanted(processes):
     assert not any("perf_event" in os.readlink(path) for path in Path(f"/proc/{agent.process.pid}/fd").iterdir())
 
 
+def wait_for_method_names(agent):
+    def are_kept():
+        with contextlib.suppress(FileNotFoundError):  # A file is replaced by its next generation.
+            return any("Acme.Program".encode("utf-16-le") in path.read_bytes() for path in agent.folder.glob("*.kept/*"))
+
+    wait_until(are_kept, "the first rundown")
+
+
 def test_a_killed_agents_samples_keep_their_names(processes, scratch):
     hot = start_hot(processes)
     hot.do("burn 100")
     agent = processes.agent("--pid", hot.pid, *sampling(199))
-    agent.wait_attached(hot.pid)
+    wait_for_method_names(agent)
     hot.do("burn 500")
-    agent.snapshot()
-    wait_until(lambda: b"SystemNative_PRead" in (agent.folder / "user.ring").read_bytes(), "samples in the ring")
+    wait_until(lambda: b"SystemNative_PRead" in ring_contents(agent.folder / "user.ring"), "samples in the ring")
     kill(agent)
     hot.process.kill()
     processes.agent().stop()
@@ -322,7 +332,7 @@ def test_names_outlast_the_wrapping_of_the_ring(processes):
     agent = processes.agent("--pid", burner.pid, *sampling(199), "-s", "user.size=1MB")
     burner.do("burn 200")
     line = json.dumps({"provider": "Test", "event": "Filler", "fields": {"pad": os.urandom(2000).hex()}}) + "\n"
-    wait_until(lambda: b"in_kernel" in (agent.folder / "user.ring").read_bytes(), "samples in the ring")
+    wait_until(lambda: b"in_kernel" in ring_contents(agent.folder / "user.ring"), "samples in the ring")
     while not agent.status()["sessions"]["user"]["wrapped"]:
         agent.ask("emit", "-", input=line * 100)
     burner.do("burn 200")
@@ -355,15 +365,12 @@ def test_a_native_crash_has_its_faulting_stack(processes, kind, command, number,
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_crash_in_native_code_names_its_managed_caller(processes, version):
     hot = start_hot(processes, version)
-    agent = processes.agent("--pid", hot.pid, "crash", *settings("causes.record=auto,samples"))
-    agent.wait_attached(hot.pid)
-    hot.do("burn 300")
-    agent.snapshot()
+    agent = processes.agent("--pid", hot.pid, "crash")
+    wait_for_method_names(agent)
     hot.send("segfault 8")
-    snapshot = agent.wait_snapshots(2) and of_kind(agent.folder, "trigger")[0]
+    (snapshot,) = agent.wait_snapshots()
     group = group_in(thread_groups(snapshot), "Acme.Program.Main")
     assert group["state"] == "crashed" and re.search("libc|strlen", group["stack"][0])
-    assert share(folded(snapshot), "Acme.Orders.Mix") > 10
 
 
 def test_without_root_it_takes_what_is_allowed_and_the_snapshot_names_the_rest(processes, scratch):

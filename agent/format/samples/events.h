@@ -1,9 +1,5 @@
 /* events.h: the events of CPU sampling and of threads' stacks, and the records that cpu.samples holds the first in.
- *
- * The file is SAMPLES_MAGIC and then records, in time order:
- *     u32 size of the rest, u8 type, u8 size of the process's name, u16 size of the payload,
- *     i64 time, u32 pid, u32 tid, u32 cpu, the name, the payload, and frames to the end.
- * A frame is its difference from the one before, as a zigzag LEB128 number. */
+ * docs/formats.md has the file's layout. */
 #pragma once
 #include "base/buffer.h"
 #include "base/cursor.h"

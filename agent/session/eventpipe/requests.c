@@ -91,7 +91,7 @@ bool request_has_stacks(const struct needs *needs)
 
 bool request_wants_method_names(const struct needs *needs)
 {
-    return request_has_stacks(needs) || (needs->causes & RECORD_BIT(RECORD_SAMPLES));
+    return request_has_stacks(needs) || session_needs_samples(needs);
 }
 
 static size_t choose_providers(const struct needs *needs, enum purpose purpose, struct provider_need *out)

@@ -2,7 +2,6 @@
  * The sampler works in a task, since it reads the targets' files; the loop only hands it plans and stores its chunks.
  */
 #include "base/array.h"
-#include "base/text.h"
 #include "os/boot.h"
 #include "os/clock.h"
 #include "os/task.h"
@@ -52,10 +51,9 @@ struct perf {
 
 static uint32_t wanted_rate(const struct session_plan *plan)
 {
-    bool is_wanted = plan->needs->causes & RECORD_BIT(RECORD_SAMPLES);
-    for (size_t i = 0; i < plan->needs->kernel_events.count; i++)
-        is_wanted |= text_same(plan->needs->kernel_events.items[i], "samples");
-    return !is_wanted ? 0 : plan->needs->sample_rate ? plan->needs->sample_rate : plan->settings->causes.sample_rate;
+    if (!session_needs_samples(plan->needs))
+        return 0;
+    return plan->needs->sample_rate ? plan->needs->sample_rate : plan->settings->causes.sample_rate;
 }
 
 /* With no target named every process is one, and watching a whole machine is the kernel session's right. */

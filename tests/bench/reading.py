@@ -1,28 +1,25 @@
 """What `explain` costs on a full ring of a real service."""
 
 import contextlib
-import os
-import re
 import subprocess
 import time
-from pathlib import Path
 
-from bench.measure import ROUNDS, column, interleave, report, stage
+from bench.measure import ROUNDS, column, cpu_of_command, family, interleave, memory_mb, report, stage
 from harness.corpus import partner, start_faults
 from harness.program import PROGRAM, manifest, require_tool
 from harness.store import postgresql
 
 
 def measure(snapshot):
-    began, spent, peaks = time.monotonic(), sum(os.times()[2:4]), {}
+    began = time.monotonic()
+    cpu = cpu_of_command(PROGRAM, "explain", snapshot)
+    elapsed, peaks = time.monotonic() - began, {}
     with subprocess.Popen([PROGRAM, "explain", snapshot], stdout=subprocess.PIPE, text=True) as process:
         while process.poll() is None:
-            with contextlib.suppress(OSError, TypeError):  # It has just ended.
-                for pid in [process.pid, *Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()]:
-                    peaks[pid] = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
-            time.sleep(0.005)
+            with contextlib.suppress(OSError):  # It has just ended.
+                peaks |= {pid: max(peaks.get(pid, 0), memory_mb([pid])) for pid in family(process.pid)}
         assert "Acme.Prices.Refresh held" in process.stdout.read() and len(peaks) > 1
-    return time.monotonic() - began, sum(os.times()[2:4]) - spent, sum(peaks.values())
+    return elapsed, cpu, sum(peaks.values())
 
 
 def explain_cost():

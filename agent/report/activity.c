@@ -68,9 +68,12 @@ static uint64_t weigh_process(const void *item)
     return process->pid == 0 ? 0 : (uint64_t)process->interest << 48 | process->activity;
 }
 
-static bool choose_lanes(struct activity *activity)
+static bool choose_lanes(struct activity *activity, uint32_t first_pid)
 {
     void *top[MAX_LANES];
+    struct traced_process *first = item_set_find(&activity->walker->processes, first_pid);
+    if (first)
+        first->interest = UINT16_MAX;
     activity->lane_count = item_set_top(&activity->walker->processes, weigh_process, top, MAX_LANES);
     for (size_t i = 0; i < activity->lane_count; i++) {
         activity->lanes[i].process = top[i];
@@ -96,14 +99,14 @@ static void assign_subsystem(struct activity *activity, const struct event_type 
     activity->subsystem_of_type[type->index] = subsystem;
 }
 
-bool activity_begin(struct activity *activity, const struct walker *walker)
+bool activity_begin(struct activity *activity, const struct walker *walker, uint32_t first_pid)
 {
     activity->walker = walker;
     activity->subsystems = ITEM_SET_OF(struct subsystem, MAX_SUBSYSTEMS);
     activity->metrics = ITEM_SET_OF(struct metric, MAX_METRICS);
     for (size_t i = 0; i < walker->types.count; i++)
         assign_subsystem(activity, walker->types.items[i]);
-    return (activity->losses = json_array()) && make_bins(activity) && choose_lanes(activity);
+    return (activity->losses = json_array()) && make_bins(activity) && choose_lanes(activity, first_pid);
 }
 
 /* Times come in order, or nearly, so the search starts where the last ended. */

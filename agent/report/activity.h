@@ -31,8 +31,9 @@ struct activity {
     bool failed;
 };
 
-/* After the walker's first walk. On failure too, the caller frees it. */
-bool activity_begin(struct activity *activity, const struct walker *walker);
+/* After the walker's first walk. `first_pid` gets the first lane, if it is known. On failure too, the caller frees it.
+ */
+bool activity_begin(struct activity *activity, const struct walker *walker, uint32_t first_pid);
 void activity_add_event(struct activity *activity, const struct event *event, const struct event_type *type);
 void activity_add_slice(struct activity *activity, const struct slice *slice);
 void activity_add_reading(struct activity *activity, const struct reading *reading);

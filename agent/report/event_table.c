@@ -2,13 +2,12 @@
 #include "analysis/documents.h"
 #include "base/array.h"
 #include "base/units.h"
+#include <stdlib.h>
 
 #define MAX_ROWS 30000
 #define BOOKKEEPING_ROWS 200 /* Of each such type, when not all events fit. */
 #define FIELDS_CAPACITY 1000
-#define MAX_FRAMES 48
-#define MAX_SHARED_BYTES (2 * MEGABYTE) /* Names and stacks. */
-#define BYTES_PER_FRAME 6
+#define MAX_NAMES 4000
 /* Of a noisy type's rows, one in this many is for after the firing. */
 #define AFTER_SHARE 5
 #define NONE (-1)
@@ -28,10 +27,11 @@ uint64_t fair_share(const uint64_t *counts, size_t count, uint64_t room)
     return low;
 }
 
-bool event_table_begin(struct event_table *table, struct walker *walker)
+bool event_table_begin(struct event_table *table, struct walker *walker, struct stack_pool *stacks)
 {
     table->walker = walker;
-    table->text_places = table->stack_places = ITEM_SET_OF(json_int_t, MAX_SHARED_BYTES);
+    table->stacks = stacks;
+    table->name_places = ITEM_SET_OF(json_int_t, MAX_NAMES);
     for (size_t i = 0; i < walker->types.count; i++) {
         const struct event_type *type = walker->types.items[i];
         bool gives_way = type->role == ROLE_BOOKKEEPING && walker->events > MAX_ROWS;
@@ -44,48 +44,18 @@ bool event_table_begin(struct event_table *table, struct walker *walker)
         uint64_t after = LESSER(type->count - type->count_before_focus, kept / AFTER_SHARE);
         table->to_skip[i] = type->count_before_focus - LESSER(type->count_before_focus, kept - after);
     }
-    return (table->rows = json_array()) && (table->texts = json_array()) && (table->stacks = json_array());
+    return (table->rows = json_array()) && (table->names = json_array());
 }
 
-/* Takes the item, and returns its place in the list. */
-static json_int_t share_item(struct item_set *places, json_t *list, uint64_t key, json_t *item)
+static json_int_t place_of_name(struct event_table *table, const char *name)
 {
-    json_int_t *place = json_array_append_new(list, item) == 0 ? item_set_add(places, key) : NULL;
-    return place ? *place = (json_int_t)json_array_size(list) - 1 : NONE;
-}
-
-static json_int_t share_text(struct event_table *table, json_t *text)
-{
-    uint64_t key = key_with_text(0, text ? json_string_value(text) : "");
-    const json_int_t *place = item_set_find(&table->text_places, key);
-    if (place) {
-        json_decref(text);
-        return *place;
+    uint64_t key = key_with_text(0, name);
+    json_int_t *place = item_set_find(&table->name_places, key);
+    if (!place && (place = item_set_add(&table->name_places, key))) {
+        bool is_added = json_array_append_new(table->names, json_from_long_text(name, NAME_CAPACITY)) == 0;
+        *place = is_added ? (json_int_t)json_array_size(table->names) - 1 : NONE;
     }
-    table->shared_bytes += json_string_length(text);
-    return share_item(&table->text_places, table->texts, key, text);
-}
-
-static json_int_t share_stack(struct event_table *table, const struct event *event)
-{
-    struct input *input = table->walker->input;
-    if (event->frame_count == 0)
-        return NONE;
-    uint64_t key = stack_key(input, event, &table->scratch.text);
-    const json_int_t *place = item_set_find(&table->stack_places, key);
-    if (place)
-        return *place;
-    /* Half of the room is kept for the last second before the focus and what follows. */
-    bool is_near = time_between(event->time, table->walker->focus) < SECOND;
-    if (table->shared_bytes > MAX_SHARED_BYTES / (is_near ? 1 : 2))
-        return NONE;
-    json_t *frames = json_array();
-    for (size_t i = 0; i < LESSER(event->frame_count, MAX_FRAMES); i++) {
-        json_t *name = json_from_frame(input, event->frames[i], &table->scratch.text);
-        json_array_append_new(frames, json_integer(share_text(table, name)));
-        table->shared_bytes += BYTES_PER_FRAME;
-    }
-    return share_item(&table->stack_places, table->stacks, key, frames);
+    return place ? *place : NONE;
 }
 
 static json_int_t id_or_none(uint32_t id)
@@ -102,8 +72,9 @@ void event_table_offer(struct event_table *table, const struct event *event, con
     if (table->to_keep[type->index] == 0)
         return;
     table->to_keep[type->index]--;
-    json_int_t process = event->process ? share_text(table, json_from_long_text(event->process, NAME_CAPACITY)) : NONE;
-    json_int_t stack = share_stack(table, event);
+    json_int_t process = event->process ? place_of_name(table, event->process) : NONE;
+    json_int_t stack = stack_pool_add(table->stacks, symbols_stack(table->walker->input, event),
+                                      llabs(time_between(event->time, table->walker->focus)) < SECOND);
     json_t *fields = json_from_long_text(fields_text(event, &table->scratch), FIELDS_CAPACITY);
     json_array_append_new(table->rows,
                           json_pack("[IIIIIoI]", (json_int_t)time_between(table->walker->focus, event->time),
@@ -120,16 +91,14 @@ bool event_table_describe(const struct event_table *table, json_t *data)
                                                session_kind_name(type->session), "count", (json_int_t)type->count,
                                                "is_plain", type->role == ROLE_NONE && type->derivers == 0));
     }
-    return json_object_update_new(data, json_pack("{so sO sO sO}", "types", types, "texts", table->texts, "stacks",
-                                                  table->stacks, "rows", table->rows)) == 0;
+    return json_object_update_new(
+               data, json_pack("{so sO sO}", "types", types, "names", table->names, "rows", table->rows)) == 0;
 }
 
 void event_table_free(struct event_table *table)
 {
     json_decref(table->rows);
-    json_decref(table->texts);
-    json_decref(table->stacks);
-    item_set_free(&table->text_places);
-    item_set_free(&table->stack_places);
+    json_decref(table->names);
+    item_set_free(&table->name_places);
     text_scratch_free(&table->scratch);
 }

@@ -1,11 +1,11 @@
 #include "report/mishaps.h"
 #include "analysis/documents.h"
 #include "base/array.h"
+#include "report/stack_pool.h"
 
 #define MAX_GROUPS 500
 #define LISTED_GROUPS 25
 #define LISTED_FAILURES 20
-#define LISTED_FRAMES 40
 
 /* Its example is the last up to the firing, or else the first after it. */
 struct exception_group {
@@ -38,15 +38,23 @@ int moment_compare_times(const void *left, const void *right)
 
 static void keep_stack(struct mishaps *mishaps, struct exception_group *group, const struct event *origin)
 {
-    uint64_t key = stack_key(mishaps->walker->input, origin, &mishaps->scratch);
+    struct input *input = mishaps->walker->input;
+    uint64_t key = stack_key(input, origin, &mishaps->scratch);
     if (group->stack && group->stack_key == key)
         return;
     json_decref(group->stack);
     group->stack = json_array();
     group->stack_key = key;
-    for (size_t i = 0; i < LESSER(origin->frame_count, LISTED_FRAMES); i++)
+    size_t own = 0;
+    while (own < origin->frame_count && !symbols_find(input, origin, own)->is_application)
+        own++;
+    for (size_t i = 0; i < origin->frame_count;) {
+        char mark[STACK_MARK_CAPACITY];
+        size_t gap = stack_gap(i, origin->frame_count, own, mark);
         json_array_append_new(group->stack,
-                              json_from_frame(mishaps->walker->input, origin->frames[i], &mishaps->scratch));
+                              gap ? json_string(mark) : json_from_frame(input, origin->frames[i], &mishaps->scratch));
+        i += GREATER(gap, 1);
+    }
 }
 
 static void add_exception(struct mishaps *mishaps, const struct moment *moment, const struct event *origin)

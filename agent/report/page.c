@@ -1,4 +1,5 @@
 #include "report/page.h"
+#include "analysis/finding_words.h"
 #include "base/array.h"
 #include "base/embedded.h"
 #include "base/json.h"
@@ -46,20 +47,32 @@ static json_int_t distance_from_focus(const json_t *list, size_t index)
     return llabs(json_integer_value(json_array_get(json_array_get(list, index), 0)));
 }
 
-/* Each item begins with its time, and they are in time order. */
-static json_t *nearest_three_quarters(const json_t *list)
+/* Each item begins with its time, and they are in time order. The incident's own end with `true`, and go last. */
+static json_t *nearest_three_quarters(const json_t *list, bool spares_own)
 {
-    size_t first = 0, end = json_array_size(list), wanted = end * 3 / 4;
-    while (end - first > wanted) {
+    size_t count = json_array_size(list), first = 0, end = count;
+    while (end - first > count * 3 / 4) {
         if (distance_from_focus(list, first) >= distance_from_focus(list, end - 1))
             first++;
         else
             end--;
     }
     json_t *kept = json_array();
-    for (size_t i = first; i < end; i++)
-        json_array_append(kept, json_array_get(list, i));
+    for (size_t i = 0; i < count; i++) {
+        json_t *item = json_array_get(list, i);
+        if ((i >= first && i < end) || (spares_own && json_is_true(json_array_get(item, json_array_size(item) - 1))))
+            json_array_append(kept, item);
+    }
     return kept;
+}
+
+static json_t *thinned(const json_t *list)
+{
+    json_t *kept = nearest_three_quarters(list, true);
+    if (json_array_size(kept) < json_array_size(list))
+        return kept;
+    json_decref(kept);
+    return nearest_three_quarters(list, false);
 }
 
 /* The counts of rows and spans are bounded, but very long texts can still make them too many. */
@@ -77,7 +90,7 @@ static bool fit(json_t *data, struct error *err)
         }
         if (!largest)
             return error_set(err, CAUSE_DAMAGED, "the input's names alone do not fit a page of 10MB; use dump");
-        if (json_object_set_new(data, largest, nearest_three_quarters(json_object_get(data, largest))) != 0)
+        if (json_object_set_new(data, largest, thinned(json_object_get(data, largest))) != 0)
             return error_no_memory(err);
     }
     return true;
@@ -108,8 +121,7 @@ static void append_html(struct buffer *out, const char *text)
     }
 }
 
-/* In the page itself, so that a mail program that runs no script still shows it. */
-static const char *headline(const json_t *summary)
+static const char *occasion(const json_t *summary)
 {
     const json_t *firing = json_array_get(json_object_get(summary, "firings"), 0);
     const char *reason = json_text_of(firing, "reason"), *rule = json_text_of(firing, "rule");
@@ -119,8 +131,10 @@ static const char *headline(const json_t *summary)
 static void append_part(struct buffer *out, const char *name, const json_t *data)
 {
     const struct embedded_file *file = embedded_find(report_page_files, name);
-    if (strcmp(name, "headline") == 0)
-        append_html(out, headline(json_object_get(data, "summary")));
+    if (strcmp(name, "occasion") == 0)
+        append_html(out, occasion(json_object_get(data, "summary")));
+    else if (strcmp(name, "verdict") == 0)
+        append_html(out, findings_verdict(json_object_get(data, "summary")));
     else if (!file)
         out->failed |= json_dump_callback(data, append_escaped, out, DUMP_FLAGS) != 0;
     else if (text_ends_with(name, ".js"))
@@ -129,7 +143,8 @@ static void append_part(struct buffer *out, const char *name, const json_t *data
         buffer_append(out, file->text, file->size);
 }
 
-/* In the template, {{NAME}} stands for that file, beside {{headline}} and {{data}}. */
+/* In the template, {{NAME}} stands for that file, beside {{data}}, {{occasion}} and {{verdict}}. The last two are in
+ * the page itself, so that a mail program that runs no script still shows them. */
 static void fill_template(struct buffer *out, const json_t *data)
 {
     const char *rest = embedded_find(report_page_files, TEMPLATE)->text;

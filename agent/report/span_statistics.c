@@ -18,10 +18,7 @@ void span_statistics_add(struct span_statistics *statistics, const struct span *
         kind->shortest = INT64_MAX;
     }
     ranking_offer(&kind->slowest, duration, span);
-    if (span->ending != SPAN_STOPPED) {
-        kind->unfinished++;
-        return;
-    }
+    kind->unfinished += span->ending != SPAN_STOPPED;
     kind->shortest = LESSER(kind->shortest, duration);
     kind->longest = GREATER(kind->longest, duration);
     kind->total += (double)duration;
@@ -35,10 +32,10 @@ static json_t *milliseconds(double nanoseconds)
 
 static json_t *percentile(const struct span_durations *kind, double share)
 {
-    uint64_t stopped = kind->count - kind->unfinished, seen = 0;
-    for (size_t i = 0; stopped > 0 && i < DURATION_BUCKETS; i++) {
+    uint64_t seen = 0;
+    for (size_t i = 0; i < DURATION_BUCKETS; i++) {
         seen += kind->buckets[i];
-        if ((double)seen >= share * (double)stopped) {
+        if ((double)seen >= share * (double)kind->count) {
             double middle = exp2(((double)i + 0.5) / BUCKETS_PER_DOUBLING) - 1;
             return milliseconds(fmin(fmax(middle, (double)kind->shortest), (double)kind->longest));
         }

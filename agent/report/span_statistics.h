@@ -1,4 +1,5 @@
-/* span_statistics.h: how long each kind of span takes, and which took longest. */
+/* span_statistics.h: how long each kind of span takes, and which took longest. An unfinished span counts with
+ * its length so far, so that a hang cannot leave the percentiles looking healthy. */
 #pragma once
 #include "analysis/ranking.h"
 #include "analysis/walker.h"
@@ -7,7 +8,7 @@
 
 struct span_durations {
     uint64_t count, unfinished;
-    int64_t shortest, longest; /* Of those that stopped. */
+    int64_t shortest, longest;
     double total;
     uint32_t buckets[DURATION_BUCKETS];
     struct ranking slowest;

@@ -204,9 +204,11 @@ static json_t *describe_causes(struct walker *walker)
                   : json_pack("{s[] s[o] sn}", "findings", "missing", json_repaired_string(err.message), "symptom");
 }
 
-static uint64_t weigh_process(const void *process)
+/* Process 0 is the CPUs' idle time. */
+static uint64_t weigh_process(const void *item)
 {
-    return ((const struct traced_process *)process)->count;
+    const struct traced_process *process = item;
+    return process->pid == 0 ? 0 : process->count;
 }
 
 /* A rundown says nothing of what the application did, so bookkeeping comes last. */

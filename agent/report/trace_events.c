@@ -8,6 +8,7 @@
 #include "base/unicode.h"
 #include "base/units.h"
 #include "format/jsonl/line.h"
+#include "report/system_trace.h"
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -21,11 +22,6 @@
 #define FIRST_CPU_TID 2000000002u
 #define FIRST_ROW_TID 2010000000u
 
-struct thread {
-    uint32_t pid, tid;
-    char name[NAME_CAPACITY / 2];
-};
-
 /* Slices on one track must nest, so the spans of one kind in one process are dealt out over rows. */
 struct row_group {
     uint32_t first_tid;
@@ -37,10 +33,11 @@ struct exporter {
     struct walker *walker;
     struct byte_sink *sink;
     struct error *err;
-    bool has_failed, has_base;
+    bool has_failed, has_base, has_switches;
     int64_t base; /* A double cannot hold nanoseconds since 1970, so times count from here. */
     uint64_t written, overflowed_spans;
     struct item_set threads, row_groups;
+    struct system_trace system;
     struct buffer out, scratch, name;
 };
 
@@ -98,11 +95,11 @@ static void write_name(struct exporter *to, const char *what, uint32_t pid, uint
     end_with_text(to, "__metadata", "name", name);
 }
 
-static struct thread *find_thread(struct exporter *to, uint32_t tid, uint32_t pid)
+static struct exported_thread *find_thread(struct exporter *to, uint32_t tid, uint32_t pid)
 {
-    struct thread *thread = item_set_find(&to->threads, tid);
+    struct exported_thread *thread = item_set_find(&to->threads, tid);
     if (!thread && tid != EVENT_NO_ID && (thread = item_set_add(&to->threads, tid)))
-        *thread = (struct thread){.pid = EVENT_NO_ID, .tid = tid};
+        *thread = (struct exported_thread){.pid = EVENT_NO_ID, .tid = tid};
     if (thread && pid != EVENT_NO_ID)
         thread->pid = pid;
     return thread;
@@ -110,7 +107,7 @@ static struct thread *find_thread(struct exporter *to, uint32_t tid, uint32_t pi
 
 static void take_thread_name(void *context, uint32_t tid, const char *name)
 {
-    struct thread *thread = find_thread(context, tid, EVENT_NO_ID);
+    struct exported_thread *thread = find_thread(context, tid, EVENT_NO_ID);
     if (thread)
         text_put(thread->name, sizeof thread->name, name);
 }
@@ -154,6 +151,7 @@ static void take_event(void *context, const struct event *event, const struct ev
     if (!to->has_base)
         to->base = to->walker->first;
     to->has_base = true;
+    to->has_switches |= type->role == ROLE_SWITCH;
     find_thread(to, event->tid, event->pid);
     if (type->role == ROLE_METRIC)
         return;
@@ -229,10 +227,10 @@ static void take_slice(void *context, const struct slice *slice)
 {
     struct exporter *to = context;
     uint32_t cpu = slice->cpu == EVENT_NO_ID ? 0 : slice->cpu & UINT16_MAX;
-    struct thread *track = find_thread(to, FIRST_CPU_TID + cpu, CPUS_PID);
+    struct exported_thread *track = find_thread(to, FIRST_CPU_TID + cpu, CPUS_PID);
     if (track && !*track->name)
         snprintf(track->name, sizeof track->name, "CPU %u", (unsigned)cpu);
-    const struct thread *thread = find_thread(to, slice->tid, slice->pid);
+    const struct exported_thread *thread = find_thread(to, slice->tid, slice->pid);
     const char *name = walker_process_name(to->walker, slice->pid);
     write_slice(to, slice, *name ? name : thread && *thread->name ? thread->name : "?", CPUS_PID, FIRST_CPU_TID + cpu);
     if (slice->pid != EVENT_NO_ID)
@@ -274,7 +272,7 @@ static void write_names(struct exporter *to)
             write_name(to, "process_name", process->pid, EVENT_NO_ID, process->name);
     }
     for (size_t i = 0; i < to->threads.count; i++) {
-        const struct thread *thread = to->threads.items[i];
+        const struct exported_thread *thread = to->threads.items[i];
         const char *name = *thread->name ? thread->name : walker_process_name(to->walker, thread->pid);
         has_cpus |= thread->pid == CPUS_PID;
         if (*name && thread->pid != EVENT_NO_ID)
@@ -282,6 +280,26 @@ static void write_names(struct exporter *to)
     }
     if (has_cpus)
         write_name(to, "process_name", CPUS_PID, EVENT_NO_ID, "CPUs");
+}
+
+static void take_system_event(void *context, const struct event *event, const struct event_type *type)
+{
+    struct exporter *to = context;
+    system_trace_append(&to->system, event, type, &to->out);
+    if (to->out.size >= FLUSH_SIZE || to->out.failed)
+        flush(to);
+}
+
+/* It is one string, so it takes a walk of its own. */
+static bool write_system_trace(struct exporter *to)
+{
+    const struct observer observer = {.context = to, .event = take_system_event, .has_failed = &to->has_failed};
+    to->system = system_trace_begin(to->walker, &to->threads, to->base);
+    APPEND_LITERAL(&to->out, ",\n\"systemTraceEvents\":\"# tracer: nop\\n");
+    bool is_walked = walker_walk(to->walker, &observer, to->err);
+    buffer_append_u8(&to->out, '"');
+    system_trace_free(&to->system);
+    return is_walked;
 }
 
 static bool write_document(struct exporter *to)
@@ -300,8 +318,11 @@ static bool write_document(struct exporter *to)
         to->base = to->walker->first;
     write_firings(to);
     write_names(to);
+    APPEND_LITERAL(&to->out, "\n]");
+    if (to->has_switches && !to->has_failed && !write_system_trace(to))
+        return false;
     buffer_printf(&to->out,
-                  "\n],\"displayTimeUnit\":\"ms\",\"otherData\":{\"version\":\"flightrec %s\",\"start\":\"%s\"}}\n",
+                  ",\"displayTimeUnit\":\"ms\",\"otherData\":{\"version\":\"flightrec %s\",\"start\":\"%s\"}}\n",
                   FLIGHTREC_VERSION, timestamp_text(to->base).text);
     flush(to);
     return !to->has_failed;
@@ -312,7 +333,7 @@ bool trace_events_write(struct input *input, struct byte_sink *sink, struct erro
     struct exporter to = {.walker = walker_create(input),
                           .sink = sink,
                           .err = err,
-                          .threads = ITEM_SET_OF(struct thread, MAX_THREADS),
+                          .threads = ITEM_SET_OF(struct exported_thread, MAX_THREADS),
                           .row_groups = ITEM_SET_OF(struct row_group, MAX_ROW_GROUPS)};
     bool is_written = to.walker ? write_document(&to) : error_no_memory(err);
     walker_free(to.walker);

@@ -105,6 +105,28 @@ class Browser:
     def mouse(self, kind, x, y, **details):
         self.call("Input.dispatchMouseEvent", type=f"mouse{kind}", x=x, y=y, **details)
 
+    def box(self, selector):
+        return self.on(selector, "getBoundingClientRect().toJSON()")
+
+    def click_at(self, x, y):
+        for kind in ("Moved", "Pressed", "Released"):
+            self.mouse(kind, x, y, **{"button": "left", "clickCount": 1} if kind != "Moved" else {})
+        self.wait_painted()
+
+    def click(self, selector):
+        """With the mouse, so that the focus moves too."""
+        self.on(selector, "scrollIntoView({block: 'nearest'})")
+        box = self.box(selector)
+        self.click_at(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+
+    def choose(self, selector, value):
+        self.on(selector, f"value = {json.dumps(value)}")
+        self.on(selector, "dispatchEvent(new Event('change'))")
+        self.wait_painted()
+
+    def texts(self, selector):
+        return self.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})].map((each) => each.textContent)")
+
     def wait_painted(self):
         self.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
 

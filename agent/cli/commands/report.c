@@ -6,7 +6,7 @@ static bool write_report(struct sharing *sharing, struct error *err)
     struct input *input = sharing->input;
     struct result_file *result = &sharing->result;
     struct buffer page = {0};
-    reading_show_progress(input, "Reading (twice)");
+    reading_show_passes(input, "Reading", PAGE_PASSES);
     bool is_written = page_write(input, &page, err) && result->sink.write(&result->sink, page.data, page.size, err);
     buffer_free(&page);
     return is_written;
@@ -35,8 +35,8 @@ const struct subcommand report_command = {
     .min_operands = 1,
     .max_operands = 1,
     .summary = "Write one HTML page that works offline and can be mailed",
-    .details = "The reason, a timeline, the slowest spans, exceptions, stacks and a table of events, in under 10 "
-               "MB. " SHARING_HELP,
+    .details = "The finding, a request's waterfall, a timeline, a flame graph, the threads' stacks and a table of "
+               "events, in under 10 MB. " SHARING_HELP,
     .example = "flightrec report latest -o incident.html",
     .takes = TAKES_AGENT | TAKES_JSON,
     .options = options,

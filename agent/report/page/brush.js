@@ -17,10 +17,13 @@ const COLOUR_NAMES = [
   "kernel",
   "cpu",
   "metric",
+  "blamed",
 ];
 /** For the tracks' names on the left, and their scales on the right. */
 const GUTTERS = [210, 116];
 const HATCH_SPACING = 7;
+/** On a canvas narrower than this, a track's name and scale stand above it. */
+export const NARROW_CANVAS = 700;
 
 /** Sizes and clears the canvas. @type {(canvas: HTMLCanvasElement, height: number, range: TimeRange) => Brush} */
 export const makeBrush = (canvas, height, { from, to }) => {
@@ -32,7 +35,7 @@ export const makeBrush = (canvas, height, { from, to }) => {
   context.scale(devicePixelRatio, devicePixelRatio);
   context.font = `12px ${style.fontFamily}`;
   context.textBaseline = "middle";
-  const [left, right] = [Math.min(GUTTERS[0], Math.round(width / 4)), width - (width > 700 ? GUTTERS[1] : 4)];
+  const [left, right] = width < NARROW_CANVAS ? [2, width - 2] : [GUTTERS[0], width - GUTTERS[1]];
   const scale = (right - left) / (to - from);
   return {
     context,
@@ -56,6 +59,11 @@ export const fillBox = ({ context, colours }, colour, [x, y, width, height], opa
   context.fillStyle = colours[colour];
   context.fillRect(x, y, width, height);
   context.globalAlpha = 1;
+};
+
+/** Marks what is selected. @type {(brush: Brush, box: number[]) => void} */
+export const outline = (brush, [x, y, width, height]) => {
+  brush.selectedBox = [x - 1, y - 1, width + 2, height + 2];
 };
 
 /** @type {(brush: Brush, colour: string, corners: number[][]) => void} */

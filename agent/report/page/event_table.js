@@ -3,33 +3,16 @@ import { button, byId, element, stackList, table } from "./dom.js";
 import { countText, plural } from "./format.js";
 import { rowDetail } from "./incident.js";
 import { clockText, data, firstFrom, framesOf, rows, summary, whenText } from "./model.js";
+import { originText, search } from "./search.js";
 import { showOnTimeline } from "./timeline.js";
 import { onViewChange, view } from "./view.js";
 
 const PAGE_ROWS = 150;
 const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
 const inViewBox = /** @type {HTMLInputElement} */ (byId("in-view"));
-/** Made at the first search. @type {{rows: string[], stacks: string[]} | undefined} */
-let haystacks;
 
-/** @param {Row} row */
-const originText = ({ process, pid, tid }) =>
-  pid === null && tid === null ? process : `${process}[${pid ?? ""}${tid === null ? "" : `/${tid}`}]`;
-
-/** Every word must occur in the event or its stack. */
 function findMatches() {
-  const words = searchBox.value.toLowerCase().split(/\s+/).filter(Boolean);
-  if (words.length) {
-    haystacks ??= {
-      rows: rows.map((row) => `${row.type.name} ${originText(row)} ${row.fields}`.toLowerCase()),
-      stacks: data.stacks.map((_, stack) => framesOf(stack).join(" ").toLowerCase()),
-    };
-  }
-  return rows.filter(
-    (row, index) =>
-      (!inViewBox.checked || (row.time >= view.from && row.time <= view.to)) &&
-      words.every((word) => haystacks?.rows[index].includes(word) || haystacks?.stacks[row.stack]?.includes(word)),
-  );
+  return search(searchBox.value).filter((row) => !inViewBox.checked || (row.time >= view.from && row.time <= view.to));
 }
 
 /** @param {number} stack */
@@ -41,7 +24,7 @@ function foldedStack(stack) {
 
 /** @param {Row} row */
 function cellsOf(row) {
-  const time = button("link", whenText(row.time), () => showOnTimeline(rowDetail(row)));
+  const time = button("link", whenText(row.time), () => showOnTimeline(row.detail?.() ?? rowDetail(row)));
   time.title = clockText(row.time);
   return [time, originText(row), row.type.name, element("div", row.fields, row.stack >= 0 && foldedStack(row.stack))];
 }
@@ -84,8 +67,10 @@ function showPage(matches, wanted) {
 function refreshTable() {
   const matches = findMatches();
   const listed = rows.length < summary.events ? `, summarised from ${countText(summary.events)}` : "";
+  const events = matches.filter((row) => row.type.count).length;
+  const others = matches.length > events ? `; ${plural(matches.length - events, "other match", "es")}` : "";
   byId("matches").textContent =
-    (matches.length < rows.length ? `${countText(matches.length)} of ` : "") + plural(rows.length, "event") + listed;
+    (events < rows.length ? `${countText(events)} of ` : "") + plural(rows.length, "event") + listed + others;
   showPage(matches, data.has_firing ? firstFrom(matches, 1, (row) => row.time) - Math.floor(0.8 * PAGE_ROWS) : 0);
 }
 

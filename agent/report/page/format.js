@@ -60,5 +60,5 @@ export const metricText = (name, value) => {
 /** @type {(name: string, pid: Id) => string} */
 export const processText = (name, pid) => (pid === null ? name : `${name || "process"} (${pid})`);
 
-/** Whether a frame has a name, and is not the framework's. @param {string} frame */
-export const isOwnFrame = (frame) => !/(^|\+)0x|(^|!)(System|Microsoft|dynamicClass)\./.test(frame);
+/** @param {number} share */
+export const percentText = (share) => `${share > 0 && share < 0.005 ? "<1" : countText(100 * share)}%`;

@@ -1,9 +1,8 @@
-// The top of the page: what fired, the findings, each session's coverage, and warnings.
-import { button, byId, element, table } from "./dom.js";
-import { makeFindings } from "./findings.js";
+// What fired, each session's coverage, and warnings.
+import { byId, element, table } from "./dom.js";
 import { SECOND, countText, durationText, offsetText, plural } from "./format.js";
-import { clockText, data, moments, origin, rows, spans, summary, timeOf, whenText, whole } from "./model.js";
-import { showOnTimeline } from "./timeline.js";
+import { evidence } from "./incident.js";
+import { clockText, data, moments, nameOf, origin, rows, spans, summary, timeOf, whenText, whole } from "./model.js";
 
 /** @type {Record<string, string>} */
 const OCCASIONS = { manual: "Saved by hand", recovered: "Recovered after the agent stopped", test: "A test of rule" };
@@ -23,23 +22,28 @@ function describeFiring() {
   ];
 }
 
-/** @param {Finding} finding */
-function findingItem({ tone, parts, target }) {
-  return element(`li.${tone}`, ...parts, target && button("link", "Show", () => showOnTimeline(target)));
+/** The last event that the rule cites. */
+function describeEvidence() {
+  return evidence.slice(-1).map(({ provider, event, pid, fields }) => {
+    const values = Object.entries(fields ?? {}).map(([name, value]) => `${name}=${JSON.stringify(value)}`);
+    const source = typeof pid === "number" ? ` from ${nameOf(pid)}` : "";
+    return element(
+      "p",
+      "The rule fired on ",
+      element("strong", `${provider}/${event}`),
+      source,
+      " ",
+      element("code", values.join(" ")),
+    );
+  });
 }
 
 function laterFirings() {
   const lines = summary.firings
     .slice(1)
     .map(({ time, rule, reason }) => element("p", `${time ? whenText(timeOf(time)) : ""} ${rule}: ${reason}`));
-  return lines.length
-    ? [
-        element(
-          "li",
-          element("details", element("summary", plural(summary.firing_count - 1, "later firing")), ...lines),
-        ),
-      ]
-    : [];
+  const title = element("summary", plural(summary.firing_count - 1, "later firing"));
+  return lines.length ? [element("details", title, ...lines)] : [];
 }
 
 /** @param {string} name */
@@ -74,10 +78,10 @@ function describeSummarising() {
 export function fillHeader() {
   byId("identity").textContent = [summary.host, summary.kind && summary.id].filter(Boolean).join(" · ");
   byId("firing").append(element("span", ...describeFiring()));
-  const findings = makeFindings().map(findingItem);
-  byId("findings").append(
-    ...(findings.length ? findings : [element("li", "No span, exception or exit stands out.")]),
+  byId("evidence").append(
+    ...describeEvidence(),
     ...laterFirings(),
+    ...summary.attachments.map(({ name }) => element("p.note", `In the snapshot, and not in this page: ${name}`)),
   );
   byId("sessions").append(table(["Session", "History", "#Events", "#Lost"], ["kernel", "user"].map(sessionRow)));
   if (summary.both_from)
@@ -85,6 +89,9 @@ export function fillHeader() {
       element("p.note", `Both are complete from ${offsetText(timeOf(summary.both_from) - origin, SECOND / 10)} on.`),
     );
   byId("warnings").append(
+    ...Object.entries(summary.sessions).flatMap(([name, session]) =>
+      session?.lost ? element("p.warning", `The ${name} session lost ${plural(session.lost, "event")}.`) : [],
+    ),
     ...summary.problems.map((problem) => element(summary.damaged ? "p.damage" : "p.warning", problem)),
     ...summary.warnings.map((warning) => element("p.warning", warning)),
   );

@@ -1,4 +1,4 @@
-// Which span or exit the report is about, and how to speak of spans and moments.
+// The spans and moments that the analysers and the firing cite, and how to speak of spans and moments.
 import { MILLISECOND, SECOND, durationText, numberText } from "./format.js";
 import {
   best,
@@ -18,91 +18,65 @@ import {
 
 /** A span is slow at this many times its kind's median, if it is also long enough to matter. */
 const SLOW_FACTOR = 10;
-/** What covers less of the subject than this does not explain it. */
-export const TELLING_SHARE = 0.2;
 const SLOW_LEAST = 10 * MILLISECOND;
+/** The analysers' times have been through floating point. */
+const SAME_TIME = 1e3;
 /** @type {Record<string, string>} */
 const ENDING_VERBS = { crash: "crashed", oom: "was killed for lack of memory", killed: "was killed", error: "failed" };
 
+export const symptom = summary.symptom;
 export const evidence = summary.firings[0]?.evidence ?? [];
 const kinds = new Map(summary.spans.map((kind) => [kind.name, kind]));
 
-/** @param {Span} span */
-export const kindOf = (span) => kinds.get(span.kind);
-/** @param {Span} span */
-export const medianOf = (span) => (kindOf(span)?.median_ms ?? 0) * MILLISECOND;
-/** @param {Span} span */
-export const isSlow = (span) =>
-  lengthOf(span) >= Math.max(SLOW_LEAST, SLOW_FACTOR * medianOf(span)) ||
-  (span.pid === subjectSpan?.pid && span.kind !== subjectSpan.kind && shareCovered([span]) >= TELLING_SHARE);
-/** @param {Span} span */
-export const spanName = (span) => (span.kind.startsWith("http.") && span.label) || `${span.kind} ${span.label}`.trim();
-
-/** @type {(span: Span, event: Evidence) => boolean} */
-const isNamedBy = (span, event) => {
-  const name = `${event.provider}/${event.event}`;
-  return (
-    span.pid === (event.pid ?? null) &&
-    (span.kind === event.event ||
-      span.kind === event.provider ||
-      name.startsWith(span.kind) ||
-      span.kind.startsWith(`${Object(event.fields).SourceName}/`))
+/** @param {{time: string, pid: Id, tid: Id, seconds: Id, kind?: string}} cited */
+export function spanCitedBy({ time, pid, tid, seconds, kind }) {
+  const start = timeOf(time);
+  const alike = spans.filter(
+    (span) => span.pid === pid && Math.abs(span.start - start) < SAME_TIME && (kind ?? span.kind) === span.kind,
   );
-};
+  const misfit = (/** @type {Span} */ span) => Math.abs(lengthOf(span) - (seconds ?? 0) * SECOND);
+  return seconds === null ? undefined : best(alike, (span) => Number(span.tid === tid) - misfit(span) / SAME_TIME);
+}
+
+/** @param {{time: string, pid: Id, tid: Id}} cited */
+export function momentCitedBy({ time, pid, tid }) {
+  const at = timeOf(time);
+  const alike = moments.filter((moment) => moment.pid === pid && Math.abs(moment.time - at) < SAME_TIME);
+  return best(alike, (moment) => Number(moment.tid === tid) - Math.abs(moment.time - at) / SAME_TIME);
+}
+
+/** By their numbers. */
+export const requests = new Map(spans.filter((span) => span.kind === "http.request").map((s) => [s.request, s]));
+export const subjectSpan = symptom && ["slow", "failure"].includes(symptom.type) ? spanCitedBy(symptom) : undefined;
+export const incidentRequest = requests.get(subjectSpan?.request || data.incident.request);
+
+const citations = summary.findings.flatMap((finding) => finding.evidence);
+/** What the findings rest on. */
+export const blamedSpans = new Set(citations.flatMap((cited) => spanCitedBy(cited) ?? []));
+export const blamedMoments = new Set(citations.flatMap((cited) => momentCitedBy(cited) ?? []));
 
 const evidenceTimes = evidence.map((event) => timeOf(String(event.time)) || 0);
-
-/** A rule fires at a span's stop, or a fixed time after its start; either way its evidence has one of the two times. */
-function findSubjectSpan() {
-  const times = [0, ...evidenceTimes];
-  const named = spans.filter(
-    (span) => span.start <= 0 && span.end >= 0 && evidence.some((event) => isNamedBy(span, event)),
-  );
-  const starts = evidence.map((event) => -MILLISECOND * Number(Object(event).ms ?? Object(event.fields).ms));
-  /** @param {Span} span */
-  const fits = (span) => [...times, ...starts].some((time) => Math.abs(span.start - time) < 1e3 || span.end === time);
-  return best(named.filter(fits), lengthOf) ?? best(named, lengthOf);
-}
-
-export const subjectSpan = data.has_firing ? findSubjectSpan() : undefined;
-/** The spans of a burst, such as the failed requests that a rule counted. The subject is the last of them. */
-export const citedSpans = new Set(
-  spans.filter(
-    (span) =>
-      span.kind === subjectSpan?.kind &&
-      evidence.some((event, at) => [span.start, span.end].includes(evidenceTimes[at]) && isNamedBy(span, event)),
+/** Those that the rule fired on, such as a burst of failed requests. */
+const countedSpans = spans.filter((span) =>
+  evidence.some(
+    (event, at) =>
+      (span.start === evidenceTimes[at] || span.end === evidenceTimes[at]) &&
+      span.pid === event.pid &&
+      span.kind === event.event,
   ),
 );
-const evidenceFrom = Math.min(0, ...evidenceTimes, ...[...citedSpans].map((span) => span.start));
-export const subjectExit = moments.find(
-  (moment) => moment.kind === "failure" && moment.pid === data.subject && moment.time > -SECOND && !subjectSpan,
-);
-/** The exception that was thrown last before the firing, if that was recent. */
-export const lastException = data.has_firing
-  ? moments.findLast(
-      (moment) =>
-        moment.kind === "exception" &&
-        moment.time <= 0 &&
-        moment.time >= Math.min(subjectSpan?.start ?? -10 * SECOND, evidenceFrom) &&
-        (data.subject === null || moment.pid === data.subject),
-    )
-  : undefined;
+export const incidentSpans = new Set([subjectSpan, incidentRequest, ...countedSpans].filter((span) => !!span));
 
-/** One that came long before an exit was survived. */
-export const culpritException =
-  lastException && lastException.time > -SECOND && !subjectSpan ? lastException : undefined;
-
-/** How much of the subject some spans cover, counting overlaps once. @param {Span[]} some in time order */
-export function shareCovered(some) {
-  if (!subjectSpan) return 0;
-  let [covered, reached] = [0, subjectSpan.start];
-  for (const span of some) {
-    const end = Math.min(span.end, subjectSpan.end);
-    covered += Math.max(0, end - Math.max(span.start, reached));
-    reached = Math.max(reached, end);
-  }
-  return covered / (lengthOf(subjectSpan) || 1);
-}
+/** @param {Span} span */
+export const medianOf = (span) => (kinds.get(span.kind)?.median_ms ?? 0) * MILLISECOND;
+/** A thread that waits outside any request is most likely idle. @param {Span} span */
+export const isSlow = (span) =>
+  lengthOf(span) >= Math.max(SLOW_LEAST, SLOW_FACTOR * medianOf(span)) &&
+  (span.kind !== "dotnet.wait" || !!span.request);
+/** @param {Span} span */
+export const standsOut = (span) => incidentSpans.has(span) || blamedSpans.has(span) || span.hasFailed || isSlow(span);
+/** @param {Span} span */
+export const spanName = (span) => (span.kind.startsWith("http.") && span.label) || `${span.kind} ${span.label}`.trim();
 
 /** On Linux, .NET hands over its events in batches, and a signal ends it before the last. */
 export const abruptEnds = moments.filter(
@@ -114,18 +88,19 @@ export const abruptEnds = moments.filter(
 
 /** What the timeline opens on. @returns {TimeRange} */
 export function incidentRange() {
-  if (!data.has_firing) return whole;
-  const earliest = Math.min(evidenceFrom, lastException?.time ?? 0, subjectSpan?.start ?? 0);
-  const reach = Math.max(-earliest, subjectSpan ? MILLISECOND : 2 * SECOND);
-  const end = subjectSpan ? Math.min(subjectSpan.end, 4 * reach) : 0;
-  return { from: Math.max(whole.from, -1.6 * reach), to: Math.min(whole.to, end + reach / 3) };
+  if (!data.has_firing && !symptom) return whole;
+  const firing = data.has_firing ? [0] : [];
+  const from = Math.min(data.incident.from, ...firing, ...evidenceTimes, ...countedSpans.map((span) => span.start));
+  const to = Math.max(data.incident.to, ...firing);
+  const length = Math.max(to - from, MILLISECOND);
+  return { from: Math.max(whole.from, from - length / 2), to: Math.min(whole.to, to + length / 4) };
 }
 
 /** @param {Span} span */
 export function spanLengthText(span) {
   const length = durationText(lengthOf(span));
-  if (span.ending === "stopped") return length;
-  return span.ending === "open" ? `${length} and still running` : `${length}, until its process ended`;
+  if (span.ending === "stopped") return span.hasFailed ? `${length}, failed` : length;
+  return span.ending === "open" ? `${length}, unfinished` : `${length}, until its process ended`;
 }
 
 /** @param {Span} span @returns {Detail} */
@@ -135,8 +110,11 @@ export function spanDetail(span) {
   return {
     from: span.start,
     to: span.end,
+    item: span,
+    span,
+    request: span.request,
     title: `${span.kind} ${span.label}`,
-    stack: stackAt(span.pid, span.start),
+    stack: stackAt(span.pid, span.tid, span.start),
     lines: [
       spanLengthText(span) + comparison,
       `${nameOf(span.pid)}, thread ${span.tid ?? "unknown"}, from ${whenText(span.start)}`,
@@ -154,12 +132,15 @@ export function momentName(moment) {
 /** @param {Moment} moment @returns {Detail} */
 export function momentDetail(moment) {
   const isExit = moment.kind === "exit" || moment.kind === "failure";
+  const request = requests.get(moment.request);
   return {
     from: moment.time,
     to: moment.time,
+    item: moment,
+    request: moment.request,
     title: isExit ? momentName(moment) : `${moment.title}: ${moment.text}`,
-    lines: [`${nameOf(moment.pid)} at ${whenText(moment.time)}`],
-    stack: stackAt(moment.pid, moment.time),
+    lines: [`${nameOf(moment.pid)} at ${whenText(moment.time)}${request ? `, in ${request.label}` : ""}`],
+    stack: framesOf(moment.stack),
   };
 }
 
@@ -168,8 +149,23 @@ export function rowDetail(row) {
   return {
     from: row.time,
     to: row.time,
+    item: row,
     title: row.type.name,
     stack: framesOf(row.stack),
     lines: [row.fields, `${nameOf(row.pid)}, thread ${row.tid ?? "unknown"}, at ${whenText(row.time)}`],
+  };
+}
+
+/** @param {Citation} cited @returns {Detail} */
+export function citationDetail(cited) {
+  const [span, moment, from] = [spanCitedBy(cited), momentCitedBy(cited), timeOf(cited.time)];
+  if (span) return spanDetail(span);
+  if (moment) return momentDetail(moment);
+  return {
+    from,
+    to: from + (cited.seconds ?? 0) * SECOND,
+    title: `${cited.kind} ${cited.name ?? ""}`,
+    lines: [`${nameOf(cited.pid)}, thread ${cited.tid ?? "unknown"}, at ${whenText(from)}`],
+    stack: cited.stack ? [{ name: cited.stack, isOwn: true }] : stackAt(cited.pid, cited.tid, from),
   };
 }

@@ -1,6 +1,6 @@
 // The page's data, unpacked, and the ways to look things up in it.
 import { byId } from "./dom.js";
-import { MILLISECOND, isOwnFrame, offsetText, processText } from "./format.js";
+import { MILLISECOND, offsetText, processText } from "./format.js";
 
 /** @type {PageData} */
 export const data = JSON.parse(byId("data").textContent ?? "");
@@ -87,18 +87,44 @@ export const lanes = data.lanes.map(({ pid, name, kernel, user, cpu_us, samples 
 }));
 
 /** @type {Span[]} */
-export const spans = data.spans.map(([start, duration, kind, pid, tid, ending, label]) => ({
-  start,
-  end: start + duration,
-  kind: data.span_kinds[kind],
-  pid,
-  tid,
-  ending: ["stopped", "open", "exited"][ending],
-  label,
-}));
+export const spans = data.spans.map(
+  ([start, duration, kind, pid, tid, ending, label, request, hasFailed, workCount]) => ({
+    request,
+    hasFailed: !!hasFailed,
+    workCount,
+    start,
+    end: start + duration,
+    kind: data.span_kinds[kind],
+    pid,
+    tid,
+    ending: ["stopped", "open", "exited"][ending],
+    label,
+  }),
+);
 
 /** @type {Moment[]} */
-export const moments = data.moments.map(([time, kind, pid, title, text]) => ({ time, kind, pid, title, text }));
+export const moments = data.moments.map(([time, kind, pid, tid, title, text, request, stack]) => ({
+  time,
+  kind,
+  pid,
+  tid,
+  title,
+  text,
+  request,
+  stack,
+}));
+
+/** @type {Sample[]} */
+export const samples = data.samples.map(([from, length, count, microseconds, stack, pid, tid, request]) => ({
+  from,
+  to: from + length,
+  count,
+  cpu: 1e3 * microseconds,
+  stack,
+  pid,
+  tid,
+  request,
+}));
 
 /** @type {Row[]} */
 export const rows = data.rows.map(([time, type, pid, tid, process, fields, stack]) => ({
@@ -106,7 +132,7 @@ export const rows = data.rows.map(([time, type, pid, tid, process, fields, stack
   type: data.types[type],
   pid: pid < 0 ? null : pid,
   tid: tid < 0 ? null : tid,
-  process: data.texts[process] ?? "",
+  process: data.names[process] ?? "",
   fields,
   stack,
 }));
@@ -119,21 +145,30 @@ const processNames = new Map([
 
 /** @param {Id} pid */
 export const nameOf = (pid) => processText(processNames.get(pid) ?? "", pid);
-/** @param {number} stack */
-export const framesOf = (stack) => (data.stacks[stack] ?? []).map((text) => data.texts[text] ?? "?");
+
+const allFrames = data.frames.map(([name, isOwn]) => ({ name, isOwn: !!isOwn }));
+
+/** Innermost first. @param {number} stack @returns {Frame[]} */
+export function framesOf(stack) {
+  const frames = [];
+  for (let at = stack; at >= 0; at = data.stacks[at][1]) frames.push(allFrames[data.stacks[at][0]]);
+  return frames;
+}
+
 /** @param {Span} span */
 export const lengthOf = (span) => span.end - span.start;
 
-/** The stack of the event that a process wrote at just this time. @type {(pid: Id, time: number) => string[]} */
-export const stackAt = (pid, time) => {
+/** The stack of the event that a thread wrote at just this time. @type {(pid: Id, tid: Id, time: number) => Frame[]} */
+export const stackAt = (pid, tid, time) => {
   for (let index = firstFrom(rows, time, (row) => row.time); rows[index]?.time === time; index++) {
-    if (rows[index].pid === pid && rows[index].stack >= 0) return framesOf(rows[index].stack);
+    const row = rows[index];
+    if (row.pid === pid && row.tid === tid && row.stack >= 0) return framesOf(row.stack);
   }
   return [];
 };
 
-/** The innermost frame that looks like the application's own. @param {string[]} frames */
-export const tellingFrame = (frames) => frames.find(isOwnFrame);
+/** The application's innermost. @param {Frame[]} frames */
+export const ownMethodOf = (frames) => frames.find((frame) => frame.isOwn)?.name;
 
 /**
  * @template T, K

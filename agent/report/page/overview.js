@@ -48,7 +48,10 @@ export function listenToOverview() {
   });
   strip.addEventListener("pointermove", ({ offsetX }) => {
     if (!grip || Math.abs(offsetX - grip.x) < 4) return;
-    showRange({ from: grip.brush.time(Math.min(grip.x, offsetX)), to: grip.brush.time(Math.max(grip.x, offsetX)) });
+    showRange(
+      { from: grip.brush.time(Math.min(grip.x, offsetX)), to: grip.brush.time(Math.max(grip.x, offsetX)) },
+      "move",
+    );
   });
   strip.addEventListener("lostpointercapture", () => {
     grip = undefined;

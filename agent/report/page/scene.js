@@ -1,12 +1,13 @@
 // Paints the whole timeline: the axis, the tracks, what is missing from them, and the firings.
-import { clampedX, clipped, fillBox, hatch, makeBrush, textWidth, writeText } from "./brush.js";
+import { NARROW_CANVAS, clampedX, clipped, fillBox, hatch, makeBrush, textWidth, writeText } from "./brush.js";
 import { MILLISECOND, countText, offsetText } from "./format.js";
 import { abruptEnds, subjectSpan } from "./incident.js";
 import { data, origin, summary, timeOf, whole } from "./model.js";
 import { view } from "./view.js";
 
-export const AXIS_HEIGHT = 40;
-const TICK_SPACING = 110;
+const AXIS_HEIGHT = 40;
+const TICK_SPACING = 90;
+const LABEL_HEIGHT = 16;
 
 export const firingTimes = summary.firings.flatMap(({ time }) => (time ? [timeOf(time)] : []));
 
@@ -46,7 +47,7 @@ const paintAxis = (brush, height) => {
   for (let tick = first; tick <= Math.min((brush.to - origin) / step, first + 100); tick++) {
     const [x, text] = [Math.round(brush.x(origin + tick * step)), offsetText(tick * step, step)];
     fillBox(brush, "line", [x, AXIS_HEIGHT - 5, 1, height], 0.7);
-    const start = Math.min(x - textWidth(brush, text) / 2, brush.width - textWidth(brush, text));
+    const start = Math.max(0, Math.min(x - textWidth(brush, text) / 2, brush.width - textWidth(brush, text)));
     writeText(brush, text, { x: start, y: AXIS_HEIGHT - 13, room: TICK_SPACING, colour: "faint" });
   }
   const caption = data.has_firing ? "from the firing" : "from the start";
@@ -70,12 +71,25 @@ const paintGaps = (brush, track, top, captioned) => {
   }
 };
 
-/** @type {(brush: Brush, track: Track, top: number) => void} */
-const paintLabel = (brush, { label, height, isHeading, paint }, top) => {
-  if (isHeading) fillBox(brush, paint ? "line" : "band", [0, top, brush.width, paint ? 1 : height]);
-  const [x, y] = [isHeading ? 8 : 18, top + Math.min(height, 24) / 2 + 0.5];
-  const room = (paint ? brush.left : brush.right) - x - 8;
-  writeText(brush, label, { x, y, room, colour: isHeading ? "ink" : "faint", isBold: isHeading && !paint });
+/** @type {(brush: Brush, track: Track, top: number, scale: string) => void} */
+const paintLabel = (brush, { label, height, isHeading, paint }, top, scale) => {
+  const isAbove = brush.width < NARROW_CANVAS && !!paint;
+  const y = isAbove ? top - LABEL_HEIGHT / 2 + 1 : top + Math.min(height, 24) / 2 + 0.5;
+  const x = isHeading || isAbove ? 8 : 18;
+  if (isHeading && paint) fillBox(brush, "line", [0, isAbove ? top - LABEL_HEIGHT : top, brush.width, 1]);
+  else if (isHeading) fillBox(brush, "band", [0, top, brush.width, height]);
+  const room = (paint && !isAbove ? brush.left : brush.right) - x - 8;
+  const taken = writeText(brush, label, {
+    x,
+    y,
+    room,
+    colour: isHeading ? "ink" : "faint",
+    isBold: isHeading && !paint,
+  });
+  const place = isAbove
+    ? { x: brush.right, room: room - taken, toLeft: true }
+    : { x: brush.right + 8, room: brush.width - brush.right - 8 };
+  writeText(brush, scale, { ...place, y, colour: "faint" });
 };
 
 /** @type {(brush: Brush, height: number) => void} */
@@ -86,7 +100,7 @@ const paintFirings = (brush, height) => {
     const x = Math.round(brush.x(time));
     fillBox(brush, "alarm", [x - 1, AXIS_HEIGHT - 5, time ? 1 : 2, height], time ? 0.5 : 0.8);
     if (time) continue;
-    const left = Math.min(x - width / 2, brush.width - width);
+    const left = Math.max(0, Math.min(x - width / 2, brush.width - width));
     fillBox(brush, "alarm", [left, 0, width, 18]);
     writeText(brush, label, { x: left + 6, y: 9.5, room: width, colour: "alarm-ink", isBold: true });
   }
@@ -99,24 +113,34 @@ const paintBand = (brush, { from, to }, colour, opacity, height) => {
     fillBox(brush, colour, [left, AXIS_HEIGHT, Math.max(clampedX(brush, to) - left, 2), height], opacity);
 };
 
+/** Where each track's plot begins, and then the canvas's height. @param {HTMLCanvasElement} canvas @param {Track[]} tracks */
+export function trackTops(canvas, tracks) {
+  let y = AXIS_HEIGHT;
+  const tops = tracks.map(({ height, paint }) => {
+    y += height + (paint && canvas.clientWidth < NARROW_CANVAS ? LABEL_HEIGHT : 0);
+    return y - height;
+  });
+  return [...tops, y + 4];
+}
+
 /** @param {HTMLCanvasElement} canvas @param {Track[]} tracks */
 export function paintScene(canvas, tracks) {
-  const height = tracks.reduce((sum, track) => sum + track.height, AXIS_HEIGHT + 4);
+  const tops = trackTops(canvas, tracks);
+  const height = tops[tracks.length];
   const brush = makeBrush(canvas, height, view);
   const captioned = new Set();
   paintAxis(brush, height);
   if (subjectSpan) paintBand(brush, { from: subjectSpan.start, to: subjectSpan.end }, "alarm", 0.05, height);
   if (view.selected) paintBand(brush, view.selected, "link", view.selected.to > view.selected.from ? 0.1 : 0.6, height);
   paintFirings(brush, height);
-  tracks.reduce((top, track) => {
-    paintLabel(brush, track, top);
-    const scale = clipped(brush, [brush.left, top, brush.right - brush.left, track.height], () => {
-      paintGaps(brush, track, top, captioned);
-      return track.paint?.(brush, top) ?? "";
+  tracks.forEach((track, place) => {
+    const scale = clipped(brush, [brush.left, tops[place], brush.right - brush.left, track.height], () => {
+      paintGaps(brush, track, tops[place], captioned);
+      return track.paint?.(brush, tops[place]) ?? "";
     });
-    const [x, y] = [brush.right + 8, top + Math.min(track.height, 24) / 2];
-    writeText(brush, scale, { x, y, room: brush.width - x, colour: "faint" });
-    return top + track.height;
-  }, AXIS_HEIGHT);
+    paintLabel(brush, track, tops[place], scale);
+  });
+  Object.assign(brush.context, { strokeStyle: brush.colours.ink, lineWidth: 2 });
+  if (brush.selectedBox) brush.context.strokeRect(...brush.selectedBox);
   return brush;
 }

@@ -46,7 +46,7 @@ const MEASURES = {
     label: "CPU samples",
     colour: "cpu",
     session: "kernel",
-    leastScale: 1e3,
+    leastScale: 50,
     text: (rate) => `${numberText(rate)}/s`,
   },
 };

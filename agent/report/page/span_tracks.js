@@ -1,9 +1,10 @@
 // Tracks of single things: spans as bars or dots, and moments and events as marks.
-import { clampedX, fillBox, fillShape, hatch, textWidth, writeText } from "./brush.js";
+import { clampedX, fillBox, fillShape, hatch, outline, textWidth, writeText } from "./brush.js";
 import { durationText } from "./format.js";
 import {
-  culpritException,
-  citedSpans,
+  blamedMoments,
+  blamedSpans,
+  incidentSpans,
   isSlow,
   medianOf,
   momentDetail,
@@ -11,9 +12,11 @@ import {
   rowDetail,
   spanDetail,
   spanName,
+  standsOut,
   subjectSpan,
 } from "./incident.js";
 import { best, firstFrom, lengthOf, whole } from "./model.js";
+import { view } from "./view.js";
 
 /** Spans that overlap get rows of their own: a few with room for text, then thin ones that show a pile-up. */
 const TALL_ROWS = 3;
@@ -27,15 +30,18 @@ const MOST_LABELLED = 40;
 /** @param {number} row */
 const rowTop = (row) => 2 + Math.min(row, TALL_ROWS) * TALL + Math.max(row - TALL_ROWS, 0) * THIN;
 /** @param {Span} span */
-const spanColour = (span) => (span === subjectSpan || citedSpans.has(span) ? "alarm" : isSlow(span) ? "slow" : "span");
+const spanColour = (span) => {
+  if (incidentSpans.has(span) || span.hasFailed) return "alarm";
+  if (blamedSpans.has(span)) return "blamed";
+  return isSlow(span) ? "slow" : "span";
+};
 
-/** The subject has the first row to itself. @param {Span[]} alike in time order */
+/** The subject and what the findings cite get the first rows. @param {Span[]} alike in time order */
 function dealRows(alike) {
-  const reserved = subjectSpan && alike.includes(subjectSpan) ? 1 : 0;
-  /** @type {number[]} */
-  const freeFrom = reserved ? [Infinity] : [];
+  const first = alike.filter((span) => span === subjectSpan || blamedSpans.has(span)).slice(0, TALL_ROWS - 1);
+  const freeFrom = first.map(() => Infinity);
   return alike.map((span) => {
-    if (span === subjectSpan) return { span, row: 0 };
+    if (first.includes(span)) return { span, row: first.indexOf(span) };
     const free = freeFrom.findIndex((time) => time <= span.start);
     const row = free >= 0 ? free : Math.min(freeFrom.length, MOST_ROWS - 1);
     freeFrom[row] = Math.max(freeFrom[row] ?? -Infinity, span.end);
@@ -47,16 +53,19 @@ function dealRows(alike) {
 const paintBar = (brush, span, y, height) => {
   const [left, right, colour] = [clampedX(brush, span.start), clampedX(brush, span.end), spanColour(span)];
   const tip = span.ending === "open" ? Math.min(10, (right - left) / 2) : 0;
-  fillBox(brush, colour, [left, y, Math.max(right - left - tip, 1.5), height]);
+  fillBox(brush, colour, [left, y, Math.max(right - left - (tip || 1), 1.5), height]);
   if (tip)
     fillShape(brush, colour, [
       [right - tip - 0.5, y],
       [right, y + height / 2],
       [right - tip - 0.5, y + height],
     ]);
+  if (span === view.selected?.item) outline(brush, [left, y, Math.max(right - left, 1.5), height]);
+  if (span.hasFailed && right - left < LEAST_LABEL)
+    writeText(brush, "✕", { x: right + 2, y: y + height / 2 + 0.5, room: TALL, colour: "alarm", isBold: true });
   if (height < TALL / 2 || right - left < LEAST_LABEL) return;
   const ink = colour === "alarm" ? "alarm-ink" : "bar-ink";
-  const text = `${durationText(lengthOf(span))} · ${span.label || spanName(span)}${span.ending === "stopped" ? "" : " (unfinished)"}`;
+  const text = `${span.hasFailed ? "✕ " : ""}${durationText(lengthOf(span))} · ${span.label || spanName(span)}${span.ending === "stopped" ? "" : " (unfinished)"}`;
   writeText(brush, text, {
     x: left + 6,
     y: y + height / 2 + 0.5,
@@ -105,7 +114,7 @@ export const durationTrack = (alike) => {
       const median = medianOf(alike[0]);
       fillBox(brush, "line", [brush.left, top + heightOf(median), brush.right - brush.left, 1]);
       for (const span of alike.filter(({ start }) => start >= brush.from && start <= brush.to)) {
-        const size = isSlow(span) ? 7 : 3;
+        const size = standsOut(span) ? 7 : 3;
         fillBox(brush, spanColour(span), [
           brush.x(span.start) - size / 2,
           top + heightOf(lengthOf(span)) - size / 2,
@@ -163,7 +172,7 @@ const markAt = (brush, marks, x) =>
 
 /** @param {Moment} moment */
 const momentColour = (moment) => {
-  if (moment.kind === "failure" || moment === culpritException) return "alarm";
+  if (moment.kind === "failure" || blamedMoments.has(moment)) return "alarm";
   return moment.kind === "exception" ? "caution" : "faint";
 };
 
@@ -190,6 +199,7 @@ export const momentTrack = (label, alike) => ({
               [x - 6, y],
             ];
       fillShape(brush, momentColour(moment), corners);
+      if (moment === view.selected?.item) outline(brush, [x - 7, y - 8, 14, 16]);
     }
     labelMarks(brush, shown, y, (moment) => ({
       text: momentName(moment),
@@ -205,13 +215,15 @@ export const momentTrack = (label, alike) => ({
 
 /** The listed events of one type. @type {(alike: Row[], listed: TimeRange) => Track} */
 export const eventTrack = (alike, listed) => ({
-  label: alike[0].type.name.replace(/^[^/]*\//, ""),
+  label: alike[0].type.name.replace(/^[^/]*\/(?!\d+$)/, ""),
   height: TALL - 2,
   session: alike[0].type.session,
   paint(brush, top) {
     const shown = marksWithin(alike, brush.from, brush.to);
     for (const x of new Set(shown.map((row) => Math.round(brush.x(row.time)))))
       fillBox(brush, alike[0].type.session, [x - 1, top + 4, 2, TALL - 10]);
+    const chosen = shown.find((row) => row === view.selected?.item);
+    if (chosen) outline(brush, [brush.x(chosen.time) - 3, top + 2, 6, TALL - 6]);
     if (shown.length <= MOST_LABELLED)
       labelMarks(brush, shown, top + TALL / 2 - 1, (row) => ({ text: row.fields, colour: "faint" }));
     for (const [left, right] of [

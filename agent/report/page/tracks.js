@@ -1,17 +1,17 @@
 // Which tracks the timeline has, and in what order.
 import { plural } from "./format.js";
-import { evidence, subjectExit, subjectSpan } from "./incident.js";
+import { blamedSpans, evidence, subjectSpan, symptom } from "./incident.js";
 import { best, data, groupBy, lanes, lengthOf, moments, nameOf, rows, spans, sumOf, unpack, whole } from "./model.js";
 import { metricTrack, rateTrack } from "./series_tracks.js";
 import { durationTrack, eventTrack, momentTrack, spanTrack } from "./span_tracks.js";
 
 const EVENT_TRACKS = 6;
-const SPAN_TRACKS = 8;
 const LEAST_DOTS = 10;
 const UNFOLDED_LANES = 3;
 const MEASURE_NAMES = /** @type {const} */ (["cpu", "samples", "user", "kernel"]);
 /** The runtime's and the agent's own chatter is in the table, and explains little by itself. */
-const CHATTER = /^(Microsoft-Windows-DotNETRuntime|Microsoft-Diagnostics|System\.Threading|flightrec\/|kernel\/)/;
+const CHATTER =
+  /^(Microsoft-Windows-DotNETRuntime|Microsoft-(Diagnostics|DotNET|Extensions)|System\.(Threading|Net)|(flightrec|kernel)\/)/;
 const DEATH_THROES = /^kernel\/(signal|oom):/;
 /** @type {Record<string, string>} */
 const MOMENT_LABELS = { exception: "exceptions", failure: "exit", exit: "exit", remark: "marks and log lines" };
@@ -26,10 +26,11 @@ const isGeneral = (moment) => moment.kind === "remark" && moment.pid === null;
 function spanTracks(own) {
   /** @param {Span[]} alike */
   const weight = (alike) =>
-    subjectSpan && alike.includes(subjectSpan) ? Infinity : lengthOf(best(alike, lengthOf) ?? alike[0]);
-  const kinds = [...groupBy(own, (span) => span.kind)]
-    .sort(([, a], [, b]) => weight(b) - weight(a))
-    .slice(0, SPAN_TRACKS);
+    subjectSpan && alike.includes(subjectSpan)
+      ? Infinity
+      : lengthOf(best(alike, lengthOf) ?? alike[0]) +
+        (alike.some((span) => blamedSpans.has(span)) ? whole.to - whole.from : 0);
+  const kinds = [...groupBy(own, (span) => span.kind)].sort(([, a], [, b]) => weight(b) - weight(a));
   const dots = kinds.filter(([, alike]) => weight(alike) === Infinity && alike.length >= LEAST_DOTS);
   return kinds.flatMap((kind) => [spanTrack(...kind), ...(dots.includes(kind) ? [durationTrack(kind[1])] : [])]);
 }
@@ -46,7 +47,9 @@ function eventTracks(pid) {
   const named = evidence.map((event) => `${event.provider}/${event.event}`);
   const telling = own.filter(
     ([{ type }]) =>
-      !CHATTER.test(type.name) || named.includes(type.name) || (subjectExit && DEATH_THROES.test(type.name)),
+      !CHATTER.test(type.name) ||
+      named.includes(type.name) ||
+      (symptom?.type === "crash" && DEATH_THROES.test(type.name)),
   );
   /** @param {Row[]} alike */
   const weight = (alike) => {

@@ -32,8 +32,8 @@ interface SpanKind {
   name: string;
   count: number;
   unfinished: number;
-  median_ms: Id;
-  p99_ms: Id;
+  median_ms: number;
+  p99_ms: number;
   max_ms: number;
   total_ms: number;
 }
@@ -52,16 +52,53 @@ interface ExceptionGroup {
   message: string;
   time: string;
   pid: Id;
+  tid: Id;
   process: string;
   count: number;
   stack: string[] | null;
 }
-interface Failure {
-  cause: string;
-  detail: string;
+/** An event that a finding rests on. */
+interface Citation {
   time: string;
+  seconds: Id;
+  kind: string;
+  name: string | null;
   pid: Id;
-  process: string;
+  tid: Id;
+  stack: string | null;
+}
+interface Finding {
+  kind: string;
+  confidence: string;
+  summary: string;
+  details: string[];
+  advice: string;
+  evidence: Citation[];
+}
+interface Symptom {
+  type: string;
+  name: string;
+  time: string;
+  seconds: Id;
+  unfinished: boolean;
+  usual_seconds: Id;
+  pid: Id;
+  tid: Id;
+  account: { state: string; phrase: string; seconds: number; share: number }[];
+}
+interface ThreadGroup {
+  pid: number;
+  count: number;
+  threads: { tid: number; name: string | null }[];
+  stack: number;
+  state?: string;
+  signal?: number;
+  syscall?: string;
+  wchan?: string;
+  file?: string;
+  owner?: number;
+  progress?: string;
+  cpu?: number;
 }
 
 interface Summary {
@@ -83,8 +120,10 @@ interface Summary {
   spans: SpanKind[];
   slowest_spans: SlowSpan[];
   exceptions: ExceptionGroup[];
-  exception_count: number;
-  failures: Failure[];
+  attachments: { name: string }[];
+  findings: Finding[];
+  missing: string[];
+  symptom: Symptom | null;
 }
 
 interface EventType {
@@ -111,7 +150,8 @@ interface PageData {
   summary: Summary;
   focus: string;
   has_firing: boolean;
-  subject: Id;
+  has_turns: boolean;
+  incident: TimeRange & { request: number };
   process_count: number;
   edges: number[];
   lanes: {
@@ -126,14 +166,20 @@ interface PageData {
   metrics: Metric[];
   losses: Loss[];
   types: EventType[];
-  texts: string[];
-  stacks: number[][];
+  names: string[];
+  frames: [string, number][];
+  stacks: [number, number][];
+  samples: [number, number, number, number, number, Id, Id, number][];
+  has_every_thread: boolean;
+  call_sites: [number, number, Id, number][];
+  thread_groups: ThreadGroup[];
+  thread_count: number;
   rows: [number, number, number, number, number, string, number][];
   span_kinds: string[];
   span_count: number;
   moment_count: number;
-  spans: [number, number, number, Id, Id, number, string][];
-  moments: [number, string, Id, string, string][];
+  spans: [number, number, number, Id, Id, number, string, number, number, number, boolean][];
+  moments: [number, string, Id, Id, string, string, number, number, boolean][];
 }
 
 /** Running totals at each edge. */
@@ -154,13 +200,21 @@ interface Span {
   tid: Id;
   ending: string;
   label: string;
+  /** The number of the request that it is, or belongs to; else 0. */
+  request: number;
+  hasFailed: boolean;
+  /** How many spans a request had, listed or not. */
+  workCount: number;
 }
 interface Moment {
   time: number;
   kind: string;
   pid: Id;
+  tid: Id;
   title: string;
   text: string;
+  request: number;
+  stack: number;
 }
 interface Row {
   time: number;
@@ -170,15 +224,50 @@ interface Row {
   process: string;
   fields: string;
   stack: number;
+  /** A search's match that is no event has these. `alias` is what the page calls it elsewhere. */
+  alias?: string;
+  detail?: () => Detail;
 }
 interface TimeRange {
   from: number;
   to: number;
 }
-interface Finding {
-  tone: string;
-  parts: Child[];
-  target?: Detail;
+interface Frame {
+  name: string;
+  isOwn: boolean;
+}
+/** One or more like samples. CPU time is in nanoseconds. */
+interface Sample extends TimeRange {
+  count: number;
+  cpu: number;
+  stack: number;
+  pid: Id;
+  tid: Id;
+  request: number;
+}
+interface SampleScope extends TimeRange {
+  words: string;
+  pid?: Id;
+  takes?: (sample: Sample) => boolean;
+}
+interface CallNode {
+  frame: Frame;
+  count: number;
+  cpu: number;
+  cpuBefore: number;
+  children: Map<string, CallNode>;
+}
+/** The lengths of a profile's range, and of the time before it: 0 for no comparison. */
+interface ProfileTimes {
+  length: number;
+  before: number;
+}
+interface View extends TimeRange {
+  selected?: Detail;
+  request?: Span;
+  /** Of the flame graph: incident, range, request or selection. */
+  scope: string;
+  flamePath: string[];
 }
 
 /** What the tooltip says of a thing on the timeline. */
@@ -187,7 +276,10 @@ interface Detail {
   to: number;
   title: string;
   lines: string[];
-  stack?: string[];
+  stack?: Frame[];
+  item?: Span | Moment | Row;
+  span?: Span;
+  request?: number;
 }
 
 interface Brush {
@@ -199,6 +291,7 @@ interface Brush {
   right: number;
   from: number;
   to: number;
+  selectedBox?: [number, number, number, number];
   x(time: number): number;
   time(x: number): number;
 }

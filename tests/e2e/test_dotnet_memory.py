@@ -12,7 +12,7 @@ from harness.dotnet import dotnet_app
 from harness.faults import require_private_mounts
 from harness.guest import Guest
 from harness.orders import dotnet_host, start_orders
-from harness.program import PROGRAM, dump, manifest
+from harness.program import PROGRAM, dump, manifest, wait_until
 from harness.quirks import start_quirks
 
 CLONE_NEWNS = 0x20000
@@ -23,12 +23,21 @@ def peak(pid):
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
 
 
+def streaming_threads(pid):
+    listing = subprocess.run(["ps", "-L", "-o", "tid,comm", "-p", str(pid)], capture_output=True, text=True).stdout
+    return {line for line in listing.splitlines() if "EventPipe" in line}
+
+
+def write_meminfo(processes, available):
+    """Of a machine that has this many megabytes to spare, all but one of them as file cache."""
+    path = processes.scratch / "meminfo"
+    path.write_text(f"MemTotal: 16777216 kB\nMemFree: 1024 kB\nMemAvailable: {available * 1024} kB\n")
+    return path
+
+
 def agent_that_sees(processes, available, pid, *arguments):
-    """On a machine that has this many megabytes to spare, of which all but one is file cache."""
     require_private_mounts()
-    (meminfo := processes.scratch / "meminfo").write_text(
-        f"MemTotal: 16777216 kB\nMemFree: 1024 kB\nMemAvailable: {available * 1024} kB\n"
-    )
+    meminfo = write_meminfo(processes, available)
 
     def mask():
         assert ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0
@@ -100,3 +109,16 @@ def test_an_application_near_its_cgroups_limit_survives_a_flood(scratch):
     print(f"it grew from {before / MEGABYTE:.1f} to {after / MEGABYTE:.1f} MB")
     assert kills == 0 and after - before < 12 * MEGABYTE
     assert json.loads((out / "128MB").read_text())[2] == 1
+
+
+@pytest.mark.slow
+def test_the_buffer_shrinks_as_the_headroom_does(processes):
+    app = start_orders(processes)
+    app.do("padded 10 10000")
+    agent = agent_that_sees(processes, 4096, app.pid, "--provider", "Acme-Orders", "-s", "snapshots.collect=none")
+    threads = streaming_threads(app.pid)
+    write_meminfo(processes, 32)
+    wait_until(lambda: (now := streaming_threads(app.pid)) != threads and len(now) == len(threads), "a new session")
+    before = peak(app.pid)
+    app.do("padded 20000 10000")
+    assert peak(app.pid) - before < 20 * MEGABYTE and agent.status()["processes"]

@@ -222,6 +222,21 @@ def test_events_too_large_to_send_are_counted_and_rethrows_are_not(processes, ve
 
 
 @RUNTIMES
+def test_code_compiled_after_the_rundown_has_its_name_though_the_process_is_killed(processes, version):
+    keeper = processes.start("sleep", 1000)
+    app, agent = attach_quirks(processes, "--pid", keeper.pid, "-s", "user.stacks=yes", version=version)
+    agent.snapshot()
+    app.do("late")
+    texts = [text.encode("utf-16-le") for text in ("CompiledLate", "late\0")]
+    stored = [path for path in agent.folder.iterdir() if path.is_file()]
+    wait_until(lambda: all(any(text in path.read_bytes() for path in stored) for text in texts), "both to be stored")
+    app.process.kill()
+    wait_until(lambda: not agent.status()["processes"], "its end")
+    thrown = [event for event in dump(agent.snapshot()) if event["event"] == "ExceptionThrown"]
+    assert any("CompiledLate" in frame for frame in thrown[0]["stack"])
+
+
+@RUNTIMES
 def test_a_payload_that_does_not_fit_is_never_read_shifted(processes, version):
     names = ["Acme-Plain/Reply", *(f"Acme-Described/{name}" for name in ("Reply", "Timed", "Optional", "Written"))]
     rules = " ".join(f'on("{name}", {{ code = 503 }}):each(function() end)' for name in names)

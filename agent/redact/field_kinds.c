@@ -28,6 +28,7 @@ static const struct {
 
     {"perf ", "name ", KIND_CODE},
     {"perf ", "* ", KIND_LABEL},
+    {"heap ", "type root path ", KIND_CODE},
     {"stacks ", "state syscall wchan ", KIND_LABEL},
     {"stacks ", "name ", KIND_PROSE},
     {"flightrec ", "name type category script ", KIND_CODE},

@@ -23,6 +23,7 @@ end
 ---@return string clause
 ---@return boolean is_clear
 local function find_cause(case, reason, pause)
+  if reason == "heap" then return nil, ", which flightrec asked for to list the heap", true end
   if reason == "induced" then
     local method = find_collecting_method(pause)
     return method, (", which %s asked for"):format(method or "a call of GC.Collect"), method ~= nil
@@ -88,6 +89,7 @@ return function(case)
       ),
     },
     advice = group.key == "induced" and "Remove the call of GC.Collect."
+      or group.key == "heap" and "Collect the heap only where that pause does no harm."
       or group.key == "large allocation" and "Reuse those buffers, as with ArrayPool."
       or "Allocate less there, or keep less alive.",
     evidence = { longest },

@@ -26,7 +26,9 @@ local function held(case, growth)
   local site = growth and growth.sites[1]
   return {
     kind = "memory",
-    culprit = #(growth and growth.sites or {}) == 1 and site.key or root.fields.root,
+    culprit = #(growth and growth.sites or {}) == 1 and site.key
+      or root.fields.root:find("^static ") and root.fields.root
+      or path.fields.type,
     confidence = share < LEAST_HELD and "low" or all.fields.complete and "high" or "medium",
     share = math.min(1, share),
     evidence = { root, path },
@@ -55,7 +57,8 @@ return function(case)
   if finding then return case:report(finding) end
   if not growth or growth.bytes < LEAST_GROWTH * growth.size then
     return case:lacks(
-      model.all("heap")[1] and "The memory grew before the recording began, and the managed heap does not explain it."
+      records.where(model.all("heap"), function(each) return each.fields.bytes end)[1]
+          and "The memory grew before the recording began, and the managed heap does not explain it."
         or "The memory grew before the recording began. Take -s snapshots.collect=heap to see what holds it."
     )
   end

@@ -226,10 +226,10 @@ def test_code_compiled_after_the_rundown_has_its_name_though_the_process_is_kill
     keeper = processes.start("sleep", 1000)
     app, agent = attach_quirks(processes, "--pid", keeper.pid, "-s", "user.stacks=yes", version=version)
     agent.snapshot()
-    app.do("late")
-    texts = [text.encode("utf-16-le") for text in ("CompiledLate", "late\0")]
-    stored = [path for path in agent.folder.iterdir() if path.is_file()]
-    wait_until(lambda: all(any(text in path.read_bytes() for path in stored) for text in texts), "both to be stored")
+    for command in ("late", "throw 1", "throw 1"):  # Names come in a session of their own, within a batch of these.
+        seen = agent.status()["processes"][0]["events"]
+        app.do(command)
+        wait_until(lambda seen=seen: agent.status()["processes"][0]["events"] > seen, "the next batch")
     app.process.kill()
     wait_until(lambda: not agent.status()["processes"], "its end")
     thrown = [event for event in dump(agent.snapshot()) if event["event"] == "ExceptionThrown"]

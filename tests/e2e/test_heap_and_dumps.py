@@ -53,6 +53,8 @@ def test_the_heap_names_what_survives_and_what_keeps_it(processes, version):
         assert paths[3]["path"].endswith("Quirks.Order > Quirks.Receipt > System.Int64[]")
         assert "heap" not in warnings(snapshot) and "Another tool" not in warnings(snapshot)
     assert f"5,000 x System.Byte[]: static s_orders > {ORDER_PATH}" in flightrec("show", snapshot).stdout
+    flightrec("pack", snapshot, "--redact", "-o", processes.scratch / "redacted.zip")
+    assert heap(processes.scratch / "redacted.zip", "path")[:2] == paths[:2]
     wait_until(lambda: eventpipe_sessions(app.pid) <= sessions, "the walk's sessions to end")
 
 
@@ -64,6 +66,17 @@ def test_explain_names_the_root_of_memory_that_grew_before_the_agent_came(proces
     finding = json.loads(flightrec("explain", agent.wait_snapshots()[0], "--json").stdout)["findings"][0]
     assert (finding["kind"], finding["culprit"], finding["confidence"]) == ("memory", "static s_orders", "high")
     assert "System.Byte[]" in finding["summary"]
+
+
+@pytest.mark.slow
+def test_explain_does_not_blame_the_application_for_the_walks_pause(processes):
+    app, agent = attach_quirks(processes)
+    app.do("chain 4000000")
+    walked = agent.snapshot("--collect", "heap")
+    pauses = json.loads(flightrec("show", walked, "--json").stdout)["slowest_spans"]
+    assert "reason=induced" in str([each["label"] for each in pauses if each["ms"] > 200])
+    for snapshot in (walked, agent.snapshot()):
+        assert "GC.Collect" not in flightrec("explain", snapshot).stdout
 
 
 @pytest.mark.slow

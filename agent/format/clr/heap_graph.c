@@ -3,11 +3,15 @@
 #include "base/cursor.h"
 #include "base/id_map.h"
 #include "base/unicode.h"
+#include "os/task.h"
 #include <stdlib.h>
+#include <xxhash.h>
 
 #define MAX_TYPES 65536
 #define MAX_PATHS 262144
 #define MAX_NAME_UNITS 400
+#define SLOTS_A_NODE 2
+#define OBJECTS_A_NOTE 65536 /* Of progress, so that this work is not taken for a disk that hangs. */
 #define MAX_DEPTH 24
 #define DEPENDENT_PASSES 4
 #define TOLD_TYPES 200
@@ -52,6 +56,8 @@ struct heap_graph {
     struct tally *types, *paths; /* Type 0 is for those past the limit. */
     uint32_t type_count, path_count;
     struct id_map type_by_id, path_by_step;
+    uint32_t *slots; /* The nodes by address, numbered from 1. An id_map would take more than they do. */
+    size_t slot_count, reached;
     struct node *first_queued, *last_queued;
 };
 
@@ -78,6 +84,7 @@ void heap_graph_free(struct heap_graph *graph)
         free(graph->types[i].name);
     for (uint32_t i = 0; i < graph->path_count; i++)
         free(graph->paths[i].name);
+    free(graph->slots);
     free(graph->types);
     free(graph->paths);
     buffer_free(&graph->nodes);
@@ -101,7 +108,8 @@ static bool take_room(struct heap_graph *graph, size_t size, bool is_object)
 static void keep(struct heap_graph *graph, struct buffer *list, const void *item, size_t size)
 {
     bool is_object = list == &graph->nodes || list == &graph->edges;
-    if (!(is_object && graph->is_cut) && take_room(graph, size, is_object))
+    size_t in_slots = list == &graph->nodes ? SLOTS_A_NODE * sizeof *graph->slots : 0;
+    if (!(is_object && graph->is_cut) && take_room(graph, size + in_slots, is_object))
         buffer_append(list, item, size);
     graph->is_cut |= list->failed;
 }
@@ -253,17 +261,20 @@ static struct node *nodes_of(const struct heap_graph *graph, size_t *count)
     return (struct node *)(void *)graph->nodes.data;
 }
 
-static int compare_addresses(const void *left, const void *right)
+/* The address's slot, or the free one where it would go. The seed keeps a process from choosing collisions. */
+static uint32_t *slot_of(const struct heap_graph *graph, uint64_t address)
 {
-    uint64_t a = ((const struct node *)left)->address, b = ((const struct node *)right)->address;
-    return (a > b) - (a < b);
+    const struct node *nodes = nodes_of(graph, &(size_t){0});
+    size_t at = XXH3_64bits_withSeed(&address, sizeof address, (uintptr_t)graph) % graph->slot_count;
+    while (graph->slots[at] && nodes[graph->slots[at] - 1].address != address)
+        at = (at + 1) % graph->slot_count;
+    return &graph->slots[at];
 }
 
 static struct node *node_at(const struct heap_graph *graph, uint64_t address)
 {
-    size_t count;
-    struct node *nodes = nodes_of(graph, &count);
-    return count ? bsearch(&(struct node){.address = address}, nodes, count, sizeof *nodes, compare_addresses) : NULL;
+    uint32_t number = *slot_of(graph, address);
+    return number ? &nodes_of(graph, &(size_t){0})[number - 1] : NULL;
 }
 
 /* A type that is on the path already leads back there, so that all of a linked list or a tree has one path. */
@@ -289,6 +300,8 @@ static void reach(struct heap_graph *graph, struct node *node, uint32_t from)
 {
     if (!node || node->path)
         return;
+    if (graph->reached++ % OBJECTS_A_NOTE == 0)
+        task_note_progress();
     node->path = extend_path(graph, from, node->type);
     struct tally *path = &graph->paths[node->path];
     if (path->parent && path->type == node->type)
@@ -335,12 +348,15 @@ static void spread_from_keys(struct heap_graph *graph)
     spread(graph);
 }
 
-static void find_paths(struct heap_graph *graph)
+static bool find_paths(struct heap_graph *graph)
 {
     size_t count;
     struct node *nodes = nodes_of(graph, &count);
-    if (count)
-        qsort(nodes, count, sizeof *nodes, compare_addresses);
+    graph->slot_count = SLOTS_A_NODE * count + 1;
+    if (!(graph->slots = calloc(graph->slot_count, sizeof *graph->slots)))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        *slot_of(graph, nodes[i].address) = (uint32_t)i + 1;
     spread_from_roots(graph, true);
     spread_from_roots(graph, false);
     for (int pass = 0; pass < DEPENDENT_PASSES; pass++)
@@ -349,6 +365,7 @@ static void find_paths(struct heap_graph *graph)
         reach(graph, &nodes[i], ROOT_UNKNOWN);
         spread(graph);
     }
+    return true;
 }
 
 static const char *type_name(const struct tally *type)
@@ -391,7 +408,8 @@ bool heap_graph_summarise(struct heap_graph *graph, void (*tell)(void *context, 
                           void *context)
 {
     static const size_t most[] = {[HEAP_TYPE] = TOLD_TYPES, [HEAP_ROOT] = TOLD_ROOTS, [HEAP_PATH] = TOLD_PATHS};
-    find_paths(graph);
+    if (!find_paths(graph))
+        return false;
     const struct tally **ranked = calloc(GREATER(graph->type_count, graph->path_count), sizeof *ranked);
     if (!ranked)
         return false;

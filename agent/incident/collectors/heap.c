@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#define HEAP_PROVIDER "heap"
 #define HEAP_FILE "heap.jsonl"
 #define MAX_PROCESSES 32
 #define USUAL_SIZE (128 * KILOBYTE)
@@ -16,6 +17,7 @@ struct walk {
     struct heap_walk request;
     struct part *part;
     struct process_info process;
+    int64_t asked_at;
     bool is_named; /* By the firing, and not just one of the targets. */
 };
 
@@ -50,6 +52,7 @@ static void start_next(struct part *part)
         process_measure_quickly(request->pid, &usage);
         request->deadline = clock_now() + part->host->settings->snapshots.timeout +
                             (int64_t)(usage.memory / SLOWEST_BYTES_A_SECOND) * SECOND;
+        walks->items[walks->ended].asked_at = clock_now();
         session_set_walk_heap(part->host->sessions, request);
         if (request->is_taken)
             return;
@@ -63,9 +66,28 @@ static void start_next(struct part *part)
         part->done(part);
 }
 
+/* In the ring, so that no snapshot blames the application for that collection. */
+static void record_walk(const struct walk *walk)
+{
+    struct event_builder builder = {0};
+    int64_t now = clock_now();
+    builder_begin(&builder, HEAP_PROVIDER, "walk");
+    builder_float(&builder, "seconds", (double)(now - walk->asked_at) / SECOND);
+    struct event *event = builder_finish(&builder, now, NULL);
+    if (event) {
+        event->pid = walk->process.pid;
+        event->process = walk->process.name;
+        session_set_record(walk->part->host->sessions, event);
+    }
+    builder_free(&builder);
+}
+
 static void on_walked(struct heap_walk *request)
 {
-    struct part *part = CONTAINER_OF(request, struct walk, request)->part;
+    const struct walk *walk = CONTAINER_OF(request, struct walk, request);
+    struct part *part = walk->part;
+    if (request->graph)
+        record_walk(walk);
     ((struct walks *)part->state)->ended++;
     start_next(part);
 }
@@ -80,8 +102,8 @@ static void add_process(struct part *part, const struct firing *firing, const st
         string_list_add_once(&walks->warnings, "The heap was taken of the first 32 processes only.");
         return;
     }
-    walks->items[walks->count++] =
-        (struct walk){{.pid = process->pid, .done = on_walked}, part, *process, process->pid == firing->subject.pid};
+    walks->items[walks->count++] = (struct walk){
+        {.pid = process->pid, .done = on_walked}, part, *process, .is_named = process->pid == firing->subject.pid};
     if (walks->count == walks->ended + 1)
         start_next(part);
 }
@@ -123,7 +145,7 @@ static void add_line(void *context, const struct heap_share *share)
     struct writer *writer = context;
     const struct heap_walk *request = &writer->walk->request;
     struct event_builder *builder = &writer->builder;
-    builder_begin(builder, "heap", names[share->kind]);
+    builder_begin(builder, HEAP_PROVIDER, names[share->kind]);
     if (share->type)
         builder_text(builder, "type", share->type);
     builder_int(builder, "objects", (int64_t)share->objects);

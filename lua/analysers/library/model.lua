@@ -82,6 +82,12 @@ function model.complete(rest)
     end
   end
   name_throwers()
+  for _, walk in ipairs(records.where(model.all("heap"), function(each) return tonumber(each.fields.seconds) end)) do
+    local period = { from = walk.to - walk.fields.seconds, to = walk.to, pid = walk.pid }
+    for _, pause in ipairs(model.during("dotnet.gc.pause", period)) do
+      if pause.fields.reason == "induced" then pause.fields.reason = "heap" end
+    end
+  end
 end
 
 ---@param kind string

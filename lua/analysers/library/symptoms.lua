@@ -210,7 +210,8 @@ end
 local function search(pid)
   local found, always = {}, { from = -math.huge, to = math.huge, pid = pid }
   for _, kind in ipairs({ "http.request", "dotnet.contention", "dotnet.gc.pause", "disk.io" }) do
-    local span = records.best(model.during(kind, always), slowness)
+    local spans = records.where(model.during(kind, always), function(each) return each.fields.reason ~= "heap" end)
+    local span = records.best(spans, slowness)
     found[#found + 1] = span and slow(span)
   end
   local failed = records.where(

@@ -19,8 +19,8 @@ struct thread_survey;
 
 extern const bool thread_survey_is_possible; /* On this platform. */
 
-struct thread_survey *thread_survey_create(void);      /* NULL when out of memory. */
-void thread_survey_free(struct thread_survey *survey); /* Accepts NULL. */
+struct thread_survey *thread_survey_create(void);    /* NULL when out of memory. */
+void thread_survey_free(struct thread_survey *self); /* Accepts NULL. */
 /* Adds nothing for a process that has ended. */
-void thread_survey_take(struct thread_survey *survey, const struct process_info *process, uint32_t round,
+void thread_survey_take(struct thread_survey *self, const struct process_info *process, uint32_t round,
                         struct thread_survey_output *output);

@@ -60,7 +60,8 @@ def with_perf(start, rate):
 
 def sample_cost():
     # perf 6.1 spins once a thread that it began with has ended, so these are kept from ending.
-    start_lasting = functools.partial(start_hot, DOTNET_TieredCompilation="0", DOTNET_ThreadPool_ThreadsToKeepAlive="-1")
+    lasting = {"DOTNET_TieredCompilation": "0", "DOTNET_ThreadPool_ThreadsToKeepAlive": "-1"}
+    start_lasting = functools.partial(start_hot, **lasting)
     for name, start in {"native code without frame pointers": start_burner, ".NET": start_lasting}.items():
         for rate in (49, 999):
             runs = {"flightrec": with_flightrec, "flightrec, not sampling": without_samples, PERF: with_perf}

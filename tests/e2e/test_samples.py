@@ -140,7 +140,8 @@ def test_they_are_made_from_the_cleaned_copy(scratch, format):
     lines += [head | {"provider": "Acme", "event": "Connect", "fields": {"password": "hunter2"}}]
     (scratch / "in.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     export = ["export", scratch / "in.jsonl", "--format", format, "-o", scratch / "out"]
-    assert "removed: passwords" in flightrec(*export).stderr and "removed" not in flightrec(*export, "--verbatim").stderr
+    assert "removed: passwords" in flightrec(*export).stderr
+    assert "removed" not in flightrec(*export, "--verbatim").stderr
 
 
 def test_export_says_what_it_cannot_write(processes, scratch):
@@ -306,9 +307,11 @@ def test_none_are_taken_unless_wanted(processes):
 
 
 def wait_for_method_names(agent):
+    name = "Acme.Program".encode("utf-16-le")
+
     def are_kept():
         with contextlib.suppress(FileNotFoundError):  # A file is replaced by its next generation.
-            return any("Acme.Program".encode("utf-16-le") in path.read_bytes() for path in agent.folder.glob("*.kept/*"))
+            return any(name in path.read_bytes() for path in agent.folder.glob("*.kept/*"))
 
     wait_until(are_kept, "the first rundown")
 
@@ -349,7 +352,8 @@ def test_samples_that_the_kernel_drops_are_counted(processes):
         agent.process.send_signal(signal.SIGCONT)
     wait_until(lambda: burner.do("burn 50") == [] and agent.status()["sessions"]["user"]["lost"], "the kernel's count")
     snapshot = agent.snapshot()
-    assert manifest(snapshot)["sessions"]["user"]["lost_by"]["kernel"] > 0 and dump(snapshot, "--event", "flightrec/loss")
+    assert manifest(snapshot)["sessions"]["user"]["lost_by"]["kernel"] > 0
+    assert dump(snapshot, "--event", "flightrec/loss")
 
 
 @pytest.mark.parametrize("kind", BURNERS)

@@ -186,7 +186,9 @@ static void on_tick(uv_timer_t *timer);
 static void schedule(struct perf *feed)
 {
     const struct sampling_plan *plan = &feed->turn->plan;
-    if ((feed->turn->is_hurried = feed->plan_is_stale || (feed->done && !feed->turn_serves_flush)))
+    bool is_urgent = feed->plan_is_stale || (feed->done && !feed->turn_serves_flush);
+    feed->turn->is_hurried = is_urgent;
+    if (is_urgent)
         uv_timer_start(&feed->tick, on_tick, 0, 0);
     else if (plan->catches_crashes)
         uv_timer_start(&feed->tick, on_tick, sampler_period_ms(plan->rate), 0);

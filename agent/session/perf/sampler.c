@@ -96,9 +96,9 @@ uint64_t sampler_period_ms(uint32_t rate)
     return GREATER(LESSER(SAMPLES_BETWEEN_DRAINS * 1000 / GREATER(rate, 1), LONGEST_PERIOD_MS), 1);
 }
 
-struct sampler_output *sampler_output(struct sampler *sampler)
+struct sampler_output *sampler_output(struct sampler *self)
 {
-    return &sampler->output;
+    return &self->output;
 }
 
 /* Chunks. */

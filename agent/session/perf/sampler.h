@@ -35,14 +35,14 @@ struct sampler_output {
 };
 
 struct sampler;
-struct sampler *sampler_create(void);       /* NULL when out of memory. */
-void sampler_free(struct sampler *sampler); /* Accepts NULL. */
-struct sampler_output *sampler_output(struct sampler *sampler);
+struct sampler *sampler_create(void);    /* NULL when out of memory. */
+void sampler_free(struct sampler *self); /* Accepts NULL. */
+struct sampler_output *sampler_output(struct sampler *self);
 
-void sampler_follow(struct sampler *sampler, const struct sampling_plan *plan);
-bool sampler_has_records(const struct sampler *sampler);
+void sampler_follow(struct sampler *self, const struct sampling_plan *plan);
+bool sampler_has_records(const struct sampler *self);
 /* Takes in all that the kernel has recorded until now. */
-void sampler_drain(struct sampler *sampler);
-void sampler_end_chunk(struct sampler *sampler);
+void sampler_drain(struct sampler *self);
+void sampler_end_chunk(struct sampler *self);
 /* The longest that it may go undrained at a rate. */
 uint64_t sampler_period_ms(uint32_t rate);

@@ -80,6 +80,14 @@ static bool add_thread_activities(struct needs *needs, struct error *err)
     return needs_add_provider(needs, TASKS_PROVIDER ":0x40080:4", false, err);
 }
 
+/* A long pause is often a GC thread that was kept off its CPU, which only the scheduler's events show. But where
+ * requests are watched too, they would cost as much as all the rest. */
+static bool add_scheduler(struct needs *needs, struct error *err)
+{
+    const struct provider_need *requests = provider_need_named(needs, HOSTING_PROVIDER);
+    return !needs->gc_pauses || (requests && requests->tapped) || needs_add_kernel(needs, "sched", false, err);
+}
+
 bool causes_add_needs(struct needs *needs, struct error *err)
 {
     unsigned on = needs->causes;
@@ -91,7 +99,7 @@ bool causes_add_needs(struct needs *needs, struct error *err)
            (!(on & CALLS) || (http_calls_record(needs, false, err) && queries_record(needs, false, err))) &&
            (!(on & LOGS) || (logs_record(needs, err) && runtime_record(needs, RUNTIME_EXCEPTIONS, false, err))) &&
            (!(on & ALLOCATIONS) || runtime_record(needs, RUNTIME_ALLOCATIONS, false, err)) &&
-           (!(on & METRICS) || add_metrics(needs, err));
+           (!(on & METRICS) || add_metrics(needs, err)) && add_scheduler(needs, err);
 }
 
 /* The first that matches wins. */

@@ -74,11 +74,11 @@ static void handle_restart(struct deriver *deriver, const struct event *event)
     derive_stop(deriver, event, &pause->span);
 }
 
-/* A long pause is often a GC thread that was kept off its CPU, which only the scheduler's events show. */
 static bool add_pause_needs(const struct source_spec *spec, struct needs *needs, struct error *err)
 {
     (void)spec;
-    return needs_add_provider(needs, RUNTIME_COLLECTIONS, true, err) && needs_add_kernel(needs, "sched", false, err);
+    needs->gc_pauses = true;
+    return needs_add_provider(needs, RUNTIME_COLLECTIONS, true, err);
 }
 
 struct contention {

@@ -50,6 +50,7 @@ struct needs {
     unsigned paused;             /* RECORD_BIT of what the budget keeps off. Set it first. */
     uint32_t sample_rate;        /* A second, with RECORD_SAMPLES. */
     bool user_stacks;            /* With user.stacks = auto already decided. */
+    bool gc_pauses;              /* A rule watches them. */
     bool process_events;         /* A rule wants process.start, process.exit or process.crash. */
     bool endings_without_kernel; /* It wants to know how processes end, and kernel.enabled = no. */
     bool exit_codes;             /* It wants the codes of ordinary exits too, which on Linux slows every system call. */

@@ -257,6 +257,11 @@ def test_a_recipe_and_a_rule_on_its_source_record_the_same_causes(recipe, source
     assert recorded(recipe, "-s", "causes.record=none") <= {"logs"}
 
 
+def test_the_scheduler_is_recorded_for_pauses_but_not_beside_requests():
+    assert "Kernel events: sched" in flightrec("check", "gc-pause").stdout
+    assert "Kernel events: sched" not in flightrec("check", "triage").stdout
+
+
 @on_runtimes(8)
 def test_queries_of_each_client_and_one_that_hangs(processes, postgres, version):
     store = start_store(processes, version, logs="quiet", postgres=postgres)

@@ -212,6 +212,20 @@ struct derivation {
 static void deliver_derived(void *context, const struct derived *derived)
 {
     static struct buffer packed;
+    const struct derivation *derivation = context;
+    struct engine *engine = derivation->engine;
+    buffer_clear(&packed);
+    wire_append_event(&packed, derived->event);
+    if (packed.failed)
+        outbox_die(0, WIRE_NO_RULE, "the worker ran out of memory");
+    event_object_push(engine->lua, derived->event->schema, packed.data, packed.size);
+    call_listeners(engine, derivation->subscription, derived->event->time,
+                   derived->phase == DERIVED_EVENT ? NULL : derived);
+    lua_pop(engine->lua, 1);
+}
+
+static void take_derived(void *context, const struct derived *derived)
+{
     struct engine *engine = ((struct derivation *)context)->engine;
     struct subscription *subscription = ((struct derivation *)context)->subscription;
 
@@ -220,13 +234,20 @@ static void deliver_derived(void *context, const struct derived *derived)
                                        : !is_revision(derived) && ++subscription->starts > subscription->stops)
         count_for_listeners(subscription, COUNTER_SEEN, 1);
 
-    buffer_clear(&packed);
-    wire_append_event(&packed, derived->event);
-    if (packed.failed)
-        outbox_die(0, WIRE_NO_RULE, "the worker ran out of memory");
-    event_object_push(engine->lua, derived->event->schema, packed.data, packed.size);
-    call_listeners(engine, subscription, derived->event->time, derived->phase == DERIVED_EVENT ? NULL : derived);
-    lua_pop(engine->lua, 1);
+    if (!subscription->filter || span_filter_reader_count(subscription->filter) < subscription->listener_count) {
+        deliver_derived(context, derived);
+        return;
+    }
+    span_filter_take(subscription->filter, derived, deliver_derived, context);
+    engine->deadline = LESSER(engine->deadline, span_filter_due(subscription->filter));
+}
+
+void engine_release_spans(struct engine *engine, int64_t time)
+{
+    for (size_t i = 0; i < engine->subscription_count; i++) {
+        struct subscription *subscription = &engine->subscriptions[i];
+        span_filter_release(subscription->filter, time, deliver_derived, &(struct derivation){engine, subscription});
+    }
 }
 
 static void derive(struct engine *engine, struct subscription *subscription, struct schema *schema,
@@ -234,7 +255,7 @@ static void derive(struct engine *engine, struct subscription *subscription, str
 {
     struct event event;
     wire_view_event(packed, schema, &event);
-    deriver_feed(subscription->deriver, &event, deliver_derived, &(struct derivation){engine, subscription});
+    deriver_feed(subscription->deriver, &event, take_derived, &(struct derivation){engine, subscription});
     uint64_t evictions = deriver_evictions(subscription->deriver);
     if (evictions > subscription->evictions)
         count_for_listeners(subscription, COUNTER_EVICTED, evictions - subscription->evictions);
@@ -294,10 +315,24 @@ void engine_find_deadline(struct engine *engine)
     engine->needs_proof = lua_toboolean(thread, 2);
     engine->deadline_rule = (uint16_t)lua_tointeger(thread, 3);
     engine->deadline_pid = lua_isinteger(thread, 4) ? (uint32_t)lua_tointeger(thread, 4) : EVENT_NO_ID;
+
+    int64_t release = TIME_NEVER;
+    for (size_t i = 0; i < engine->subscription_count; i++)
+        release = LESSER(release, span_filter_due(engine->subscriptions[i].filter));
+    engine->is_release = release != TIME_NEVER && release <= engine->deadline;
+    if (engine->is_release) {
+        engine->deadline = release;
+        engine->needs_proof = false;
+        engine->deadline_pid = EVENT_NO_ID;
+    }
 }
 
 void engine_run_deadline(struct engine *engine, bool is_uncertain)
 {
+    if (engine->is_release) {
+        engine_release_spans(engine, engine->deadline);
+        return;
+    }
     engine->now = GREATER(engine->now, engine->deadline);
     engine->is_uncertain = is_uncertain;
     engine_prepare_call(engine, "run_deadline");
@@ -309,6 +344,7 @@ void engine_run_deadline(struct engine *engine, bool is_uncertain)
 
 void engine_explain(struct engine *engine, struct cursor body)
 {
+    engine_release_spans(engine, TIME_NEVER);
     json_t *facts = json_loadb((const char *)body.at, cursor_left(&body), 0, NULL);
     lua_State *thread = engine_prepare_call(engine, "explain");
     json_bridge_push(thread, facts);

@@ -4,6 +4,7 @@
 #include "lua/allowance.h"
 #include "lua/inbox.h"
 #include "lua/sandbox.h"
+#include "lua/span_filter.h"
 
 struct listener {
     int function; /* A registry reference. */
@@ -13,8 +14,9 @@ struct listener {
 };
 
 struct subscription {
-    struct deriver *deriver; /* NULL for a source of raw events. */
-    char *span_name;         /* NULL for another kind of source. */
+    struct deriver *deriver;    /* NULL for a source of raw events. */
+    char *span_name;            /* NULL for another kind of source. */
+    struct span_filter *filter; /* It is used when each listener has a reader there. */
     struct listener *listeners;
     size_t listener_count, listener_capacity;
     uint64_t starts, stops, evictions;
@@ -41,9 +43,10 @@ struct engine {
 
     int64_t now;      /* The latest time that has been run. */
     int64_t deadline; /* No later than the next deadline. */
-    bool needs_proof; /* These three describe the deadline just after engine_find_deadline. */
+    bool needs_proof; /* These four describe the deadline just after engine_find_deadline. */
     uint16_t deadline_rule;
     uint32_t deadline_pid;
+    bool is_release;   /* It is only when a span filter hands on a start. */
     bool is_uncertain; /* The deadline being run has passed without proof. */
 };
 
@@ -54,6 +57,8 @@ void engine_run_event(struct engine *engine, const struct held_event *event);
 /* Makes `deadline` exact. It stays so until something is run. */
 void engine_find_deadline(struct engine *engine);
 void engine_run_deadline(struct engine *engine, bool is_uncertain);
+/* Gives the library the starts that the span filters would hold until then. */
+void engine_release_spans(struct engine *engine, int64_t time);
 void engine_explain(struct engine *engine, struct cursor body);
 /* Tells for how long the work at hand has waited. Far behind, the costliest rule gives way to the others. */
 void engine_note_lag(struct engine *engine, int64_t lag);

@@ -65,6 +65,7 @@ int handover_add_span(lua_State *lua)
 
 void handover_send(struct engine *engine)
 {
+    engine_release_spans(engine, TIME_NEVER);
     for (size_t i = 0; i < engine->subscription_count; i++) {
         const struct subscription *subscription = &engine->subscriptions[i];
         if (!subscription->span_name)

@@ -193,12 +193,18 @@ static uint16_t check_rule(lua_State *lua, int index)
     return (uint16_t)rule;
 }
 
-static int host_listen(lua_State *lua)
+static struct subscription *check_subscription(lua_State *lua)
 {
     struct engine *engine = engine_of(lua);
     size_t id = (size_t)luaL_checkinteger(lua, 1);
-    luaL_argcheck(lua, id < engine->subscription_count && !engine->is_loaded, 1, "no such subscription");
-    struct subscription *subscription = &engine->subscriptions[id];
+    luaL_argcheck(lua, id < engine->subscription_count, 1, "no such subscription");
+    return &engine->subscriptions[id];
+}
+
+static int host_listen(lua_State *lua)
+{
+    struct subscription *subscription = check_subscription(lua);
+    luaL_argcheck(lua, !engine_of(lua)->is_loaded, 1, "the script has loaded");
     struct listener listener = {
         .rule = check_rule(lua, 2), .is_counted = lua_toboolean(lua, 3), .needs_stops = lua_toboolean(lua, 5)};
     luaL_checktype(lua, 4, LUA_TFUNCTION);
@@ -208,6 +214,29 @@ static int host_listen(lua_State *lua)
     listener.function = luaL_ref(lua, LUA_REGISTRYINDEX);
     subscription->listeners[subscription->listener_count++] = listener;
     return 0;
+}
+
+static int host_filter_spans(lua_State *lua)
+{
+    struct subscription *subscription = check_subscription(lua);
+    struct span_reader reader = {.limit = luaL_checkinteger(lua, 3), .skips_streams = lua_toboolean(lua, 4)};
+    struct buffer text = {0};
+    json_bridge_append(&text, lua, 2);
+    json_t *matches = json_loadb((const char *)text.data, text.size, 0, NULL);
+    reader.matches = matches;
+    bool is_added = matches && span_filter_add_reader(&subscription->filter, &reader, NULL);
+    json_decref(matches);
+    buffer_free(&text);
+    return is_added ? give_integer(lua, (int64_t)span_filter_reader_count(subscription->filter) - 1) : 0;
+}
+
+static int host_take_tally(lua_State *lua)
+{
+    struct span_tally tally =
+        span_filter_take_tally(check_subscription(lua)->filter, (size_t)luaL_checkinteger(lua, 2));
+    lua_pushinteger(lua, (lua_Integer)tally.spans);
+    lua_pushinteger(lua, (lua_Integer)tally.matched);
+    return 2;
 }
 
 static int host_now(lua_State *lua)
@@ -333,6 +362,8 @@ void host_install(struct engine *engine)
         {"describe", host_describe},
         {"subscribe", host_subscribe},
         {"listen", host_listen},
+        {"filter_spans", host_filter_spans},
+        {"take_tally", host_take_tally},
         {"hand_over_step", handover_add_step},
         {"hand_over_span", handover_add_span},
         {"now", host_now},

@@ -50,6 +50,7 @@ struct derived {
     uint64_t key;
     int64_t started;           /* At a stop: when the span began. */
     const struct event *event; /* Named after the source. A stop has the start's pid, activity and fields too. */
+    bool is_repeated;          /* A start with this key has come before, and no stop since. */
 };
 
 typedef void derived_sink(void *context, const struct derived *derived);

@@ -103,7 +103,8 @@ static void deliver(struct deriver *deriver, enum derived_phase phase, const str
     event->pid = span ? span->pid : cause->pid;
     event->tid = span ? span->tid : cause->tid;
     event->process = !span ? cause->process : span->process[0] ? span->process : NULL;
-    struct derived derived = {phase, span ? span->key : 0, span ? span->started : cause->time, event};
+    struct derived derived = {phase, span ? span->key : 0, span ? span->started : cause->time, event,
+                              span && span->has_started};
     deriver->sink(deriver->context, &derived);
 }
 
@@ -112,9 +113,10 @@ void derive_event(struct deriver *deriver, const struct event *cause)
     deliver(deriver, DERIVED_EVENT, cause, NULL);
 }
 
-void derive_start(struct deriver *deriver, const struct event *cause, const struct open_span *span)
+void derive_start(struct deriver *deriver, const struct event *cause, struct open_span *span)
 {
     deliver(deriver, DERIVED_START, cause, span);
+    span->has_started = true;
 }
 
 void derive_stop(struct deriver *deriver, const struct event *cause, struct open_span *span)

@@ -68,7 +68,7 @@ const struct input *builtin_input(const struct builtin *builtin, const char *nam
 /* A handler begins an event, adds fields to the builder that it gets, and ends with one of the next three. */
 struct event_builder *derive_begin(struct deriver *deriver);
 void derive_event(struct deriver *deriver, const struct event *cause);
-void derive_start(struct deriver *deriver, const struct event *cause, const struct open_span *span);
+void derive_start(struct deriver *deriver, const struct event *cause, struct open_span *span);
 /* Also forgets the span. */
 void derive_stop(struct deriver *deriver, const struct event *cause, struct open_span *span);
 

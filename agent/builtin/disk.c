@@ -159,7 +159,7 @@ static void start_windows_request(struct deriver *deriver, const struct event *e
     /* The system writes the agent's logs under its own pid, and only the completion names the file. */
     if (!packet || (event->pid == SYSTEM_PID && strcmp(operation, "write") == 0))
         return;
-    const struct open_span *span = open_spans_begin(&deriver->open, packet, event);
+    struct open_span *span = open_spans_begin(&deriver->open, packet, event);
     if (!span)
         return;
     struct event_builder *builder = derive_begin(deriver);

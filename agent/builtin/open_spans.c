@@ -54,6 +54,7 @@ static struct open_span *take_entry(struct open_spans *spans)
 void *open_spans_begin(struct open_spans *spans, uint64_t key, const struct event *event)
 {
     struct open_span *span = open_spans_find(spans, key);
+    bool has_started = span && span->has_started;
     if (span)
         open_spans_end(spans, span);
     span = take_entry(spans);
@@ -63,6 +64,7 @@ void *open_spans_begin(struct open_spans *spans, uint64_t key, const struct even
         return NULL;
     }
     span->key = key;
+    span->has_started = has_started;
     span->started = event->time;
     span->pid = event->pid;
     span->tid = event->tid;

@@ -15,6 +15,7 @@ struct open_span {
     int64_t started;
     uint32_t pid, tid;
     struct guid activity; /* Zero when there is none. */
+    bool has_started;     /* The deriver has told of a start with this key. */
     char process[128];    /* "" when unknown. */
 };
 

@@ -32,7 +32,9 @@ local chains = {}
 ---@field connect fun(wiring: Wiring, stage: Stage, downstream: Push): Push? A source returns nothing.
 ---@field title string? A source's phrase at more length.
 ---@field reads any[]? The fields that it reads.
----@field conditions Condition[]? Its match table.
+---@field conditions Condition[]? Those of its match table that test a field.
+---@field match Condition[]?
+---@field slower { limit: integer, skips_streams: boolean }?
 ---@field name string?
 ---@field is_action boolean?
 ---@field is_quiet boolean? It lets nearly everything through, and is not worth words.
@@ -53,6 +55,7 @@ local chains = {}
 ---@field shape Shape
 ---@field count integer Items handed on.
 ---@field depth integer How far inside another step's argument it is.
+---@field catch_up fun()? Adds to the counts what the host has kept from the chain.
 ---@field nearest (fun(): string?)? Its nearest miss.
 ---@field hint (fun(): string?)? What else it has learnt that would explain a silence.
 ---@field subscription integer? Where the agent does the counting.

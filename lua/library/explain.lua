@@ -130,6 +130,7 @@ end
 function explain.rule(rule, facts)
   local steps, hints, nearest = {}, explain.advice(rule, facts.catalog), nil
   for _, stage in ipairs(rule.stages) do
+    if stage.catch_up then stage.catch_up() end
     local step, in_agent = stage.step, stage.subscription and facts.subscriptions[stage.subscription + 1]
     local count = step.name == "source" and in_agent and in_agent.seen or stage.count
     local miss = stage.nearest and stage.nearest() or stage.in_agent and in_agent and in_agent.miss or nil

@@ -98,7 +98,14 @@ function filters.where(shape, entries)
     end
   end
   local phrase = #conditions > 0 and "with " .. match.describe(conditions) or "of any kind"
-  return { phrase = phrase, reads = reads, conditions = tested, is_quiet = is_quiet, connect = connect }
+  return {
+    phrase = phrase,
+    reads = reads,
+    match = conditions,
+    conditions = tested,
+    is_quiet = is_quiet,
+    connect = connect,
+  }
 end
 
 ---@param field any A field's name, or a function of the item.

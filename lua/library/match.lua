@@ -111,6 +111,27 @@ function match.on_fields(conditions, found)
   return found
 end
 
+---The match and then those of its `except`, if the host can test them all.
+---@param conditions Condition[]
+---@param unknown string A field that the host does not have.
+---@return Condition[][]?
+function match.as_plain_lists(conditions, unknown)
+  local lists = { {} }
+  for _, condition in ipairs(conditions) do
+    if condition.is_exception then
+      table.move(condition.any, 1, #condition.any, 2, lists)
+    else
+      table.insert(lists[1], condition)
+    end
+  end
+  for _, list in ipairs(lists) do
+    for _, condition in ipairs(list) do
+      if not condition.is_plain or condition.name == unknown then return nil end
+    end
+  end
+  return lists
+end
+
 ---@param exception Condition
 ---@param item Item
 ---@return boolean

@@ -25,6 +25,7 @@ local function listen(source, wiring, stage, downstream)
   local listener = downstream
   if source.kind == "span" then
     listener = spans.follow(source.name:lower(), wiring, stage, downstream)
+    spans.spare(id, wiring)
   elseif source.info.is_derived then
     listener = function(event, time)
       stage.count = stage.count + 1

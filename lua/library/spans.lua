@@ -6,6 +6,7 @@ local handover = require("handover")
 local host = require("host")
 local items = require("items")
 local Keyed = require("keyed")
+local match = require("match")
 local subscriptions = require("subscriptions")
 local words = require("words")
 
@@ -54,6 +55,25 @@ function spans.follow(name, wiring, stage, downstream)
       if close then begin(event, started, span) end
     end
     if not close or not close(span, time) then downstream(finished(nil, event, started, time), time) end
+  end
+end
+
+---Has the host keep the spans that a chain could not want, where its first steps show which those are.
+---@param subscription integer
+---@param wiring Wiring
+function spans.spare(subscription, wiring)
+  local source, filter = wiring.stages[1], wiring.stages[2]
+  local conditions = filter and filter.step.match
+  local following = wiring.stages[conditions and 3 or 2]
+  local slower = following and following.step.slower
+  local matches = match.as_plain_lists(conditions or {}, "ms")
+  if not matches or not (slower or conditions and not wiring.close) then return end
+  local reader = host.filter_spans(subscription, matches, slower and slower.limit or 0, slower and slower.skips_streams)
+  if not reader then return end
+  function source.catch_up()
+    local count, matched = host.take_tally(subscription, reader)
+    source.count = source.count + count
+    if conditions then filter.count = filter.count + matched end
   end
 end
 
@@ -226,6 +246,7 @@ function spans.slower(shape, duration)
   shape.topic = source and source.kind == "span" and source.name:lower() == "http.request" and route_of or nil
   return {
     phrase = "still running after " .. host.duration_text(limit),
+    slower = { limit = limit, skips_streams = skips_streams },
     connect = function(...) return connect_slower(limit, skips_streams, ...) end,
   }
 end

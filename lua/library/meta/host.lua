@@ -86,6 +86,21 @@ function host.subscribe(kind, name, every) end
 ---@param needs_stops boolean? Without a span's stop the rule would fire, so none is ever left out.
 function host.listen(subscription, rule, is_counted, listener, needs_stops) end
 
+---Lets the host keep from a listener the spans that it could not want; see span_filter.h.
+---@param subscription integer
+---@param matches Condition[][]
+---@param limit integer
+---@param skips_streams boolean?
+---@return integer? reader
+function host.filter_spans(subscription, matches, limit, skips_streams) end
+
+---What that reader was spared since it last asked.
+---@param subscription integer
+---@param reader integer
+---@return integer spans
+---@return integer matched
+function host.take_tally(subscription, reader) end
+
 ---For the next worker of this script: a step, whose open spans follow.
 ---@param source string
 ---@param wait string

@@ -6,11 +6,13 @@ import subprocess
 import time
 
 from bench.measure import ROUNDS, column, cpu_ns, interleave, memory_mb, report, stage
-from harness.program import require_tool, wait_until
+from harness.kernel import nanoseconds
+from harness.program import dump, require_tool, wait_until
 from harness.samples import sampling, start_burner, start_hot
 
 BURN_SECONDS = 4
 IDLE_SECONDS = 15
+WATCHED_MS = 900  # The kernel stops a real-time thread that runs for 950 ms of a second.
 PERF = "perf record --call-graph dwarf"
 
 
@@ -98,9 +100,14 @@ def stacks_pause():
             hot.do("pauses 1000")
             # So that what it sees is a pause, and not a wait for a CPU.
             subprocess.run([require_tool("chrt"), "--fifo", "--reset-on-fork", "-p", "1", str(hot.pid)], check=True)
-            hot.send("pauses 800")
-            agent.snapshot()
-            return float(hot.wait_done()[0])
+            end = time.time_ns() + WATCHED_MS * 10**6
+            hot.send(f"pauses {WATCHED_MS}")
+            snapshot = agent.snapshot()
+            pause = float(hot.wait_done()[0])
+            sweep = dump(snapshot, "--event", "Microsoft-DotNETCore-SampleProfiler/*")
+            assert collect == "none" or len(sweep) > threads
+            was_watched = all(nanoseconds(each["time"]) < end for each in sweep)
+        return pause if was_watched else longest_pause(threads, collect)
 
     for threads, aim in ((100, 10), (1000, 50)):
         contestants = {collect: lambda c=collect: longest_pause(threads, c) for collect in ("none", "stacks")}

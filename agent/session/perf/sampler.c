@@ -546,6 +546,16 @@ static void take_mapping(struct followed *process, struct cursor record)
         code_map_add(&process->map, mapping, path);
 }
 
+static void take_exit(struct sampler *self, const struct followed *process, uint32_t tid)
+{
+    /* The next thread to have this id may descend from another. */
+    for (enum event_kind kind = 0; kind < KIND_COUNT; kind++)
+        id_map_remove(&self->heirs, (uint64_t)tid * KIND_COUNT + kind);
+    /* A process that a plan has listed goes when a plan says so. */
+    if (self->is_for_machine && !process->info.start_stamp && tid == process->info.pid)
+        free_process(self, id_map_remove(&self->processes, tid));
+}
+
 static void take_record(struct sampler *self, const struct cpu *cpu, struct perf_event_header header,
                         struct cursor record)
 {
@@ -562,9 +572,7 @@ static void take_record(struct sampler *self, const struct cpu *cpu, struct perf
     } else if (process && header.type == PERF_RECORD_MMAP2) {
         take_mapping(process, record);
     } else if (process && header.type == PERF_RECORD_EXIT) {
-        /* A process that a plan has listed goes when a plan says so. */
-        if (!process->info.start_stamp && self->is_for_machine && cursor_u32(&record) == pid)
-            free_process(self, id_map_remove(&self->processes, pid));
+        take_exit(self, process, cursor_u32(&record));
     } else if (process && is_exec) {
         code_map_clear(&process->map);
         if (self->latest > process->named_at)

@@ -26,7 +26,7 @@ local function held(case, growth)
   local site = growth and growth.sites[1]
   return {
     kind = "memory",
-    culprit = #(growth and growth.sites or {}) == 1 and site.key
+    culprit = growth and site and #growth.sites == 1 and site.key
       or root.fields.root:find("^static ") and root.fields.root
       or path.fields.type,
     confidence = share < LEAST_HELD and "low" or all.fields.complete and "high" or "medium",

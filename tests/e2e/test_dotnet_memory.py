@@ -77,7 +77,7 @@ def test_an_application_near_its_cgroups_limit_survives_a_flood(scratch):
     files = {f"/opt/{path.relative_to(host)}": path for path in parts if "traceptprovider" not in path.name}
     files |= {f"/app/{path.name}": path for path in built.iterdir()}
     files |= {f"/lib/{name}": host.parent / name for name in ("libstdc++.so.6", "libgcc_s.so.1")}
-    script = f"""
+    script = """
     echo +memory > /sys/fs/cgroup/cgroup.subtree_control
     for memory in auto 128MB; do
         group=/sys/fs/cgroup/$memory
@@ -92,7 +92,7 @@ def test_an_application_near_its_cgroups_limit_survives_a_flood(scratch):
         flightrec run --dir $memory --pid $app --provider Acme-Orders -s user.memory=$memory -s kernel.enabled=no \\
             -s user.size=4MB -s snapshots.min_free=0 -s snapshots.timeout=60s 3>&- &
         agent=$!
-        wait_for sh -c "flightrec status --dir $memory --json | grep -q '\\"events\\"[^}}]*\\"lost\\"'"
+        wait_for sh -c "flightrec status --dir $memory --json | grep -q '\\"events\\"[^}]*\\"lost\\"'"
         before=$(cat $group/memory.peak)
         kill -STOP $agent
         echo padded 3000 30000 >&3

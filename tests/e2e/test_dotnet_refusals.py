@@ -24,7 +24,12 @@ DOTNET_SOURCES = [
     'metric("counter/System.Runtime/cpu-usage")',
     'on("Acme-Plain/Reply")',
 ]
-RUNTIME_SOURCES = ['on("dotnet.exception")', 'span("dotnet.gc.pause")', 'span("dotnet.contention")', 'on("dotnet.allocation")']
+RUNTIME_SOURCES = [
+    'on("dotnet.exception")',
+    'span("dotnet.gc.pause")',
+    'span("dotnet.contention")',
+    'on("dotnet.allocation")',
+]
 
 
 def reading(name, every="1s"):
@@ -257,9 +262,15 @@ def test_a_payload_that_does_not_fit_is_never_read_shifted(processes, version):
         ("A::Warning", [("A", "0xffffffffffffffff", 3, None)]),
         ("A:FFFFFFFFFFFFFFFF:9, B:0X10:informational:", [("A", "0xffffffffffffffff", 5, None), ("B", "0x10", 4, None)]),
         ("A:1:LogAlways:k=v;", [("A", "0x1", 5, "k=v")]),
-        (r'A:3:4:FilterAndPayloadSpecs=\"x/y:-a;b=c\r\nz\"', [("A", "0x3", 4, 'FilterAndPayloadSpecs="x/y:-a;b=c\r\nz"')]),
+        (
+            r'A:3:4:FilterAndPayloadSpecs=\"x/y:-a;b=c\r\nz\"',
+            [("A", "0x3", 4, 'FilterAndPayloadSpecs="x/y:-a;b=c\r\nz"')],
+        ),
         (r"A:1:4:k=\u0041\x42\.", [("A", "0x1", 4, "k=AB.")]),
-        (r"A:2:4:Metrics=M\requests,N;RefreshInterval=.25", [("A", "0x2", 4, r"Metrics=M\requests,N;RefreshInterval=250e-3")]),
+        (
+            r"A:2:4:Metrics=M\requests,N;RefreshInterval=.25",
+            [("A", "0x2", 4, r"Metrics=M\requests,N;RefreshInterval=250e-3")],
+        ),
     ],
 )
 def test_check_shows_dotnet_traces_forms_as_they_will_be_sent(typed, sent):

@@ -36,7 +36,7 @@ static void take_event(void *context, const struct event *event, const struct ev
     event_table_offer(&parts->table, event, type);
     if (is_thread)
         stack_pool_meet(&parts->stacks, symbols_stack(parts->walker->input, event));
-    else if (type->role != ROLE_CPU_SAMPLE && type->role != ROLE_BOOKKEEPING)
+    else if (type->role != ROLE_CPU_SAMPLE && type->role != ROLE_BOOKKEEPING && type->role != ROLE_ACTIVITY)
         call_sites_add(&parts->sites, event, type, symbols_stack(parts->walker->input, event));
 }
 

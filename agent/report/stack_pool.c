@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "base/units.h"
 #include <stdio.h>
-#include <stdlib.h>
 
 #define INNER_FRAMES 200
 #define OUTER_FRAMES 56
@@ -87,51 +86,55 @@ struct stack_pool stack_pool_begin(void)
                                .nodes = ITEM_SET_OF(struct node, MAX_BYTES)};
 }
 
-/* `chief` is the one frame that is kept when the whole does not fit. */
-static int32_t add(struct stack_pool *pool, const struct wanted_frame *frames, size_t count, struct wanted_frame chief,
-                   size_t room)
+/* A stack in either form. */
+struct wanted_stack {
+    struct symbol_stack symbols;
+    const json_t *names; /* NULL where there are symbols. */
+};
+
+static struct wanted_frame frame_at(const struct wanted_stack *stack, size_t index)
 {
-    const struct wanted_frame least[] = {chief, {NO_ROOM, NULL}};
-    int32_t stack = find_stack(pool, frames, count, room);
-    if (stack == NO_STACK)
-        stack = find_stack(pool, least, COUNT_OF(least), MAX_BYTES);
-    return stack == NO_STACK ? find_stack(pool, least + 1, 1, SIZE_MAX) : stack;
+    if (!stack->names)
+        return (struct wanted_frame){stack->symbols.frames[index]->name, stack->symbols.frames[index]};
+    const char *name = json_string_value(json_array_get(stack->names, index));
+    return (struct wanted_frame){name ? name : "", NULL};
+}
+
+static bool is_own(struct stack_pool *pool, struct wanted_frame wanted)
+{
+    const struct frame *met = wanted.symbol ? NULL : find_frame(pool, wanted, 0);
+    return wanted.symbol ? wanted.symbol->is_application : met && met->is_own;
+}
+
+static int32_t add(struct stack_pool *pool, const struct wanted_stack *stack, size_t depth, size_t room)
+{
+    if (depth == 0)
+        return NO_STACK;
+    size_t own = 0, count = 0, gaps = 0;
+    while (own < depth && !is_own(pool, frame_at(stack, own)))
+        own++;
+    struct wanted_frame frames[MOST_KEPT];
+    char marks[3][STACK_MARK_CAPACITY];
+    for (size_t i = 0; i < depth;) {
+        size_t gap = stack_gap(i, depth, own, marks[gaps]);
+        frames[count++] = gap ? (struct wanted_frame){marks[gaps++], NULL} : frame_at(stack, i);
+        i += GREATER(gap, 1);
+    }
+    const struct wanted_frame least[] = {frame_at(stack, own < depth ? own : 0), {NO_ROOM, NULL}};
+    int32_t found = find_stack(pool, frames, count, room);
+    if (found == NO_STACK)
+        found = find_stack(pool, least, COUNT_OF(least), MAX_BYTES);
+    return found == NO_STACK ? find_stack(pool, least + 1, 1, SIZE_MAX) : found;
 }
 
 int32_t stack_pool_add(struct stack_pool *pool, struct symbol_stack stack, bool is_urgent)
 {
-    if (stack.count == 0)
-        return NO_STACK;
-    size_t own = 0, count = 0, gaps = 0;
-    while (own < stack.count && !stack.frames[own]->is_application)
-        own++;
-    struct wanted_frame frames[MOST_KEPT];
-    char marks[3][STACK_MARK_CAPACITY];
-    for (size_t i = 0; i < stack.count;) {
-        size_t gap = stack_gap(i, stack.count, own, marks[gaps]);
-        frames[count++] = gap ? (struct wanted_frame){marks[gaps++], NULL}
-                              : (struct wanted_frame){stack.frames[i]->name, stack.frames[i]};
-        i += GREATER(gap, 1);
-    }
-    const struct symbol *chief = stack.frames[own < stack.count ? own : 0];
-    return add(pool, frames, count, (struct wanted_frame){chief->name, chief}, WHOLE_STACK_BYTES / (is_urgent ? 1 : 2));
+    return add(pool, &(struct wanted_stack){.symbols = stack}, stack.count, WHOLE_STACK_BYTES / (is_urgent ? 1 : 2));
 }
 
 int32_t stack_pool_add_names(struct stack_pool *pool, const json_t *names)
 {
-    size_t count = json_array_size(names), own = count;
-    struct wanted_frame *frames = count ? calloc(count, sizeof *frames) : NULL;
-    if (!frames)
-        return NO_STACK;
-    for (size_t i = count; i-- > 0;) {
-        const char *name = json_string_value(json_array_get(names, i));
-        frames[i].name = name ? name : "";
-        const struct frame *frame = find_frame(pool, frames[i], 0);
-        own = frame && frame->is_own ? i : own;
-    }
-    int32_t stack = add(pool, frames, count, frames[own < count ? own : 0], MAX_BYTES);
-    free(frames);
-    return stack;
+    return add(pool, &(struct wanted_stack){.names = names}, json_array_size(names), MAX_BYTES);
 }
 
 void stack_pool_meet(struct stack_pool *pool, struct symbol_stack stack)

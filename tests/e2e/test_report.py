@@ -153,7 +153,7 @@ def test_it_opens_with_the_finding_and_where_the_time_went(view, scratch):
 def test_the_finding_is_there_without_a_script_and_so_is_the_lack_of_one(scratch):
     healthy = write_lines(scratch / "a.jsonl", request(1, 0.01, "/a"))
     for source, opening in [(write_checkout(scratch / "s"), "GET /checkout waited"), (healthy, "Nothing is blamed")]:
-        heading = re.search("<h1>(.*)</h1>", flightrec("report", source, "-o", "-").stdout)[1]
+        heading = re.search("<h1.*?>(.*)</h1>", flightrec("report", source, "-o", "-").stdout)[1]
         assert heading.startswith(opening) and flightrec("explain", source).stdout.startswith(heading)
 
 
@@ -177,9 +177,9 @@ def test_a_burst_is_shown_whole_with_the_mark_within_it(view, scratch):
 @in_browser
 def test_the_waterfall_has_a_requests_own_work_where_it_happened(view, scratch):
     page = view(write_checkout(scratch / "s"))
-    names = ["GET /checkout → 200", "Call bank/pay → 200", "20 × Query select price", "Wait for a lock"]
+    names = ["GET /checkout → 200", "Call bank/pay → 200", "20 × Query select price", "Running", "Wait for a lock"]
     assert page.texts("#waterfall .name") == names and "in Acme.Prices.Lookup" in page.text("#waterfall")
-    whole, wait = (page.box(f".step:nth-child({row}) .bars span") for row in (1, 4))
+    whole, wait = (page.box(f".step:nth-child({row}) .bars span") for row in (1, 5))
     shares = [(wait["x"] - whole["x"]) / whole["width"], wait["width"] / whole["width"]]
     assert shares == pytest.approx([0.3, 0.7], 0.01)
     assert count(page, ".step:nth-child(3) .bars span") == 20 and "Left out" not in page.text("#waterfall")
@@ -221,7 +221,7 @@ def test_the_flame_graph_of_the_incident_a_request_a_span_and_a_range(view, scra
     assert page.texts("#flame .frame")[2:] == ["Acme.Cart.Total", "System.Linq.Sum"]
     page.click("#every-frame")
     assert page.texts("#flame .frame")[2:] == ["System.Threading.Run", "Acme.Cart.Total", "System.Linq.Sum"]
-    page.click(".step:nth-child(4) .name")
+    page.click(".step:nth-child(5) .name")
     assert page.text("#flame-scope").startswith("0 samples of thread 830 during dotnet.contention")
     page.click("#selection .close")
     page.on("#overview", "scrollIntoView()")
@@ -288,10 +288,11 @@ def test_hung_requests_count_in_the_percentiles(view, scratch):
 @pytest.mark.parametrize("depth", [60, 1000])
 def test_a_deep_stack_keeps_the_applications_frame_and_marks_any_cut(view, scratch, depth):
     stack = [f"System.Inner.F{n}" for n in range(depth)] + ["Acme.Only.Frame"] + ["System.Outer.Run"] * 100
-    source = write_lines(scratch / "a.jsonl", [exception(1, "Deep", "", stack=stack), *samples(1, 1.1, stack)])
-    page = view(source)
+    events = [exception(1, "Deep", "", stack=stack), *samples(1, 1.1, stack), event(2, "stacks/thread", stack=stack)]
+    page = view(source := write_lines(scratch / "a.jsonl", events))
     shown = page.texts("#exceptions li:not(:has(details))")
     assert shown == json.loads(flightrec("show", source, "--json").stdout)["exceptions"][0]["stack"]
+    assert shown == page.texts("#threads li:not(:has(details))")
     cuts = [int(frame[1:].split()[0]) for frame in shown if "left out" in frame]
     assert len(shown) - len(cuts) + sum(cuts) == len(stack) and bool(cuts) == (depth > 200)
     assert page.texts("#exceptions .own") == page.texts("#flame .own") == ["Acme.Only.Frame"]
@@ -440,7 +441,7 @@ def test_back_and_forward_retrace_the_steps(view, scratch):
 def test_search_finds_the_words_that_the_page_shows(view, scratch):
     page = view(write_checkout(scratch / "s"))
     labels = [text for text, *_ in painted(page, "fillText") if " · " in text and "…" not in text]
-    shown = [*labels, *page.texts("#waterfall .name")[1::2], page.text("h1"), *page.texts("#flame .frame")[1:]]
+    shown = [*labels, *page.texts("#waterfall .name"), page.text("h1"), *page.texts("#flame .frame")[1:]]
     assert any("owner=9" in text for text in labels)
     for words in [*shown, "http.request", "owner=", "db.query", "process.busiest_thread", "sleeping in futex"]:
         page.type("#search", words)
@@ -468,7 +469,7 @@ BROKEN_OR_OFF_THE_EDGE = r"""(() => {
     const nodes = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
     for (let node; (node = nodes.nextNode()); ) {
         if (node.parentElement.closest(".frame, .shares, select, canvas")) continue;
-        for (const word of node.data.matchAll(/(?<!\S)\w{2,20}(?!\S)/g)) {
+        for (const word of node.data.matchAll(/\b\w{2,24}\b/g)) {
             range.setStart(node, word.index);
             range.setEnd(node, word.index + word[0].length);
             const boxes = range.getClientRects();
@@ -606,7 +607,7 @@ def test_a_real_slow_request(view, processes):
     page = view(snapshot := agent.wait_snapshots()[0])
     assert assert_says_what_explain_says(page, snapshot)["findings"][0]["kind"] == "lock"
     assert "Wait for a lock in Shop.Faults" in page.text("#waterfall") and "locks" in page.text("#account")
-    assert "Shop.Faults" in page.text("#threads")
+    assert "Shop.Faults" in page.text("#threads") and "Blocked" not in page.texts("#waterfall .name")
 
 
 @in_browser

@@ -10,6 +10,12 @@ export function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
 
+/** Lets a long name break after a dot or a slash, and so not within a word. @param {string} text */
+export function breakable(text) {
+  const parts = /\S{24}/.test(text) ? text.split(/(?<=[a-z][./])(?=[A-Z])/) : [text];
+  return parts.flatMap((part, at) => (at ? [document.createElement("wbr"), part] : [part]));
+}
+
 /**
  * @param {string} name a tag, then any classes: "td.number"
  * @param {...Child} children
@@ -18,7 +24,7 @@ export function element(name, ...children) {
   const [tag, ...classes] = name.split(".");
   const made = document.createElement(tag);
   if (classes.length) made.classList.add(...classes);
-  for (const child of children) if (child) made.append(child);
+  for (const child of children) if (child) made.append(...(typeof child === "string" ? breakable(child) : [child]));
   return made;
 }
 
@@ -50,7 +56,10 @@ export function table(titles, rows) {
   return element("table", element("thead", head), element("tbody", ...body));
 }
 
-/** Keeps the section under the pointer in place, though the change makes one above it taller. @param {() => void} change */
+/**
+ * Keeps the section under the pointer in place, though the change makes one above it taller.
+ * @param {() => void} change
+ */
 export function steadily(change) {
   const held = document.querySelector("section:hover");
   const top = held?.getBoundingClientRect().top ?? 0;
@@ -67,7 +76,10 @@ export function coloured(target, colour) {
   return target;
 }
 
-/** Innermost first. Long runs of others' frames are folded, but for the call that the application made. @param {Frame[]} frames */
+/**
+ * Long runs of others' frames are folded, but for the innermost frame and the one that the application called.
+ * @param {Frame[]} frames innermost first
+ */
 export function stackList(frames) {
   const line = (/** @type {Frame} */ frame) => element(frame.isOwn ? "li.own" : "li.faint", frame.name);
   const hasOwn = frames.some((frame) => frame.isOwn);

@@ -74,7 +74,10 @@ const flameBranch = (node, path, least, times) => {
   return element("div", flameFrame(node, path, times), branches.length > 0 && element("div.called", ...branches));
 };
 
-/** The frames above the one that is zoomed into have the whole width. @type {(root: CallNode, times: ProfileTimes) => void} */
+/**
+ * The frames above the one that is zoomed into have the whole width.
+ * @type {(root: CallNode, times: ProfileTimes) => void}
+ */
 const drawGraph = (root, times) => {
   const above = [];
   let node = root;

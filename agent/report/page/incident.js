@@ -69,10 +69,10 @@ export const incidentSpans = new Set([subjectSpan, incidentRequest, ...countedSp
 
 /** @param {Span} span */
 export const medianOf = (span) => (kinds.get(span.kind)?.median_ms ?? 0) * MILLISECOND;
-/** A thread that waits outside any request is most likely idle. @param {Span} span */
-export const isSlow = (span) =>
-  lengthOf(span) >= Math.max(SLOW_LEAST, SLOW_FACTOR * medianOf(span)) &&
-  (span.kind !== "dotnet.wait" || !!span.request);
+/** A thread that waits outside any request most likely has no work. @param {Span} span */
+export const isIdle = (span) => span.kind === "dotnet.wait" && !span.request;
+/** @param {Span} span */
+export const isSlow = (span) => !isIdle(span) && lengthOf(span) >= Math.max(SLOW_LEAST, SLOW_FACTOR * medianOf(span));
 /** @param {Span} span */
 export const standsOut = (span) => incidentSpans.has(span) || blamedSpans.has(span) || span.hasFailed || isSlow(span);
 /** @param {Span} span */

@@ -11,7 +11,10 @@ const LABEL_HEIGHT = 16;
 
 export const firingTimes = summary.firings.flatMap(({ time }) => (time ? [timeOf(time)] : []));
 
-/** Where a session's log is incomplete. @type {(TimeRange & {session: string, pid?: Id, colour: string, text: string})[]} */
+/**
+ * Where a session's log is incomplete.
+ * @type {(TimeRange & {session: string, pid?: Id, colour: string, text: string})[]}
+ */
 export const gaps = [
   ...Object.entries(summary.sessions).flatMap(([session, coverage]) => {
     const text = coverage?.wrapped ? `the ${session} log was overwritten` : `before the ${session} log begins`;
@@ -113,7 +116,11 @@ const paintBand = (brush, { from, to }, colour, opacity, height) => {
     fillBox(brush, colour, [left, AXIS_HEIGHT, Math.max(clampedX(brush, to) - left, 2), height], opacity);
 };
 
-/** Where each track's plot begins, and then the canvas's height. @param {HTMLCanvasElement} canvas @param {Track[]} tracks */
+/**
+ * Where each track's plot begins, and then the canvas's height.
+ * @param {HTMLCanvasElement} canvas
+ * @param {Track[]} tracks
+ */
 export function trackTops(canvas, tracks) {
   let y = AXIS_HEIGHT;
   const tops = tracks.map(({ height, paint }) => {

@@ -57,7 +57,11 @@ function sampleRow(alike) {
   const [{ from, pid, stack }] = alike;
   const count = alike.reduce((sum, sample) => sum + sample.count, 0);
   const seconds = (alike.reduce((last, sample) => Math.max(last, sample.to), from) - from) / SECOND;
-  return derivedRow("CPU samples", from, `${plural(count, "sample")} in ${seconds.toFixed(1)} s`, { pid, stack });
+  return derivedRow("CPU samples", from, `${plural(count, "sample")} in ${seconds.toFixed(1)} s`, {
+    pid,
+    stack,
+    alias: "running",
+  });
 }
 
 /** @param {Metric} metric */
@@ -86,7 +90,10 @@ function makeHaystack() {
 /** Made at the first search. @type {{row: Row, text: string}[] | undefined} */
 let haystack;
 
-/** For each stack, whether a frame of it has the word. Callers come before those that they call. @param {string} word */
+/**
+ * For each stack, whether a frame of it has the word. Callers come before those that they call.
+ * @param {string} word
+ */
 function stacksWith(word) {
   const named = data.frames.map(([name]) => name.toLowerCase().includes(word));
   const found = new Uint8Array(data.stacks.length);

@@ -1,7 +1,7 @@
 // Which tracks the timeline has, and in what order.
 import { plural } from "./format.js";
-import { blamedSpans, evidence, subjectSpan, symptom } from "./incident.js";
-import { best, data, groupBy, lanes, lengthOf, moments, nameOf, rows, spans, sumOf, unpack, whole } from "./model.js";
+import { blamedSpans, evidence, isIdle, subjectSpan, symptom } from "./incident.js";
+import { data, groupBy, lanes, lengthOf, moments, nameOf, rows, spans, sumOf, unpack, whole } from "./model.js";
 import { metricTrack, rateTrack } from "./series_tracks.js";
 import { durationTrack, eventTrack, momentTrack, spanTrack } from "./span_tracks.js";
 
@@ -25,17 +25,20 @@ const isGeneral = (moment) => moment.kind === "remark" && moment.pid === null;
 /** @param {Span[]} own */
 function spanTracks(own) {
   /** @param {Span[]} alike */
-  const weight = (alike) =>
-    subjectSpan && alike.includes(subjectSpan)
-      ? Infinity
-      : lengthOf(best(alike, lengthOf) ?? alike[0]) +
-        (alike.some((span) => blamedSpans.has(span)) ? whole.to - whole.from : 0);
+  const weight = (alike) => {
+    if (subjectSpan && alike.includes(subjectSpan)) return Infinity;
+    const longest = alike.reduce((most, span) => Math.max(most, isIdle(span) ? 0 : lengthOf(span)), 0);
+    return longest + (alike.some((span) => blamedSpans.has(span)) ? whole.to - whole.from : 0);
+  };
   const kinds = [...groupBy(own, (span) => span.kind)].sort(([, a], [, b]) => weight(b) - weight(a));
   const dots = kinds.filter(([, alike]) => weight(alike) === Infinity && alike.length >= LEAST_DOTS);
   return kinds.flatMap((kind) => [spanTrack(...kind), ...(dots.includes(kind) ? [durationTrack(kind[1])] : [])]);
 }
 
-/** The types in the evidence come first, then those seen last before the firing, or else the commonest. @param {Id} pid */
+/**
+ * The types in the evidence come first, then those seen last before the firing, or else the commonest.
+ * @param {Id} pid
+ */
 function eventTracks(pid) {
   const listed = groupBy(rows, (row) => row.type);
   const own = [

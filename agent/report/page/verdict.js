@@ -1,5 +1,5 @@
 // The top of the page: what the analysers found, and where the symptom's time went. The words are theirs.
-import { button, byId, coloured, element } from "./dom.js";
+import { breakable, button, byId, coloured, element } from "./dom.js";
 import { SECOND, durationText, percentText } from "./format.js";
 import { citationDetail, symptom } from "./incident.js";
 import { data, summary } from "./model.js";
@@ -72,6 +72,7 @@ function methodBar({ name, pid }) {
 
 export function fillVerdict() {
   const [first, ...others] = summary.findings;
+  byId("headline").replaceChildren(...breakable(byId("headline").textContent ?? ""));
   if (first) {
     byId("occasion").append(badgeOf(first));
     byId("finding").append(...findingBody(first));

@@ -11,14 +11,13 @@ import {
   spanDetail,
   spanLengthText,
 } from "./incident.js";
-import { groupBy, lengthOf, moments, origin, ownMethodOf, spans, stackAt } from "./model.js";
+import { groupBy, lengthOf, moments, origin, ownMethodOf, samples, spans, stackAt } from "./model.js";
 import { changeView, onViewChange, select, view } from "./view.js";
 
 /** With more spans than this, those with one name share a row. */
 const SEPARATE_SPANS = 12;
 const MOST_WATERFALL_ROWS = 40;
 const OFFERED_REQUESTS = 20;
-/** Every call has these, so they get a row only when they take long. */
 const PARTS_OF_A_CALL = /^(http\.client\.|System\.Net\.Http\/)/;
 /** What each kind is called, and the state whose colour it has. @type {Record<string, string[] | undefined>} */
 const WORK_KINDS = {
@@ -37,7 +36,7 @@ const longestRequests = [...requests.values()].sort((a, b) => lengthOf(b) - leng
 let drawnRequest;
 
 /**
- * Why a span or a moment is shown with the request: "" when it is the request's own, and undefined when it is not shown.
+ * Why a span or a moment is shown with the request: "" when it is the request's own, undefined when it is not shown.
  * @param {Span} request
  * @param {Span | Moment} item
  * @param {boolean} isBlamed
@@ -48,7 +47,7 @@ function tieOf(request, item, isBlamed) {
   if (item.pid !== request.pid || from > request.end || to < request.start || item.kind === request.kind)
     return undefined;
   if (item.kind === "dotnet.gc.pause" || item.kind === "failure") return "the whole process";
-  return isBlamed && request === incidentRequest ? "cited by the finding" : undefined;
+  return isBlamed && request === incidentRequest ? "not this request's own" : undefined;
 }
 
 /** @param {Span} request @param {Detail} detail @param {string} colour */
@@ -61,7 +60,13 @@ function waterfallBar(request, detail, colour) {
   return bar;
 }
 
-/** @param {Detail} detail @param {string} name @param {Child} note @param {HTMLElement[]} bars @param {string} length */
+/**
+ * @param {Detail} detail
+ * @param {string} name
+ * @param {Child} note
+ * @param {HTMLElement[]} bars
+ * @param {string} length
+ */
 function waterfallRow(detail, name, note, bars, length) {
   const title = button("name", name, () => select({ ...detail, request: view.request?.request }));
   const row = element(
@@ -108,9 +113,34 @@ function momentRow(request, alike) {
 }
 
 /** @param {Span} request */
+function runningRows(request) {
+  const own = samples.filter((sample) => sample.request === request.request).sort((a, b) => a.from - b.from);
+  const bars = own.map(({ from, to, cpu, count }) =>
+    waterfallBar(request, { from: from - cpu / count, to, title: "", lines: [] }, "state-running"),
+  );
+  const cpu = own.reduce((sum, sample) => sum + sample.cpu, 0);
+  const row = () =>
+    waterfallRow(spanDetail(request), "Running", "by its CPU samples", bars, `${durationText(cpu)} in all`);
+  return own.length ? [{ ...row(), time: own[0].from }] : [];
+}
+
+/**
+ * Leaves out the brief parts of a call, and the blocking that is part of a wait for a lock.
+ * @type {(request: Span, tied: Span[]) => Span[]}
+ */
+const withoutEchoes = (request, tied) => {
+  const locks = tied.filter((span) => span.kind === "dotnet.contention");
+  return tied.filter(({ kind, tid, start, end }) =>
+    kind === "dotnet.wait"
+      ? !locks.some((lock) => lock.tid === tid && lock.start <= start && lock.end >= end)
+      : !PARTS_OF_A_CALL.test(kind) || end - start > lengthOf(request) / 100,
+  );
+};
+
+/** @param {Span} request */
 function drawWaterfall(request) {
   const tied = spans.filter((span) => span !== request && tieOf(request, span, blamedSpans.has(span)) !== undefined);
-  const work = tied.filter((span) => !PARTS_OF_A_CALL.test(span.kind) || lengthOf(span) > lengthOf(request) / 100);
+  const work = withoutEchoes(request, tied);
   const thrown = moments.filter((moment) => tieOf(request, moment, blamedMoments.has(moment)) !== undefined);
   const groups = [
     ...groupBy(work, (span) =>
@@ -122,6 +152,7 @@ function drawWaterfall(request) {
   const types = [...groupBy(thrown, ({ request: number, title }) => `${number} ${title}`).values()];
   const beneath = [
     ...drawn.map((alike) => workRow(request, alike)),
+    ...runningRows(request),
     ...types.slice(0, MOST_WATERFALL_ROWS).map((alike) => momentRow(request, alike)),
   ].sort((a, b) => Number(b.isOwn) - Number(a.isOwn) || a.time - b.time);
   const detail = spanDetail(request);
@@ -172,6 +203,8 @@ function followRequest() {
 }
 
 export function startWaterfall() {
+  // Next to the finding, any request would be taken for its subject.
+  if (!incidentRequest) byId("timeline").closest("section")?.after(byId("request-section"));
   requestBox.addEventListener("change", () =>
     changeView({ request: requests.get(Number(requestBox.value)), scope: "request" }),
   );

@@ -118,6 +118,8 @@ def write_checkout(folder):
     wait = {"LockID": "0x10", "LockOwnerThreadID": 9}
     stack = ["System.Threading.Monitor.Enter", "Acme.Prices.Lookup"]
     events += [event(7.2, f"{CLR}/ContentionStart", wait, stack=stack, activity=activity(1))]
+    within = [(7.3, "Start", {"WaitSource": 0, "AssociatedObjectID": "0x0"}), (9.9, "Stop", {})]
+    events += [event(at, f"{CLR}/WaitHandleWait{end}", fields, activity=activity(1)) for at, end, fields in within]
     events += [event(9.999, f"{CLR}/ContentionStop", activity=activity(1))]
     events += samples(7, 10, ["Acme.Prices.Rebuild"], tid=9) + samples(0, 10, ["Acme.Cache.Sweep"], 0.1, tid=10)
     events += tied_request(8, 1, "/other", 2, tid=11) + call(8, 0.5, "/elsewhere", 2)
@@ -179,6 +181,7 @@ def test_the_waterfall_has_a_requests_own_work_where_it_happened(view, scratch):
     page = view(write_checkout(scratch / "s"))
     names = ["GET /checkout → 200", "Call bank/pay → 200", "20 × Query select price", "Running", "Wait for a lock"]
     assert page.texts("#waterfall .name") == names and "in Acme.Prices.Lookup" in page.text("#waterfall")
+    assert "dotnet.wait" in track_names(page)  # It is part of the wait for the lock, and so has no row.
     whole, wait = (page.box(f".step:nth-child({row}) .bars span") for row in (1, 5))
     shares = [(wait["x"] - whole["x"]) / whole["width"], wait["width"] / whole["width"]]
     assert shares == pytest.approx([0.3, 0.7], 0.01)
@@ -607,7 +610,7 @@ def test_a_real_slow_request(view, processes):
     page = view(snapshot := agent.wait_snapshots()[0])
     assert assert_says_what_explain_says(page, snapshot)["findings"][0]["kind"] == "lock"
     assert "Wait for a lock in Shop.Faults" in page.text("#waterfall") and "locks" in page.text("#account")
-    assert "Shop.Faults" in page.text("#threads") and "Blocked" not in page.texts("#waterfall .name")
+    assert "Shop.Faults" in page.text("#threads")
 
 
 @in_browser

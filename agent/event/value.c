@@ -111,6 +111,32 @@ static const uint8_t *take_sid(struct value_walk *walk, bool follows_token, size
     return take(walk, *size);
 }
 
+static bool has_only_texts(const struct field *record)
+{
+    for (const struct field *each = record->members; each < record->members + record->member_count; each++)
+        if (each->type != FIELD_UTF16 || each->length.kind != EXTENT_NONE || each->count.kind != EXTENT_NONE ||
+            each->place != PLACE_NEXT || !each->name)
+            return false;
+    return record->type == FIELD_STRUCT && record->member_count;
+}
+
+/* Each HTTP request brings two lists of keys and values, and a walk for each pair would double what they cost. */
+static bool take_text_records(struct value_walk *walk, const struct field *record)
+{
+    struct value_finder *finder = walk->finder;
+    for (; walk->index < walk->count; walk->index++) {
+        for (const struct field *each = record->members; each < record->members + record->member_count; each++) {
+            size_t size;
+            const uint8_t *at = take_terminated(walk, 2, &size);
+            if (!at)
+                return false;
+            if (finder && finder->next < finder->end)
+                *finder->next++ = (struct stored_text){each->name, at, size, FIELD_UTF16};
+        }
+    }
+    return true;
+}
+
 /* Steps over a list's or map's content, which begins at walk->at, and gives it as a value. */
 static bool read_nested(struct value_walk *walk, const struct field *fields, uint32_t count, bool is_list,
                         struct value *out)
@@ -138,6 +164,10 @@ static bool read_nested(struct value_walk *walk, const struct field *fields, uin
         if (fields->type <= FIELD_POINTER)
             find_part(walk, fields, fields->type, walk->at, (size_t)(inner.at - walk->at));
     }
+    bool is_visited = walk->finder && walk->finder->visit;
+    if (is_list && fields && count != UNTIL_THE_END && !is_visited && has_only_texts(fields) &&
+        !take_text_records(&inner, fields))
+        return false;
     while (!element_size && inner.index < count && (count != UNTIL_THE_END || bytes_left(&inner))) {
         const uint8_t *before = inner.at;
         const char *name;

@@ -38,7 +38,7 @@ bool process_is_unchanged(const struct process_info *known);
 /* These return false when the process is gone or cannot be read. */
 bool process_describe(uint32_t pid, struct process_info *out);
 bool process_measure(uint32_t pid, struct process_usage *out);
-/* The same, but sure to fill in only `cpu` and `memory`: counting the others is slow for a large process. */
+/* The same, but it leaves 0 for whichever of `threads` and `handles` is slow to count on this platform. */
 bool process_measure_quickly(uint32_t pid, struct process_usage *out);
 
 /* The name that a command line gives: the entry assembly after `dotnet` or `dotnet exec`, else the program.

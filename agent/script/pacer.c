@@ -3,7 +3,8 @@
 #include "base/timestamp.h"
 
 #define SHORTEST_PAUSE (10 * MILLISECOND)
-#define LONGEST_PAUSE_WHILE_TRAILING (100 * MILLISECOND)
+#define LONGEST_PAUSE_WHILE_TRAILING (300 * MILLISECOND)
+#define POLLS_WHILE_TRAILING 3
 #define WAIT_ABANDONED_AFTER (2 * SECOND) /* With no further request, as when its deadline was cancelled. */
 
 struct pacer pacer_make(const struct script_host *host, unsigned sessions)
@@ -97,9 +98,13 @@ int64_t pacer_pause(const struct pacer *pacer, const struct worker *worker, int6
     int64_t next = next_work(worker_position(worker));
     if (pacer->host->is_replay || next == TIME_NEVER || next > pacer->end)
         return TIME_NEVER;
-    if (next <= pacer->likely)
+    if (next > now)
+        return LESSER(next - now, HOUR);
+    if (worker_position(worker)->state.is_blocked || pacer->likely > now)
         return SHORTEST_PAUSE;
-    if (next <= now) /* The streams trail the clock, and will take about this long to get there. */
-        return GREATER(SHORTEST_PAUSE, LESSER(next - pacer->likely, LONGEST_PAUSE_WHILE_TRAILING));
-    return LESSER(next - now, HOUR);
+    /* The streams trail the clock, and will take about this long to get there. With an event due at every moment,
+     * looking more often than a few times within that lag would only wake the worker more. */
+    int64_t lag = now - GREATER(pacer->likely, now - LONGEST_PAUSE_WHILE_TRAILING);
+    int64_t until_due = next > now - lag ? next - (now - lag) : 0;
+    return GREATER(SHORTEST_PAUSE, GREATER(until_due, lag / POLLS_WHILE_TRAILING));
 }

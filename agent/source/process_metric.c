@@ -42,7 +42,6 @@ struct process_metric {
     struct publisher *publisher;
     struct metric_need metric;
     measurer *measure;
-    bool needs_counts;
     struct id_map processes;
     uint64_t round;
 };
@@ -220,8 +219,10 @@ static void collect(struct probe *probe)
     size_t position = 0;
     for (struct sampled *sampled; (sampled = id_map_next(&metric->processes, &position, NULL));) {
         struct process_usage usage;
-        bool is_there =
-            (metric->needs_counts ? process_measure : process_measure_quickly)(sampled->process.pid, &usage);
+        bool is_there = process_measure_quickly(sampled->process.pid, &usage);
+        if (is_there &&
+            (metric->measure == count_threads ? !usage.threads : metric->measure == count_handles && !usage.handles))
+            is_there = process_measure(sampled->process.pid, &usage);
         sampled->sample.tid = EVENT_NO_ID;
         sampled->sample.value = is_there ? metric->measure(sampled, &usage) : NAN;
     }
@@ -280,7 +281,6 @@ struct probe *process_metric_probe(struct publisher *publisher, const struct met
     }
     metric->probe = (struct probe){need->every, list_targets, collect, deliver, free_process_metric};
     metric->publisher = publisher;
-    metric->needs_counts = metric->measure == count_threads || metric->measure == count_handles;
     metric->metric.every = need->every;
     return &metric->probe;
 }

@@ -22,6 +22,7 @@ struct process_log {
     struct id_map type_ids; /* By the hash of a description. */
     size_t description_size, rundown_size;
     uint64_t process_hash; /* Of the latest STORED_PROCESS. */
+    uint64_t rundown_hash;
     uint64_t last_sequence, newest_ticks, capture_thread;
 
     /* The chunk in the making. */
@@ -240,8 +241,12 @@ bool process_log_keep_rundown(struct process_log *log, const struct buffer *item
 {
     if (!is_whole && items->size < log->rundown_size)
         return true;
-    bool kept = metadata_store_replace(log->store, log->stream, STORED_RUNDOWN, items);
-    if (kept)
+    uint64_t hash = XXH3_64bits(items->data, items->size);
+    bool kept = (hash == log->rundown_hash && items->size == log->rundown_size) ||
+                metadata_store_replace(log->store, log->stream, STORED_RUNDOWN, items);
+    if (kept) {
         log->rundown_size = items->size;
+        log->rundown_hash = hash;
+    }
     return kept;
 }

@@ -21,6 +21,7 @@
 #define BUSY_PAGES 32
 /* How often a silent stream tells the rules that it is silent. */
 #define HEARTBEAT (100 * MILLISECOND)
+#define EXIT_NOTICED_WITHIN (1500 * MILLISECOND)
 /* With the ring's own delay, this bounds what a killed agent loses. */
 #define MAX_CHUNK_AGE (600 * MILLISECOND)
 #define TIDY_PERIOD (5 * SECOND)
@@ -33,8 +34,17 @@ static struct recording *recording_of(struct tracer *tracer)
 
 static bool is_tapped(const struct recording *recording)
 {
+    /* Starts and exits are put together from several witnesses, and wait longer for the others anyway. */
     const struct needs *needs = recording->host->plan.needs;
-    return recording->drain.session == SESSION_USER || needs->kernel_tapped.count > 0 || needs->process_events;
+    size_t unhurried = needs->process_events && string_list_has(&needs->kernel_tapped, "process");
+    return recording->drain.session == SESSION_USER || needs->kernel_tapped.count > unhurried;
+}
+
+/* An exit is published once the session has passed the moment when the agent learnt of it, which follows its events. */
+static bool is_awaited(const struct recording *recording)
+{
+    return is_tapped(recording) || (recording->host->plan.needs->process_events &&
+                                    recording->drained_at - recording->heard_at < EXIT_NOTICED_WITHIN);
 }
 
 static int64_t gathering_pause(const struct recording *recording)
@@ -73,7 +83,7 @@ static int64_t seal_time(const struct recording *recording)
 
 static void schedule(struct recording *recording, bool holds_records)
 {
-    int64_t pause = holds_records ? gathering_pause(recording) : is_tapped(recording) ? HEARTBEAT : TIDY_PERIOD;
+    int64_t pause = holds_records ? gathering_pause(recording) : is_awaited(recording) ? HEARTBEAT : TIDY_PERIOD;
     int64_t due = LESSER(recording->drained_at + pause, seal_time(recording));
     if (holds_records)
         uv_poll_stop(&recording->poll);
@@ -133,6 +143,8 @@ static void on_due(uv_timer_t *timer)
     uint64_t pages_before = drain->pages_read;
     bool holds_records = drain_run(drain, recording_kernel_time(recording, now - SETTLING_TIME));
     recording->is_busy = drain->pages_read - pages_before >= BUSY_PAGES;
+    if (drain->pages_read > pages_before)
+        recording->heard_at = now;
     admit_newcomers(recording);
 
     tracer_done *flushed = now - SETTLING_TIME >= recording->flush_until ? recording->done : NULL;

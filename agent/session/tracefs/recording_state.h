@@ -18,7 +18,7 @@ struct recording {
     uv_timer_t timer;
     uv_poll_t poll;
     uv_work_t removal;
-    int64_t drained_at, tidied_at, lost_at;
+    int64_t drained_at, heard_at, tidied_at, lost_at;
     bool is_busy; /* The last drain found much. */
     bool is_stopping;
     uint32_t online_cpus;

@@ -165,6 +165,7 @@ void ring_append(struct ring *ring, struct ring_chunk *chunk, const void *data)
         ring->lost_events += chunk->events;
     }
     chunk->sequence = stored.sequence;
+    ring->queued_news += chunk->is_routine ? stored.size : RING_NEWSWORTHY;
     pins_follow_head(ring);
     ring_wake_writer(ring, ring->queue.size >= RING_BATCH_SIZE);
     uv_mutex_unlock(&ring->lock);
@@ -198,6 +199,7 @@ static bool keep(struct ring *ring, const char *key, const void *data, size_t si
     if (!kept_put(ring->kept, key, data, size, replaces))
         return false;
     uv_mutex_lock(&ring->lock);
+    ring->queued_news += RING_NEWSWORTHY;
     ring_wake_writer(ring, size >= RING_BATCH_SIZE);
     uv_mutex_unlock(&ring->lock);
     return true;

@@ -16,6 +16,7 @@ struct ring_chunk {
     uint32_t size;
     int64_t first, last; /* Its oldest and newest event, in event time; 0 when it has none. */
     uint64_t sequence;   /* Set by the ring; counts all chunks from 1. */
+    bool is_routine;     /* It has only what an idle process gives too, so a few such can wait for their sync. */
 };
 
 /* Copies the chunk in, evicting the oldest, and sets its sequence. A dead agent loses at most the last 200 ms of

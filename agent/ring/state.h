@@ -10,6 +10,8 @@
 /* The writer wakes early for this much: waking costs more than writing, and it is still in the processor's cache. */
 #define RING_BATCH_SIZE ((size_t)1024 * 1024)
 
+#define RING_NEWSWORTHY ((size_t)32 * 1024)
+
 enum ring_activity { RING_WRITING, RING_KEEPING, RING_SYNCING, RING_ACTIVITY_COUNT };
 
 struct ring {
@@ -32,7 +34,8 @@ struct ring {
     uint64_t written;       /* The position up to which the writer is done. */
     const uint8_t *in_hand; /* The frames of its batch from there on. */
     size_t in_hand_size;
-    uint64_t busy_since; /* By uv_hrtime, when it began its current file call; 0 between batches. */
+    uint64_t busy_since;               /* By uv_hrtime, when it began its current file call; 0 between batches. */
+    size_t queued_news, unsynced_news; /* Bytes of routine chunks; anything else counts as RING_NEWSWORTHY. */
     bool has_work, is_urgent, needs_sync, is_closing;
     struct ring_pin *pins[RING_MAX_PINS];
     struct ring_pin *released; /* For the writer to free, since that touches the disk. */

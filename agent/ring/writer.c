@@ -4,6 +4,8 @@
 
 #define GATHER_TIME (100 * MILLISECOND)
 #define RETRY_TIME SECOND
+/* A sync writes a whole page and the file system's journal, which is many times what an idle agent has to say. */
+#define IDLE_SYNC_PERIODS 6
 /* A batch that grew past this while the disk lagged gives its memory back. */
 #define SPARE_BATCH_SIZE (2 * RING_BATCH_SIZE)
 /* Well below the smallest ring, so that one write never laps itself. */
@@ -106,6 +108,8 @@ static void run_writer(void *context)
         struct buffer emptied = batch;
         batch = ring->queue;
         ring->queue = emptied;
+        size_t news = ring->queued_news;
+        ring->queued_news = 0;
         ring->in_hand = batch.data;
         ring->in_hand_size = batch.size;
         ring->busy_since = uv_hrtime();
@@ -117,6 +121,7 @@ static void run_writer(void *context)
         if (!ring->needs_sync)
             uv_cond_signal(&ring->sync_wanted);
         ring->needs_sync = true;
+        ring->unsynced_news += news;
     }
     uv_mutex_unlock(&ring->lock);
     buffer_free(&batch);
@@ -130,9 +135,13 @@ static bool wait_for_sync_time(struct ring *ring)
     else {
         while (!ring->needs_sync && !ring->is_closing)
             uv_cond_wait(&ring->sync_wanted, &ring->lock);
-        linger(ring, &ring->sync_wanted, ring->options.sync_period, &ring->is_closing);
+        int periods = 0;
+        do
+            linger(ring, &ring->sync_wanted, ring->options.sync_period, &ring->is_closing);
+        while (ring->unsynced_news < RING_NEWSWORTHY && ++periods < IDLE_SYNC_PERIODS);
     }
     ring->needs_sync = false;
+    ring->unsynced_news = 0;
     return !ring->is_closing;
 }
 

@@ -1,5 +1,6 @@
 /* The events that the agent makes itself. They lie in the ring as the very lines that user.jsonl will hold. */
 #include "base/array.h"
+#include "event/own.h"
 #include "format/jsonl/line.h"
 #include "os/clock.h"
 #include "os/file.h"
@@ -29,8 +30,10 @@ static void append_batch(struct own *own)
 {
     /* An emitted event may claim any time, and one in the future must not become the ring's wrap point. */
     int64_t now = clock_now();
-    struct ring_chunk part = {
-        .kind = FEED_OWN, .first = LESSER(own->batch.first, now), .last = LESSER(own->batch.last, now)};
+    struct ring_chunk part = {.kind = FEED_OWN,
+                              .first = LESSER(own->batch.first, now),
+                              .last = LESSER(own->batch.last, now),
+                              .is_routine = own->batch.is_routine};
     for (size_t done = 0; done < own->lines.size; done += part.size, part.stream++) {
         part.size = (uint32_t)LESSER(own->lines.size - done, RING_MAX_CHUNK);
         bool is_last = done + part.size == own->lines.size;
@@ -65,8 +68,10 @@ static void record(struct tracer *tracer, const struct event *event)
     }
     if (own->batch.events++ == 0) {
         own->batch.first = own->batch.last = event->time;
+        own->batch.is_routine = true;
         uv_timer_start(&own->gather, on_gathered, GATHER_MS, 0);
     }
+    own->batch.is_routine = own->batch.is_routine && schema_is_named(event->schema, OWN_PROVIDER "/" OWN_METRIC);
     own->batch.first = LESSER(own->batch.first, event->time);
     own->batch.last = GREATER(own->batch.last, event->time);
     if (own->lines.size >= CHUNK_TARGET)

@@ -4,31 +4,36 @@ import random
 import statistics
 import time
 
-from bench.measure import ROUNDS, column, cpu_ns, family, interleave, memory_mb, number, report, stage
+from bench.measure import MEGABYTE, column, interleave, memory_mb, number, report, stage
+from bench.requests import NO_CAUSES, Server
 from bench.tracers import GETPPID, Load, start_flightrec
 from harness.kernel import nanoseconds
 from harness.orders import start_orders
 from harness.program import dump
 from harness.quirks import attach_quirks
 
-IDLE_SECONDS = 15
+SETTLING_SECONDS, IDLE_SECONDS = 45, 60
 FIRINGS = 200
 
 
 def idle_cost():
-    def run(*scripts):
-        with stage() as processes:
-            orders = start_orders(processes)
-            sizes = ["-s", "kernel.size=128MB", "-s", "user.size=128MB"]
-            pids = family(processes.agent("--pid", orders.pid, *sizes, *scripts, kernel=True).process.pid)
-            time.sleep(4)  # New processes are looked at more often.
-            before = cpu_ns(*pids)
-            time.sleep(IDLE_SECONDS)
-            return (cpu_ns(*pids) - before) / IDLE_SECONDS / 1e7, memory_mb(pids, "Pss", "smaps_rollup")
-
-    samples = interleave({"no rule": run, "slow-request": lambda: run("slow-request")}, min(ROUNDS, 3))
-    report("Idle CPU in % of a core, with both sessions on one .NET process (aim: 0.1)", column(samples, 0))
-    report("Idle memory in MB, shared pages counted once (aim: 10)", column(samples, 1))
+    """They idle together. The time is chosen to lie between two rundowns, which come ever more rarely."""
+    with stage() as processes:
+        servers = {
+            "no rule": Server(processes, "-s", "causes.record=none"),
+            "slow-request, no causes": Server(processes, *NO_CAUSES),
+            "triage": Server(processes, "triage"),
+        }
+        time.sleep(SETTLING_SECONDS)
+        before = {name: server.usage() for name, server in servers.items()}
+        time.sleep(IDLE_SECONDS)
+        samples = {}
+        for name, server in servers.items():
+            _, cpu, written = ((now - then) / IDLE_SECONDS for now, then in zip(server.usage(), before[name]))
+            samples[name] = [(cpu / 1e7, memory_mb(server.tracers, "Pss", "smaps_rollup"), written * 86400 / MEGABYTE)]
+    report("Idle CPU in % of a core, with both sessions on one Kestrel server (target: 0.1)", column(samples, 0))
+    report("Idle memory in MB, with shared pages divided among those who share them (target: 15)", column(samples, 1))
+    report("Idle writes to disk, in MB a day (target: 50)", column(samples, 2))
 
 
 def print_delays(name, agent, cause):

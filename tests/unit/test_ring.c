@@ -387,6 +387,30 @@ static void recovery_of_a_compressed_ring_keeps_what_was_pinned(void **state)
     ring_pin_release(past);
 }
 
+static double periods_until_synced(void **state, int64_t period, bool is_routine)
+{
+    struct fixture *fixture = *state;
+    struct ring_options options = {.stem = fixture->stem, .size = MEGABYTE, .sync_period = period};
+    assert_ok(ring_open(&options, &fixture->ring, &err), err);
+    uint64_t began = uv_hrtime();
+    ring_append(fixture->ring, &(struct ring_chunk){.kind = 1, .size = 100, .is_routine = is_routine}, data);
+    for (bool is_synced = false; !is_synced; uv_sleep(5)) {
+        uv_mutex_lock(&fixture->ring->lock);
+        is_synced = !fixture->ring->has_work && !fixture->ring->busy_since && !fixture->ring->needs_sync;
+        uv_mutex_unlock(&fixture->ring->lock);
+    }
+    double periods = (double)(uv_hrtime() - began) / (double)period;
+    ring_close(fixture->ring);
+    fixture->ring = NULL;
+    return periods;
+}
+
+static void only_routine_chunks_wait_for_their_sync(void **state)
+{
+    assert_true(periods_until_synced(state, 100 * MILLISECOND, true) >= 6);
+    assert_true(periods_until_synced(state, SECOND, false) < 6);
+}
+
 static void torn_chunks_are_skipped_and_counted(void **state)
 {
     struct fixture *fixture = open_ring(state, false);
@@ -543,6 +567,7 @@ int main(void)
         TEST(a_flood_is_not_compressed),
         TEST(recovery_of_a_compressed_ring_leaves_out_what_was_evicted),
         TEST(recovery_of_a_compressed_ring_keeps_what_was_pinned),
+        TEST(only_routine_chunks_wait_for_their_sync),
         TEST(torn_chunks_are_skipped_and_counted),
         TEST(chunks_of_an_earlier_lap_are_not_taken_for_new_ones),
         TEST(damage_under_a_running_ring_costs_one_chunk),

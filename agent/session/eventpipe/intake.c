@@ -25,6 +25,7 @@
 enum role {
     ROLE_UNKNOWN,
     ROLE_NONE,
+    ROLE_ROUTINE, /* An idle process writes it too. */
     ROLE_MARKER,
     ROLE_MESSAGE,
     ROLE_COUNTER,
@@ -41,6 +42,8 @@ static enum role role_of(const struct schema *type)
            : schema_is_named(type, CLR_PROVIDER "/ExceptionThrown")     ? ROLE_THROW
            : schema_is_named(type, CLR_PROVIDER "/ExceptionCatchStart") ? ROLE_CATCH
            : schema_is_named(type, CLR_PROVIDER "/ExceptionCatchStop")  ? ROLE_CATCH_END
+           : schema_is_named(type, CLR_PROVIDER "/WaitHandleWait*")     ? ROLE_ROUTINE
+           : schema_is_named(type, CLR_PROVIDER "/YieldProcessor*")     ? ROLE_ROUTINE
            : complaint_is_message(type)                                 ? ROLE_MESSAGE
            : counter_watch_takes(type)                                  ? ROLE_COUNTER
                                                                         : ROLE_NONE;
@@ -176,7 +179,7 @@ static bool add_to_log(struct intake *intake, struct nettrace_type *type, struct
         note_loss(intake, 1, time, time);
         return false;
     }
-    process_log_add(process->log, record, stack);
+    process_log_add(process->log, record, stack, type->role == ROLE_ROUTINE);
     process->events++;
     return true;
 }

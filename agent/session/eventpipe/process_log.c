@@ -31,6 +31,7 @@ struct process_log {
     uint32_t first_stack, stack_count;
     uint64_t retired_stacks; /* The ids used before they last started again. */
     uint64_t lost;
+    bool is_routine;
 };
 
 struct process_log *process_log_open(struct metadata_store *store)
@@ -147,6 +148,7 @@ void process_log_flush(struct process_log *log)
     buffer_append(&log->chunk, log->events.body.data, log->events.body.size);
     log->chunk.failed |= log->stacks.failed || log->events.body.failed;
     append_chunk(log, (struct ring_chunk){.tag = STORED_EVENTS,
+                                          .is_routine = log->is_routine,
                                           .events = log->events.count,
                                           .first = nettrace_time(&log->trace, log->events.first_ticks),
                                           .last = nettrace_time(&log->trace, log->events.last_ticks)});
@@ -173,7 +175,8 @@ static uint32_t add_stack(struct process_log *log, struct nettrace_stack *stack)
     return (uint32_t)(stack->written_as - log->retired_stacks);
 }
 
-void process_log_add(struct process_log *log, struct nettrace_record *record, struct nettrace_stack *stack)
+void process_log_add(struct process_log *log, struct nettrace_record *record, struct nettrace_stack *stack,
+                     bool is_routine)
 {
     /* Microsoft's reader notices a change of thread only at a sorted event, and that one may have been left out. */
     record->is_sorted |= record->capture_thread != log->capture_thread;
@@ -181,6 +184,7 @@ void process_log_add(struct process_log *log, struct nettrace_record *record, st
     if (log->events.body.size + log->stacks.size + record->payload_size > MAX_BLOCKS_SIZE)
         process_log_flush(log);
     record->stack = stack ? add_stack(log, stack) : 0;
+    log->is_routine = is_routine && (log->is_routine || !log->events.count);
     nettrace_block_add(&log->events, record);
 }
 
@@ -208,7 +212,7 @@ void process_log_add_sequence_point(struct process_log *log)
     buffer_append_u32(&log->chunk, count);
     buffer_append(&log->chunk, log->thread_ends.data, (size_t)count * SEQUENCE_ENTRY_SIZE);
     buffer_clear(&log->thread_ends);
-    append_chunk(log, (struct ring_chunk){.tag = STORED_SEQUENCE_POINT});
+    append_chunk(log, (struct ring_chunk){.tag = STORED_SEQUENCE_POINT, .is_routine = true});
     if (log->first_stack > STACK_IDS_WORTH_RESTARTING) {
         log->retired_stacks += log->first_stack;
         log->first_stack = 1;

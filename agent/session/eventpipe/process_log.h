@@ -18,7 +18,8 @@ bool process_log_describe(struct process_log *log, const struct nettrace_trace *
 uint32_t process_log_keep_type(struct process_log *log, struct nettrace_type *type);
 
 /* The record's type is one from process_log_keep_type. `stack` may be NULL. */
-void process_log_add(struct process_log *log, struct nettrace_record *record, struct nettrace_stack *stack);
+void process_log_add(struct process_log *log, struct nettrace_record *record, struct nettrace_stack *stack,
+                     bool is_routine);
 /* Counts lost events. Those that no later event's number will show also go to process_log_end_thread_at. */
 void process_log_count_loss(struct process_log *log, uint32_t count);
 void process_log_end_thread_at(struct process_log *log, uint64_t capture_thread, uint32_t sequence);

@@ -140,6 +140,7 @@ static void store_output(struct perf *feed)
     for (size_t at = 0; at < output->chunks.size; at += sizeof chunk + chunk.size) {
         memcpy(&chunk, output->chunks.data + at, sizeof chunk);
         chunk.kind = FEED_PERF;
+        chunk.is_routine = true;
         ring_append(feed->ring, &chunk, output->chunks.data + at + sizeof chunk);
     }
     buffer_clear(&output->chunks);

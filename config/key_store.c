@@ -2,6 +2,7 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "base/timestamp.h"
+#include "config/addresses.h"
 #include "config/keys.h"
 #include "config/quoting.h"
 #include "os/file.h"
@@ -152,6 +153,15 @@ static bool replace_path(char **path, const char *folder, const char *text, stru
     return true;
 }
 
+static bool store_text(const struct key *key, const char *text, char **out, struct error *err)
+{
+    if (key->check && !key->check(text, err))
+        return false;
+    free(*out);
+    *out = text_copy(text);
+    return *out || error_no_memory(err);
+}
+
 static bool add_path(struct string_list *list, const char *folder, const char *text, struct error *err)
 {
     char *whole = NULL;
@@ -224,8 +234,10 @@ static bool store_command(struct string_list *words, const char *folder, const c
 static bool store_unquoted(const struct key *key, void *value, const char *text, const char *folder, struct error *err)
 {
     switch (key->type) {
-    case KEY_FOLDER:
+    case KEY_PATH:
         return replace_path(value, folder, text, err);
+    case KEY_TEXT:
+        return store_text(key, text, value, err);
     case KEY_SWITCH:
         return store_switch(text, value, err);
     case KEY_CHOICE:
@@ -269,7 +281,8 @@ static bool check_characters(const char *text, struct error *err)
             return error_set(err, CAUSE_USAGE, "the value holds a control character (code %d)", *at);
     }
     if (text_starts_with(text, "\u201C") || text_starts_with(text, "\u2018"))
-        return error_set(err, CAUSE_USAGE, "%s has a word processor's curly quotes; use straight ones", text);
+        return error_set(err, CAUSE_USAGE, "%.*s has a word processor's curly quotes; use straight ones",
+                         (int)address_quotable_length(text), text);
     return true;
 }
 
@@ -289,7 +302,7 @@ bool key_store(const struct key *key, void *record, const char *text, const char
     if (!*plain)
         ok = key_repeats(key) || error_set(err, CAUSE_USAGE, "the value is missing; give one or leave the key out");
     else if (*text == '"' && !strchr(text + 1, '"'))
-        ok = error_set(err, CAUSE_USAGE, "the quote in %s is never closed", text);
+        ok = error_set(err, CAUSE_USAGE, "the quote in %.*s is never closed", (int)address_quotable_length(text), text);
     else
         ok = store_unquoted(key, value, plain, folder, err);
     free(copy);
@@ -299,7 +312,7 @@ bool key_store(const struct key *key, void *record, const char *text, const char
 void key_clear(const struct key *key, void *record)
 {
     void *value = (char *)record + key->offset;
-    if (key->type == KEY_FOLDER) {
+    if (key->type <= KEY_TEXT) {
         free(*(char **)value);
         *(char **)value = NULL;
     } else if (key->type >= KEY_COMMAND) {

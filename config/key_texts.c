@@ -1,5 +1,6 @@
 /* From a setting's value back to text, with no rounding. */
 #include "base/timestamp.h"
+#include "config/addresses.h"
 #include "config/keys.h"
 #include "config/quoting.h"
 
@@ -42,13 +43,23 @@ static void append_words(struct buffer *out, const struct string_list *words)
     }
 }
 
+static void append_text(struct buffer *out, const struct key *key, const char *text)
+{
+    size_t origin = address_origin_length(text);
+    if (key->has_secret_path && text[origin])
+        buffer_printf(out, "%.*s/***", (int)origin, text);
+    else
+        quoting_append(out, text);
+}
+
 static void append_single(struct buffer *out, const struct key *key, const void *value)
 {
     static const char *const choices[] = {[CHOICE_NO] = "no", [CHOICE_YES] = "yes", [CHOICE_AUTO] = "auto"};
     int word = 0;
     switch (key->type) {
-    case KEY_FOLDER:
-        quoting_append(out, *(char *const *)value);
+    case KEY_PATH:
+    case KEY_TEXT:
+        append_text(out, key, *(char *const *)value);
         break;
     case KEY_SWITCH:
         buffer_append_text(out, *(const bool *)value ? "yes" : "no");
@@ -109,6 +120,9 @@ bool key_texts(const struct key *key, const void *record, struct string_list *te
 {
     const void *value = (const char *)record + key->offset;
     struct buffer text = {0};
+    if ((key->type <= KEY_TEXT && !*(char *const *)value) ||
+        (key->type == KEY_COMMAND && !((const struct string_list *)value)->count))
+        return true;
     if (!key_repeats(key)) {
         append_single(&text, key, value);
         return add_text(texts, &text);

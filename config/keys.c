@@ -2,8 +2,10 @@
 
 #include "base/array.h"
 #include "base/text.h"
+#include "config/addresses.h"
 
 #define AT(member) offsetof(struct settings, member)
+#define IN_HOOK(member) offsetof(struct hook_settings, member)
 #define RANGE(from, to) .least = (int64_t)(from), .most = (int64_t)(to)
 #define TERABYTE (1024 * GIGABYTE)
 
@@ -12,8 +14,8 @@ static const char *const scopes[] = {"auto", "machine", "target", NULL};
 const char *const collect_words[] = {"stacks", "heap", "dump:mini", "dump:heap", "dump:full", "none", NULL};
 
 const struct key keys[] = {
-    {"agent", "dir", KEY_FOLDER, AT(agent.dir), "", .help = "The folder for rings, limits, the log and snapshots"},
-    {"agent", "ring_dir", KEY_FOLDER, AT(agent.ring_dir), "", .help = "Another folder for the circular files"},
+    {"agent", "dir", KEY_PATH, AT(agent.dir), "", .help = "The folder for rings, limits, the log and snapshots"},
+    {"agent", "ring_dir", KEY_PATH, AT(agent.ring_dir), "", .help = "Another folder for the circular files"},
     {"agent", "mode", KEY_WORD, AT(agent.mode), "circular", "Where history is kept: circular (files) or memory",
      .words = modes},
     {"agent", "target", KEY_NAMES, AT(agent.targets), "", .help = "Globs that name the processes to record"},
@@ -80,10 +82,27 @@ const struct key keys[] = {
     {"triggers", "allow_read", KEY_PATHS, AT(triggers.allow_read), "",
      .help = "Globs that a script file may tail or attach"},
 
-    {HOOK_SECTION, "command", KEY_COMMAND, offsetof(struct hook_settings, command), "",
+    {"fleet", "url", KEY_TEXT, AT(fleet.url), "", "A NATS server: tls://HOST or nats://HOST", .check = address_check_nats},
+    {"fleet", "group", KEY_TEXT, AT(fleet.group), "", "The hosts that save together", .check = address_check_group},
+    {"fleet", "name", KEY_TEXT, AT(fleet.name), "", .help = "This host's name in snapshots and messages"},
+    {"fleet", "credentials", KEY_PATH, AT(fleet.credentials), "", .help = "A file with the credentials for NATS"},
+    {"fleet", "ca", KEY_PATH, AT(fleet.ca), "", .help = "A PEM file with more authorities to trust"},
+    {"fleet", "max", KEY_RATE, AT(fleet.max), "20/day", .help = "The most snapshots that other hosts may ask for"},
+
+    {HOOK_SECTION, "command", KEY_COMMAND, IN_HOOK(command), "",
      .help = "A program and its arguments, run without a shell"},
-    {HOOK_SECTION, "timeout", KEY_DURATION, offsetof(struct hook_settings, timeout), "1m", "How long it may run",
+    {HOOK_SECTION, "url", KEY_TEXT, IN_HOOK(url), "", "A webhook's address, or $NAME of a variable that holds it",
+     .check = address_check_webhook, .has_secret_path = true},
+    {HOOK_SECTION, "upload", KEY_TEXT, IN_HOOK(upload), "", "Where the pack goes: s3://BUCKET/PREFIX",
+     .check = address_check_bucket},
+    {HOOK_SECTION, "endpoint", KEY_TEXT, IN_HOOK(endpoint), "", "The upload's server, unless it is Amazon's",
+     .check = address_check_endpoint},
+    {HOOK_SECTION, "credentials", KEY_PATH, IN_HOOK(credentials), "", .help = "A file with the server's credentials"},
+    {HOOK_SECTION, "ca", KEY_PATH, IN_HOOK(ca), "", .help = "A PEM file with the authorities to trust"},
+    {HOOK_SECTION, "timeout", KEY_DURATION, IN_HOOK(timeout), "1m", "How long it may run, or an upload may stall",
      RANGE(MILLISECOND, DAY)},
+    {HOOK_SECTION, "grace", KEY_DURATION, IN_HOOK(grace), "20s", "How long an agent that is ending goes on delivering",
+     RANGE(0, DAY)},
 };
 const size_t key_count = COUNT_OF(keys);
 
@@ -108,7 +127,7 @@ bool section_check(const char *section, struct error *err)
     error_set(err, CAUSE_USAGE, "unknown section [%s]", section);
     if (suggestion.best)
         return error_advise(err, "did you mean [%s]?", suggestion.best);
-    return error_advise(err, "the sections are agent, kernel, user, causes, snapshots, triggers and hook NAME");
+    return error_advise(err, "the sections are agent, kernel, user, causes, snapshots, triggers, fleet and hook NAME");
 }
 
 static void advise_on_unknown_key(const char *section, const char *name, struct error *err)

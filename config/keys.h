@@ -3,7 +3,8 @@
 #include "config/settings.h"
 
 enum key_type {
-    KEY_FOLDER,   /* char * */
+    KEY_PATH,     /* char *, or NULL */
+    KEY_TEXT,     /* char *, or NULL */
     KEY_SWITCH,   /* bool */
     KEY_CHOICE,   /* enum choice */
     KEY_WORD,     /* An enum, spelt by `words`. */
@@ -33,6 +34,8 @@ struct key {
     int64_t least, most;      /* For counts, sizes and durations. */
     const char *zero_word;    /* A word that is stored as 0, outside that range. */
     const char *const *words; /* NULL-ended, in the enum's order. */
+    bool (*check)(const char *text, struct error *err); /* For a text. May be NULL. */
+    bool has_secret_path; /* A URL that is written out only up to its host. */
 };
 
 #define HOOK_SECTION "hook"
@@ -52,6 +55,6 @@ bool key_repeats(const struct key *key);
 /* Parses and checks `text`, then stores it, or adds it to a list. Relative paths start at `folder` (NULL: the
  * working folder). */
 bool key_store(const struct key *key, void *record, const char *text, const char *folder, struct error *err);
-/* Adds texts that key_store turns back into exactly this value. False when out of memory. */
+/* Adds texts that key_store turns back into exactly this value: none for one that is unset. False when out of memory. */
 bool key_texts(const struct key *key, const void *record, struct string_list *texts);
 void key_clear(const struct key *key, void *record);

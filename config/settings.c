@@ -1,12 +1,15 @@
 #include "config/settings.h"
 
+#include "base/array.h"
 #include "base/text.h"
+#include "config/addresses.h"
 #include "config/ini_file.h"
 #include "config/keys.h"
 #include "config/quoting.h"
 #include "os/platform.h"
 
 #include <stdlib.h>
+#include <uv.h>
 
 #define MAX_HOOKS 64
 #define RUNTIME_PROVIDER "Microsoft-Windows-DotNETRuntime"
@@ -150,7 +153,7 @@ static bool apply_override(struct loading *loading, const char *text, struct err
     char *copy = text_copy(text);
     bool ok = copy ? apply_override_in_place(loading, copy, err) : error_no_memory(err);
     free(copy);
-    return ok || error_wrap(err, "setting \"%.200s\"", text);
+    return ok || error_wrap(err, "setting \"%.*s\"", (int)LESSER(address_quotable_length(text), 200), text);
 }
 
 /* For a fault that shows only once everything is read. */
@@ -184,14 +187,40 @@ static bool settle_folders(const struct loading *loading, struct error *err)
            check_folder(loading, "ring_dir", settings->agent.ring_dir, err);
 }
 
+static bool settle_fleet(const struct loading *loading, struct error *err)
+{
+    struct settings *settings = loading->settings;
+    if (!settings->fleet.url != !settings->fleet.group) {
+        error_set(err, CAUSE_USAGE, "fleet.url and fleet.group go together; give both or neither");
+        return blame_key(loading, "fleet", settings->fleet.url ? "url" : "group", err);
+    }
+    char host[UV_MAXHOSTNAMESIZE];
+    if (!settings->fleet.name)
+        settings->fleet.name = text_copy(uv_os_gethostname(host, &(size_t){sizeof host}) == 0 && *host ? host : "host");
+    return settings->fleet.name || error_no_memory(err);
+}
+
+static bool check_hook(const struct hook_settings *hook, struct error *err)
+{
+    int actions = (hook->command.count > 0) + (hook->url != NULL) + (hook->upload != NULL);
+    if (actions == 0)
+        return error_set(err, CAUSE_USAGE, "[hook %s] has no command, url or upload; add one of them", hook->name);
+    if (actions > 1)
+        return error_set(err, CAUSE_USAGE, "[hook %s] has more than one of command, url and upload; give each a "
+                         "section of its own", hook->name);
+    if (hook->endpoint && !hook->upload)
+        return error_set(err, CAUSE_USAGE, "[hook %s] has an endpoint, which is only for an upload", hook->name);
+    if (hook->command.count && (hook->credentials || hook->ca))
+        return error_set(err, CAUSE_USAGE, "[hook %s] is a command, which takes no credentials or ca", hook->name);
+    return true;
+}
+
 static bool check_hooks(const struct loading *loading, struct error *err)
 {
     const struct settings *settings = loading->settings;
     for (size_t i = 0; i < settings->hook_count; i++) {
-        if (!settings->hooks[i].command.count) {
-            error_set(err, CAUSE_USAGE, "[hook %s] has no command; add command = PROGRAM", settings->hooks[i].name);
+        if (!check_hook(&settings->hooks[i], err))
             return blame_line(loading, loading->hook_lines[i], err);
-        }
     }
     for (size_t i = 0; i < settings->snapshots.hooks.count; i++) {
         if (!settings_check_hook(settings, settings->snapshots.hooks.items[i], err))
@@ -211,7 +240,7 @@ bool settings_load(const struct settings_input *input, struct settings *out, str
     bool ok = store_defaults(out, false, err) && (!input->file || load_file(&loading, err));
     for (size_t i = 0; ok && input->overrides && i < input->overrides->count; i++)
         ok = apply_override(&loading, input->overrides->items[i], err);
-    ok = ok && settle_folders(&loading, err) && check_hooks(&loading, err);
+    ok = ok && settle_folders(&loading, err) && settle_fleet(&loading, err) && check_hooks(&loading, err);
     free(loading.origins);
     free(loading.folder);
     if (!ok && err && err->cause != CAUSE_MEMORY)
@@ -224,11 +253,11 @@ void settings_free(struct settings *settings)
     for (const struct key *key = keys; key < keys + key_count; key++) {
         if (!key_is_of_hook(key))
             key_clear(key, settings);
+        for (size_t i = 0; key_is_of_hook(key) && i < settings->hook_count; i++)
+            key_clear(key, &settings->hooks[i]);
     }
-    for (size_t i = 0; i < settings->hook_count; i++) {
+    for (size_t i = 0; i < settings->hook_count; i++)
         free(settings->hooks[i].name);
-        string_list_free(&settings->hooks[i].command);
-    }
     free(settings->hooks);
     *settings = (struct settings){0};
 }

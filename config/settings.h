@@ -26,8 +26,11 @@ extern const char *const collect_words[]; /* By kind; then "none" and NULL. */
 
 struct hook_settings {
     char *name;
+    /* It has one of these three. */
     struct string_list command; /* Split into arguments. */
-    int64_t timeout;
+    char *url, *upload;
+    char *endpoint, *credentials, *ca; /* Or NULL. */
+    int64_t timeout, grace;
 };
 
 struct settings {
@@ -71,6 +74,11 @@ struct settings {
         uint64_t memory;
         int64_t timeout, max_wait;
     } triggers;
+    struct {
+        char *url, *group, *credentials, *ca; /* Or NULL. */
+        char *name;
+        struct rate max;
+    } fleet;
     struct hook_settings *hooks;
     size_t hook_count;
 };
@@ -94,7 +102,7 @@ bool settings_add_needs(const struct settings *settings, struct needs *needs, st
 unsigned settings_collect(const struct settings *settings);
 /* Adds the kinds in a text such as "stacks, dump:mini" to a set. CAUSE_USAGE names the choices. */
 bool collect_parse(const char *text, unsigned *set, struct error *err);
-/* Appends the settings in force as an INI file that loads to the same values. */
+/* Appends the settings in force as an INI file that loads to the same values, but for a webhook's path. */
 void settings_append_ini(const struct settings *settings, struct buffer *out);
 /* {SECTION: {KEY: VALUE}}, each value as text, or a list for a key that repeats. NULL when out of memory. */
 json_t *settings_to_json(const struct settings *settings);

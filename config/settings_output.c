@@ -46,7 +46,9 @@ static json_t *key_to_json(const struct key *key, const void *record)
     if (key->type >= KEY_COMMAND)
         return json_from_list((const void *)((const char *)record + key->offset));
     struct string_list texts = {0};
-    json_t *value = key_texts(key, record, &texts) ? json_repaired_string(quoting_unwrap(texts.items[0])) : NULL;
+    json_t *value = NULL;
+    if (key_texts(key, record, &texts))
+        value = json_repaired_string(texts.count ? quoting_unwrap(texts.items[0]) : "");
     string_list_free(&texts);
     return value;
 }

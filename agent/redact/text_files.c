@@ -37,7 +37,7 @@ static void clean_settings(struct cleaner *cleaner, struct span text)
         struct span value = {is_setting ? skip_any(sign + 1, end, " \t") : at, end};
         if (*at == '[') {
             is_in_hook = span_starts_with((struct span){skip_any(at + 1, end, " "), end}, "hook");
-        } else if (is_in_hook && !is_one_of(*at, ";#") && !span_is_in(key, "timeout ")) {
+        } else if (is_in_hook && !is_one_of(*at, ";#") && !span_is_in(key, "timeout grace ")) {
             clean_hook_value(cleaner, is_setting ? key : line, value);
         } else {
             secrets_remove(&cleaner->secrets, line);

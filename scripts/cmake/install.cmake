@@ -47,6 +47,7 @@ else()
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION admin)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libcurl4, libnats${nats_abi}, ca-certificates")
 endif()
 
 set(CPACK_PACKAGE_CONTACT "The flightrec authors")

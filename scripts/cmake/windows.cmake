@@ -1,6 +1,6 @@
 # Libraries and flags for Windows, with mingw-w64. The libraries are static, and come from vcpkg for a native build
 # or from scripts/build-windows-libraries for a cross build. Both lay them out as PREFIX/include and PREFIX/lib.
-set(foreign_folders "linux|tracefs|eventpipe|perf")
+set(foreign_folders "linux|tracefs|eventpipe|perf|loaded")
 
 if(NOT MINGW)
   message(FATAL_ERROR "flightrec is built with mingw-w64 on Windows: see docs/windows.md")
@@ -30,16 +30,21 @@ flightrec_import(utf8proc utf8proc.h utf8proc utf8proc_static)
 flightrec_import(zip zip.h zip)
 flightrec_import(zlib zlib.h z zlib zs)
 flightrec_import(zstd zstd.h zstd zstd_static)
+flightrec_import(curl curl/curl.h curl)
+flightrec_import(nats nats/nats.h nats nats_static)
+flightrec_import(ssl openssl/ssl.h ssl)
+flightrec_import(crypto openssl/crypto.h crypto)
 if(FLIGHTREC_TESTS)
   flightrec_import(cmocka cmocka.h cmocka cmocka-static)
 endif()
 
 add_library(flightrec_libraries INTERFACE)
 target_link_libraries(flightrec_libraries INTERFACE lua inih uv jansson expat xxhash utf8proc zip zlib zstd
-  advapi32 bcrypt dbghelp iphlpapi ntdll ole32 pdh psapi shell32 tdh user32 userenv uuid wevtapi ws2_32)
+  curl nats ssl crypto
+  advapi32 bcrypt crypt32 dbghelp iphlpapi ntdll ole32 pdh psapi secur32 shell32 tdh user32 userenv uuid wevtapi ws2_32)
 target_compile_definitions(flightrec_libraries INTERFACE
   _WIN32_WINNT=0x0A00 WIN32_LEAN_AND_MEAN UNICODE _UNICODE _FILE_OFFSET_BITS=64 __USE_MINGW_ANSI_STDIO=1
-  _POSIX_THREAD_SAFE_FUNCTIONS timegm=_mkgmtime UTF8PROC_STATIC XML_STATIC ZIP_STATIC)
+  _POSIX_THREAD_SAFE_FUNCTIONS timegm=_mkgmtime CURL_STATICLIB UTF8PROC_STATIC XML_STATIC ZIP_STATIC)
 
 # mingw-w64's isfinite and isnan narrow their argument in a branch that is never taken.
 add_compile_options(-Wno-float-conversion)

@@ -3,7 +3,8 @@
 
 # shellcheck disable=SC2034 # The scripts that source this file use them.
 build_packages=(gcc libc6-dev make cmake pkg-config liblua5.4-dev libinih-dev libuv1-dev libjansson-dev libexpat1-dev
-    libxxhash-dev libzip-dev zlib1g-dev libzstd-dev libutf8proc-dev libelf-dev libunwind-dev libiberty-dev)
+    libxxhash-dev libzip-dev zlib1g-dev libzstd-dev libutf8proc-dev libelf-dev libunwind-dev libiberty-dev
+    libcurl4-openssl-dev libnats-dev)
 
 is_installed() {
     [ "$(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | head -n 1)" = installed ]

@@ -18,7 +18,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
 
 # A folder may include only itself and those before it.
 LAYERS = """base event os config format builtin lua triggers ring session source snapshot redact analysis report script
-    incident control recorder cli""".split()
+    network incident control recorder cli""".split()
 
 
 def passes(*command, **options):

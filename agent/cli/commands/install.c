@@ -48,6 +48,8 @@ static bool add_overrides(struct string_list *arguments, const struct invocation
     struct path_setting paths[] = {
         {"agent.dir", NULL, 0},
         {"agent.ring_dir", &settings->agent.ring_dir, 1},
+        {"fleet.credentials", &settings->fleet.credentials, 1},
+        {"fleet.ca", &settings->fleet.ca, 1},
         {"user.probe", settings->user.probes.items, settings->user.probes.count},
         {"triggers.script", settings->triggers.scripts.items, settings->triggers.scripts.count},
         {"triggers.allow_read", settings->triggers.allow_read.items, settings->triggers.allow_read.count},

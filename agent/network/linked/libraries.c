@@ -1,0 +1,17 @@
+#include "network/libraries.h"
+
+#define POINT_AT(name) name,
+struct curl_functions curl = {CURL_FUNCTIONS(POINT_AT)};
+struct nats_functions nats = {NATS_FUNCTIONS(POINT_AT)};
+
+bool libraries_load_curl(struct error *err)
+{
+    (void)err;
+    return true;
+}
+
+bool libraries_load_nats(struct error *err)
+{
+    (void)err;
+    return true;
+}

@@ -31,8 +31,9 @@ static bool check_url(const char *text, const char *secure, const char *plain, s
     if (!text_starts_with(text, scheme) || origin == strlen(scheme) || strpbrk(text, " \t"))
         return error_set(err, CAUSE_USAGE, "write %sHOST or %sHOST, without spaces", secure, plain);
     if (memchr(text, '@', origin))
-        return error_set(err, CAUSE_USAGE, "the address holds credentials; put them in a file, and name it with "
-                                           "`credentials`");
+        return error_set(err, CAUSE_USAGE,
+                         "the address holds credentials; put them in a file, and name it with "
+                         "`credentials`");
     return true;
 }
 

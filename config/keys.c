@@ -82,7 +82,8 @@ const struct key keys[] = {
     {"triggers", "allow_read", KEY_PATHS, AT(triggers.allow_read), "",
      .help = "Globs that a script file may tail or attach"},
 
-    {"fleet", "url", KEY_TEXT, AT(fleet.url), "", "A NATS server: tls://HOST or nats://HOST", .check = address_check_nats},
+    {"fleet", "url", KEY_TEXT, AT(fleet.url), "", "A NATS server: tls://HOST or nats://HOST",
+     .check = address_check_nats},
     {"fleet", "group", KEY_TEXT, AT(fleet.group), "", "The hosts that save together", .check = address_check_group},
     {"fleet", "name", KEY_TEXT, AT(fleet.name), "", .help = "This host's name in snapshots and messages"},
     {"fleet", "credentials", KEY_PATH, AT(fleet.credentials), "", .help = "A file with the credentials for NATS"},

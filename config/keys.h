@@ -31,11 +31,11 @@ struct key {
     size_t offset;       /* In struct settings, or in struct hook_settings for the hook section. */
     const char *initial; /* The default, as one would write it; "" where it is worked out or empty. */
     const char *help;
-    int64_t least, most;      /* For counts, sizes and durations. */
-    const char *zero_word;    /* A word that is stored as 0, outside that range. */
-    const char *const *words; /* NULL-ended, in the enum's order. */
+    int64_t least, most;                                /* For counts, sizes and durations. */
+    const char *zero_word;                              /* A word that is stored as 0, outside that range. */
+    const char *const *words;                           /* NULL-ended, in the enum's order. */
     bool (*check)(const char *text, struct error *err); /* For a text. May be NULL. */
-    bool has_secret_path; /* A URL that is written out only up to its host. */
+    bool has_secret_path;                               /* A URL that is written out only up to its host. */
 };
 
 #define HOOK_SECTION "hook"
@@ -55,6 +55,7 @@ bool key_repeats(const struct key *key);
 /* Parses and checks `text`, then stores it, or adds it to a list. Relative paths start at `folder` (NULL: the
  * working folder). */
 bool key_store(const struct key *key, void *record, const char *text, const char *folder, struct error *err);
-/* Adds texts that key_store turns back into exactly this value: none for one that is unset. False when out of memory. */
+/* Adds texts that key_store turns back into exactly this value: none for one that is unset. False when out of memory.
+ */
 bool key_texts(const struct key *key, const void *record, struct string_list *texts);
 void key_clear(const struct key *key, void *record);

@@ -206,8 +206,10 @@ static bool check_hook(const struct hook_settings *hook, struct error *err)
     if (actions == 0)
         return error_set(err, CAUSE_USAGE, "[hook %s] has no command, url or upload; add one of them", hook->name);
     if (actions > 1)
-        return error_set(err, CAUSE_USAGE, "[hook %s] has more than one of command, url and upload; give each a "
-                         "section of its own", hook->name);
+        return error_set(err, CAUSE_USAGE,
+                         "[hook %s] has more than one of command, url and upload; give each a "
+                         "section of its own",
+                         hook->name);
     if (hook->endpoint && !hook->upload)
         return error_set(err, CAUSE_USAGE, "[hook %s] has an endpoint, which is only for an upload", hook->name);
     if (hook->command.count && (hook->credentials || hook->ca))

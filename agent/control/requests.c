@@ -16,6 +16,15 @@ static bool request_events(struct control_host *host, struct connection *connect
     return true;
 }
 
+static bool request_settings(struct control_host *host, struct connection *connection, const json_t *request,
+                             struct error *err)
+{
+    (void)request;
+    (void)err;
+    connection_reply(connection, settings_to_json(host->settings));
+    return true;
+}
+
 static bool request_mark(struct control_host *host, struct connection *connection, const json_t *request,
                          struct error *err)
 {
@@ -63,7 +72,7 @@ static bool request_snapshot(struct control_host *host, struct connection *conne
     struct firing firing = {
         .rule = "manual",
         .reason = *reason ? (char *)reason : "asked for with `flightrec snapshot`",
-        .options.before = host->settings->snapshots.before,
+        .options = {.before = host->settings->snapshots.before, .is_local = true},
     };
     const char *collect = json_text_of(request, "collect");
     firing.options.collect = *collect ? 0 : settings_collect(host->settings);
@@ -152,9 +161,10 @@ void requests_handle(void *context, struct connection *connection, const json_t 
         bool (*serve)(struct control_host *host, struct connection *connection, const json_t *request,
                       struct error *err);
     } handlers[] = {
-        {"status", request_status}, {"events", request_events},     {"mark", request_mark}, {"emit", request_emit},
-        {"stop", request_stop},     {"snapshot", request_snapshot}, {"fire", request_fire}, {"reload", request_reload},
-        {"why", request_why},       {"watch", request_watch},
+        {"status", request_status}, {"events", request_events},     {"mark", request_mark},
+        {"emit", request_emit},     {"stop", request_stop},         {"snapshot", request_snapshot},
+        {"fire", request_fire},     {"reload", request_reload},     {"why", request_why},
+        {"watch", request_watch},   {"settings", request_settings},
     };
     struct control_host *host = context;
     const char *command = json_text_of(request, "command");

@@ -79,17 +79,23 @@ static json_t *describe_sessions(struct control_host *host, const json_t *rules,
     return sessions;
 }
 
+static void add_usage(struct process_usage *total, uint32_t pid)
+{
+    struct process_usage child;
+    if (pid && process_measure(pid, &child)) {
+        total->cpu += child.cpu;
+        total->memory += child.memory;
+    }
+}
+
 static json_t *describe_agent(const struct control_host *host)
 {
-    struct process_usage total = {0}, worker;
+    struct process_usage total = {0};
     process_measure((uint32_t)uv_os_getpid(), &total);
     size_t position = 0;
-    for (const struct script *script; (script = script_set_next(host->scripts, &position));) {
-        if (script_worker_pid(script) && process_measure(script_worker_pid(script), &worker)) {
-            total.cpu += worker.cpu;
-            total.memory += worker.memory;
-        }
-    }
+    for (const struct script *script; (script = script_set_next(host->scripts, &position));)
+        add_usage(&total, script_worker_pid(script));
+    add_usage(&total, incidents_network_pid(host->incidents));
     int64_t uptime = GREATER(clock_now() - host->started, 1);
     return json_pack("{sI ss so ss sf sf sf sI sI}", "pid", (json_int_t)uv_os_getpid(), "version", FLIGHTREC_VERSION,
                      "dir", json_repaired_string(host->settings->agent.dir), "started",
@@ -118,6 +124,9 @@ json_t *status_describe(struct control_host *host)
     json_t *rules = script_set_status(host->scripts, &status.problems, &status.notes);
     json_t *sessions = describe_sessions(host, rules, &status);
     json_t *snapshots = incidents_status(host->incidents, &status.problems, &status.notes);
+    json_t *deliveries = incidents_deliveries(host->incidents, &status.problems);
+    const struct fleet *fleet = incidents_fleet(host->incidents);
+    json_t *group = fleet ? fleet_status(fleet, &status.problems, &status.notes) : json_null();
     loss_reports_status(host->losses, &status.problems, &status.notes);
     budget_status(host->budget, &status.notes);
     leases_status(host->leases, &status.notes);
@@ -128,6 +137,8 @@ json_t *status_describe(struct control_host *host)
                                  sessions, "overlap", coverage_overlap_to_json(status.coverage, clock_now()),
                                  "processes", status.processes, "rules", rules, "causes", describe_causes(host),
                                  "snapshots", snapshots, "agent", describe_agent(host), "details", status.details);
+    json_object_set_new(document, "deliveries", deliveries);
+    json_object_set_new(document, "fleet", group);
     session_status_free(&status);
     return document;
 }
@@ -157,4 +168,19 @@ bool request_status(struct control_host *host, struct connection *connection, co
     *waiting = (struct status_request){host, connection_retain(connection)};
     incidents_check_disk(host->incidents, reply, waiting);
     return true;
+}
+
+static void report_health(void *context)
+{
+    struct control_host *host = context;
+    json_t *status = host->is_closing ? NULL : status_describe(host);
+    if (status)
+        fleet_report_health(incidents_fleet(host->incidents), json_is_true(json_object_get(status, "healthy")));
+    json_decref(status);
+}
+
+void status_tell_fleet(void *host)
+{
+    if (!((struct control_host *)host)->is_closing)
+        incidents_check_disk(((struct control_host *)host)->incidents, report_health, host);
 }

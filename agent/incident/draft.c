@@ -121,6 +121,7 @@ void draft_free(struct draft *draft)
     for (size_t i = 0; i < draft->firing_count; i++)
         firing_free(&draft->firings[i]);
     free(draft->firings);
+    json_decref(draft->owed);
     free(draft->folder);
     string_list_free(&draft->warnings);
 }

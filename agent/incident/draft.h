@@ -13,6 +13,8 @@ struct draft {
     size_t firing_count, firing_capacity;
     uint64_t firings_left_out, evidence_left_out, evidence_memory;
 
+    json_t *owed; /* Its deliveries, as in outbox.h, once it is committed. */
+
     uint64_t bytes; /* An upper bound, as of the first firing. */
     char *folder;   /* Unfinished until the commit, and NULL after a failure. */
     int64_t pinned_at;

@@ -1,5 +1,6 @@
 #include "incident/hooks.h"
 #include "base/array.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -11,6 +12,10 @@
 
 #define MAX_QUEUED 64
 #define START_PATIENCE (10 * SECOND) /* Beyond the timeout, for a program on a disk that does not answer. */
+
+static const char *const finding_variables[] = {"FLIGHTREC_FINDING", "FLIGHTREC_KIND", "FLIGHTREC_CULPRIT",
+                                                "FLIGHTREC_CONFIDENCE"};
+static const char *const finding_members[] = {"summary", "kind", "culprit", "confidence"};
 
 struct job {
     struct task task;
@@ -65,13 +70,56 @@ static void conclude(struct job *job, const char *failure)
         start_first(hooks);
 }
 
+/* Event text is in it, and a hook may well print it. */
+static bool add_printable(struct string_list *environment, const char *name, const char *text)
+{
+    struct buffer value = {0};
+    utf8_append_printable(&value, text, strlen(text));
+    bool ok = !value.failed && string_list_addf(environment, "%s=%s", name, buffer_text(&value));
+    buffer_free(&value);
+    return ok;
+}
+
+static bool add_finding(const char *snapshot, struct string_list *environment)
+{
+    json_t *finding = hook_finding(snapshot, NULL);
+    bool ok = true;
+    for (size_t i = 0; ok && i < COUNT_OF(finding_variables); i++)
+        ok = add_printable(environment, finding_variables[i], json_text_of(finding, finding_members[i]));
+    json_decref(finding);
+    return ok;
+}
+
+/* Ours come first, and take the place of inherited ones. */
+static bool inherit_environment(struct string_list *environment)
+{
+    uv_env_item_t *variables;
+    int count;
+    if (uv_os_environ(&variables, &count) != 0)
+        return false;
+    size_t ours = environment->count;
+    bool ok = true;
+    for (int i = 0; ok && i < count; i++) {
+        size_t length = strlen(variables[i].name), own = 0;
+        while (own < ours && !(strncmp(environment->items[own], variables[i].name, length) == 0 &&
+                               environment->items[own][length] == '='))
+            own++;
+        ok = own < ours || string_list_addf(environment, "%s=%s", variables[i].name, variables[i].value);
+    }
+    uv_os_free_environ(variables, count);
+    return ok;
+}
+
 /* Standard output is COMMAND's, so all that a hook prints goes to standard error. */
 static void run_job(struct task *task)
 {
     struct job *job = (struct job *)task;
-    if (!hook_finding_add(job->snapshot, &job->environment, &job->failure))
+    if (!add_finding(job->snapshot, &job->environment) || !inherit_environment(&job->environment)) {
+        error_no_memory(&job->failure);
         return;
-    struct program program = {job->hook->command.items, job->environment.items, job->hook->timeout, true, NULL};
+    }
+    struct program program = {job->hook->command.items, job->environment.items, job->hook->timeout,
+                              .shows_output = true};
     run_program(&program, &job->end, &job->failure);
 }
 
@@ -105,44 +153,43 @@ static void start_first(struct hooks *hooks)
     task_start(hooks->loop, &job->task);
 }
 
-static bool is_passed_on(const char *variable)
+static bool describe_firing(const struct draft *draft, const struct firing *firing, struct string_list *out)
 {
-    static const char *const replaced[] = {"FLIGHTREC_SNAPSHOT", "FLIGHTREC_RULE", "FLIGHTREC_REASON",
-                                           HOOK_FINDING_VARIABLES};
-    for (size_t i = 0; i < COUNT_OF(replaced); i++)
-        if (strcmp(variable, replaced[i]) == 0)
-            return false;
-    return true;
+    return string_list_addf(out, "FLIGHTREC_SNAPSHOT=%s", draft->folder) &&
+           string_list_addf(out, "FLIGHTREC_INCIDENT=%s", draft->id.text) &&
+           string_list_addf(out, "FLIGHTREC_PID=%.0" PRIu32, firing->subject.pid) &&
+           add_printable(out, "FLIGHTREC_PROCESS", firing->subject.name) &&
+           add_printable(out, "FLIGHTREC_RULE", firing->rule) && add_printable(out, "FLIGHTREC_REASON", firing->reason);
 }
 
-/* A reason holds event text, and a hook may well print it. */
-static bool add_printable(struct string_list *environment, const char *name, const char *text)
+static bool is_chosen(const struct hook_settings *hook, const struct draft *draft, enum hook_choice choice)
 {
-    struct buffer value = {0};
-    utf8_append_printable(&value, text, strlen(text));
-    bool ok = !value.failed && string_list_addf(environment, "%s=%s", name, buffer_text(&value));
-    buffer_free(&value);
-    return ok;
-}
-
-static bool make_environment(const struct hook_occasion *occasion, struct string_list *out)
-{
-    uv_env_item_t *variables;
-    int count;
-    if (uv_os_environ(&variables, &count) != 0)
+    if (draft->kind == SNAPSHOT_FLEET && !(hook && hook->upload))
         return false;
-    bool ok = true;
-    for (int i = 0; ok && i < count; i++)
-        ok = !is_passed_on(variables[i].name) || string_list_addf(out, "%s=%s", variables[i].name, variables[i].value);
-    uv_os_free_environ(variables, count);
-    return ok && string_list_addf(out, "FLIGHTREC_SNAPSHOT=%s", occasion->snapshot) &&
-           add_printable(out, "FLIGHTREC_RULE", occasion->rule) &&
-           add_printable(out, "FLIGHTREC_REASON", occasion->reason);
+    return (hook && !hook->command.count) == (choice == HOOKS_DELIVERIES);
 }
 
-void hooks_run(struct hooks *hooks, const char *name, const struct hook_occasion *occasion,
-               struct hook_listener listener)
+json_t *hooks_list(const struct settings *settings, const struct draft *draft, enum hook_choice choice)
 {
+    json_t *list = json_array();
+    struct string_list listed = {0};
+    for (size_t i = 0; i <= draft->firing_count; i++) {
+        size_t firing = i ? i - 1 : 0;
+        const struct string_list *names = i ? &draft->firings[firing].options.hooks : &settings->snapshots.hooks;
+        for (size_t each = 0; each < names->count; each++) {
+            const struct hook_settings *hook = settings_find_hook(settings, names->items[each]);
+            const char *name = hook ? hook->name : names->items[each];
+            if (is_chosen(hook, draft, choice) && !string_list_has(&listed, name) && string_list_add(&listed, name))
+                json_array_append_new(list, json_pack("{ss sI}", "hook", name, "firing", (json_int_t)firing));
+        }
+    }
+    string_list_free(&listed);
+    return list;
+}
+
+void hooks_run(struct hooks *hooks, const struct draft *draft, const json_t *listed, struct hook_listener listener)
+{
+    const char *name = json_text_of(listed, "hook");
     const struct hook_settings *hook = settings_find_hook(hooks->settings, name);
     if (!hook) {
         log_error("there is no hook named %s", name);
@@ -151,7 +198,8 @@ void hooks_run(struct hooks *hooks, const char *name, const struct hook_occasion
         return;
     }
     struct job *job = hooks->queued < MAX_QUEUED ? calloc(1, sizeof *job) : NULL;
-    if (!job || !(job->snapshot = text_copy(occasion->snapshot)) || !make_environment(occasion, &job->environment)) {
+    if (!job || !(job->snapshot = text_copy(draft->folder)) ||
+        !describe_firing(draft, &draft->firings[json_count_of(listed, "firing")], &job->environment)) {
         report(hooks, hook, listener,
                hooks->queued < MAX_QUEUED ? "was skipped for lack of memory"
                                           : "was skipped, since too many are waiting to run");

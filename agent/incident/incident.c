@@ -3,11 +3,11 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "incident/crash.h"
+#include "incident/hooks.h"
 #include "incident/journal.h"
 #include "os/clock.h"
 #include "os/platform.h"
 #include "os/task.h"
-#include <stdio.h>
 #include <stdlib.h>
 
 /* They write in this order, the sessions first since the rings move on, and a dump last since it takes the room that is
@@ -29,6 +29,7 @@ struct incident {
 
     /* The opening's results. They lie apart, since firings join the draft meanwhile. */
     struct {
+        uint64_t bytes;
         char *folder;
         struct error error;
         uint64_t free_bytes;
@@ -100,7 +101,7 @@ static uint64_t measure_free_space(const struct incident *incident)
 static void make_folder(struct task *task)
 {
     struct incident *incident = (struct incident *)task;
-    incident->opening.folder = store_begin(incident->host->store, incident->draft.bytes, &incident->opening.error);
+    incident->opening.folder = store_begin(incident->host->store, incident->opening.bytes, &incident->opening.error);
     if (!incident->opening.folder)
         incident->opening.free_bytes = measure_free_space(incident);
 }
@@ -140,10 +141,7 @@ static struct incident *create(struct incident_host *host, enum snapshot_kind ki
         return NULL;
     incident->host = host;
     incident->draft.kind = kind;
-    uint8_t random[(sizeof incident->draft.id.text - 1) / 2];
-    bool ok = uv_random(NULL, NULL, random, sizeof random, 0, NULL) == 0;
-    for (size_t i = 0; ok && i < sizeof random; i++)
-        snprintf(incident->draft.id.text + 2 * i, 3, "%02x", random[i]);
+    bool ok = incident_id_make(&incident->draft.id);
     for (size_t i = 0; i < PART_COUNT; i++) {
         incident->parts[i] = (struct part){&host->collectors, &incident->draft, json_array(), .done = on_part_done};
         ok &= incident->parts[i].notes != NULL;
@@ -184,7 +182,10 @@ struct incident *incident_begin(struct incident_host *host, enum snapshot_kind k
         return NULL;
     incident->draft.pinned_at = clock_now();
     incident->draft.bytes = incident_estimate(&host->collectors, &firing->options);
-    if ((kind == SNAPSHOT_TRIGGER && !(incident->entry = create_entry(incident))) || !incident_join(incident, firing)) {
+    /* Another host's request leaves room for a snapshot of this host's own. */
+    incident->opening.bytes = incident->draft.bytes * (kind == SNAPSHOT_FLEET ? 2 : 1);
+    bool is_journalled = kind == SNAPSHOT_TRIGGER || kind == SNAPSHOT_FLEET;
+    if ((is_journalled && !(incident->entry = create_entry(incident))) || !incident_join(incident, firing)) {
         free_incident(incident);
         return NULL;
     }
@@ -212,7 +213,7 @@ struct incident *incident_restore(struct incident_host *host, const struct crash
         return NULL;
     incident->step = INCIDENT_FINISHED;
     incident->draft.crash = crash;
-    incident->draft.bytes = crash->bytes;
+    incident->draft.bytes = incident->opening.bytes = crash->bytes;
     bool ok = !crash->journal_fault.cause ||
               string_list_addf(&incident->draft.warnings, "Firings before the crash may be missing: %s.",
                                crash->journal_fault.message);
@@ -221,12 +222,31 @@ struct incident *incident_restore(struct incident_host *host, const struct crash
     struct firing firing = {
         .time = clock_now(),
         .rule = SNAPSHOT_RECOVERED_RULE,
+        .options.is_local = true,
         .reason = "the agent ended without stopping: it was killed, it crashed, or the machine went down",
     };
     if (ok && incident_join(incident, &firing))
         return incident;
     free_incident(incident);
     return NULL;
+}
+
+bool incident_take_over(struct incident *incident, enum snapshot_kind kind, const struct firing *firing)
+{
+    struct draft *draft = &incident->draft;
+    if (!incident_join(incident, firing))
+        return false;
+    firing_free(&draft->firings[0]);
+    draft->firings[0] = draft->firings[--draft->firing_count];
+    json_array_remove(json_object_get(incident->entry, "firings"), 0);
+    draft->kind = kind;
+    return true;
+}
+
+void incident_set_id(struct incident *incident, const struct incident_id *id)
+{
+    incident->draft.id = *id;
+    json_object_set_new(incident->entry, "incident", json_string(id->text));
 }
 
 bool incident_is_full(const struct incident *incident)
@@ -280,6 +300,8 @@ static char *commit(struct incident *incident)
     }
     struct snapshot_summary summary = {draft->id,  parts,          PART_COUNT,          draft->kind,
                                        draft->end, draft->firings, draft->firing_count, .warnings = &draft->warnings};
+    summary.pinned_at = draft->pinned_at;
+    summary.owed = draft->owed = hooks_list(incident->host->collectors.settings, draft, HOOKS_DELIVERIES);
     memcpy(summary.coverage, draft->coverage, sizeof summary.coverage);
     return store_commit(incident->host->store, draft->folder, &summary, &draft->error);
 }

@@ -30,6 +30,9 @@ struct incident *incident_begin(struct incident_host *host, enum snapshot_kind k
 struct incident *incident_restore(struct incident_host *host, const struct crash *crash);
 /* Before it is WRITING. False when out of memory. */
 bool incident_join(struct incident *incident, const struct firing *firing);
+/* The same for one of kind FLEET, whose request gives way to this host's own firing. */
+bool incident_take_over(struct incident *incident, enum snapshot_kind kind, const struct firing *firing);
+void incident_set_id(struct incident *incident, const struct incident_id *id); /* Before it is WRITING. */
 bool incident_is_full(const struct incident *incident);
 void incident_warn(struct incident *incident, const char *sentence);
 

@@ -9,7 +9,9 @@
 #include "incident/journal.h"
 #include "incident/recovery.h"
 #include "os/clock.h"
+#include "os/file.h"
 #include <stdlib.h>
+#include <xxhash.h>
 
 /* A failed snapshot gives its rules' allowance back, so without a pause a busy rule would retry at every event.
  * One that max_total refuses has been written in full by then, so the pause grows with what was written. */
@@ -18,6 +20,10 @@
 #define LONGEST_PAUSE (5 * MINUTE)
 #define TIMEOUTS_UNTIL_STUCK 4
 #define LEAST_PATIENCE (2 * SECOND) /* A healthy disk on a busy machine can take this long. */
+/* Another host's incident stays open this long at least, so that a firing here in the same storm joins it. */
+#define SHORTEST_REMOTE_AFTER (2 * SECOND)
+#define LONGEST_REMOTE_AFTER MINUTE
+#define MAX_REMOTE_PENDING 16
 
 /* An incident in the queue. */
 struct pending {
@@ -27,6 +33,7 @@ struct pending {
     int64_t due;
     uint64_t journal_change; /* It is written once this is saved, so that a crash loop keeps to the limits. */
     bool is_full;            /* A log has stopped growing, so no more firings join. */
+    bool is_shared;          /* The group has its id. */
     bool is_concluded;
     struct snapshot_waiter *waiters;
     size_t waiter_count, waiter_capacity;
@@ -46,6 +53,9 @@ struct incidents {
     struct recovery *recovery;
     struct forecast *forecast;
     struct hooks *hooks;
+    struct network *network;
+    struct deliveries *deliveries; /* NULL in a dry run. */
+    struct fleet *fleet;           /* Or NULL. */
 
     uint64_t saved, failed;
     char *latest;
@@ -94,25 +104,19 @@ static void on_hook_ended(void *context, const char *hook, const char *failure)
     advance_soon(pending->incidents);
 }
 
-/* Each hook runs once, for the first firing that asks for it. `test` waits for them, and may be NULL. */
+/* `test` waits for them, and may be NULL. */
 static void start_hooks(struct incidents *incidents, const struct draft *draft, struct pending *test)
 {
-    struct string_list started = {0};
-    for (size_t i = 0; i <= draft->firing_count; i++) {
-        const struct firing *firing = &draft->firings[i ? i - 1 : 0];
-        const struct string_list *names = i ? &firing->options.hooks : &settings_of(incidents)->snapshots.hooks;
-        for (size_t name = 0; name < names->count; name++) {
-            if (string_list_has(&started, names->items[name]))
-                continue;
-            string_list_add(&started, names->items[name]);
-            if (test)
-                test->hooks_running++;
-            hooks_run(incidents->hooks, names->items[name],
-                      &(struct hook_occasion){draft->folder, firing->rule, firing->reason},
-                      (struct hook_listener){test ? on_hook_ended : NULL, test});
-        }
-    }
-    string_list_free(&started);
+    json_t *commands = hooks_list(settings_of(incidents), draft, HOOKS_COMMANDS);
+    struct hook_listener listener = {test ? on_hook_ended : NULL, test};
+    size_t deliveries = incidents->deliveries ? json_array_size(draft->owed) : 0;
+    if (test)
+        test->hooks_running += json_array_size(commands) + deliveries;
+    for (size_t i = 0; i < json_array_size(commands); i++)
+        hooks_run(incidents->hooks, draft, json_array_get(commands, i), listener);
+    for (size_t i = 0; i < deliveries; i++)
+        deliveries_add(incidents->deliveries, path_name(draft->folder), draft->owed, i, listener);
+    json_decref(commands);
 }
 
 static void note_success(struct incidents *incidents, const struct draft *draft)
@@ -159,12 +163,15 @@ static void conclude(struct incidents *incidents, const struct draft *draft, str
     if (draft->folder) {
         note_success(incidents, draft);
         start_hooks(incidents, draft, test);
+        /* The dead agent may not have lived to tell the others. If it did, they know the id. */
+        if (incidents->fleet && draft->crash && !draft->firings[0].options.is_local)
+            fleet_announce(incidents->fleet, &draft->id, &draft->firings[0]);
     } else if (draft->error.cause == CAUSE_EXISTS && draft->firings[0].options.worst) {
         log_info("%s", draft->error.message);
     } else {
         has_refunded = note_failure(incidents, draft);
     }
-    if (draft->kind == SNAPSHOT_TRIGGER)
+    if (draft->kind != SNAPSHOT_MANUAL && draft->kind != SNAPSHOT_RECOVERED)
         journal_note_change(incidents->journal, has_refunded);
 }
 
@@ -180,6 +187,14 @@ static void tell_waiters(struct pending *pending, const char *folder, const stru
     pending->waiter_count = 0;
 }
 
+static void tell_fleet_of_save(struct pending *pending, const struct draft *draft)
+{
+    struct fleet *fleet = pending->incidents->fleet;
+    fleet_note_saved(fleet, &draft->id);
+    if (draft->kind == SNAPSHOT_TEST && fleet_failure(fleet))
+        string_list_addf(&pending->failed_hooks, "the other hosts have not been told yet: %s", fleet_failure(fleet));
+}
+
 /* Returns whether it is done with. */
 static bool wind_up(struct pending *pending)
 {
@@ -190,6 +205,8 @@ static bool wind_up(struct pending *pending)
             conclude(pending->incidents, draft, draft->kind == SNAPSHOT_TEST ? pending : NULL);
         if (draft->crash)
             recovery_take_outcome(pending->incidents->recovery, draft);
+        if (pending->is_shared && draft->folder)
+            tell_fleet_of_save(pending, draft);
     }
     if (pending->hooks_running)
         return false;
@@ -313,6 +330,48 @@ static struct pending *find_joinable(struct incidents *incidents, enum snapshot_
     return NULL;
 }
 
+static struct pending *begin(struct incidents *incidents, enum snapshot_kind kind, const struct firing *firing)
+{
+    struct pending *pending = calloc(1, sizeof *pending);
+    if (!pending || !(pending->incident = incident_begin(&incidents->host, kind, firing))) {
+        free(pending);
+        return NULL;
+    }
+    pending->due = time_add(firing->time, firing->options.after);
+    enqueue(incidents, pending);
+    return pending;
+}
+
+/* A firing here during another host's incident is the same incident, and the snapshot becomes this host's own. */
+static struct pending *take_over_remote(struct incidents *incidents, enum snapshot_kind kind,
+                                        const struct firing *firing)
+{
+    for (struct pending *each = incidents->first; each; each = each->next) {
+        const struct draft *draft = incident_draft(each->incident);
+        if (draft->kind != SNAPSHOT_FLEET || incident_step(each->incident) > INCIDENT_WAITING ||
+            firing->time > each->due || incident_is_full(each->incident))
+            continue;
+        struct firing request = {.time = draft->firings[0].time, .is_remote = true};
+        if (!incident_take_over(each->incident, kind, firing))
+            return NULL;
+        rule_limits_refund(incidents->limits, &request);
+        each->due = GREATER(each->due, time_add(firing->time, firing->options.after));
+        each->journal_change = journal_note_change(incidents->journal, true);
+        return each;
+    }
+    return NULL;
+}
+
+static void share(struct pending *pending, const struct firing *firing)
+{
+    struct fleet *fleet = pending->incidents->fleet;
+    struct incident_id id = incident_draft(pending->incident)->id;
+    fleet_choose_id(fleet, &id);
+    incident_set_id(pending->incident, &id);
+    fleet_announce(fleet, &id, firing);
+    pending->is_shared = true;
+}
+
 static struct pending *join_or_begin(struct incidents *incidents, enum snapshot_kind kind, const struct firing *given)
 {
     struct firing firing = *given;
@@ -322,17 +381,68 @@ static struct pending *join_or_begin(struct incidents *incidents, enum snapshot_
         firing.subject.start_stamp = process->start_stamp;
         text_put(firing.subject.name, sizeof firing.subject.name, process->name);
     }
+    bool is_for_fleet = incidents->fleet && !firing.options.is_local;
     struct pending *pending = find_joinable(incidents, kind, firing.time);
-    if (pending)
-        return incident_join(pending->incident, &firing) ? pending : NULL;
-    if (!(pending = calloc(1, sizeof *pending)) ||
-        !(pending->incident = incident_begin(&incidents->host, kind, &firing))) {
-        free(pending);
+    if (pending && !incident_join(pending->incident, &firing))
         return NULL;
-    }
-    pending->due = time_add(firing.time, firing.options.after);
-    enqueue(incidents, pending);
+    if (!pending && is_for_fleet)
+        pending = take_over_remote(incidents, kind, &firing);
+    if (!pending)
+        pending = begin(incidents, kind, &firing);
+    if (pending && is_for_fleet && !pending->is_shared)
+        share(pending, &firing);
     return pending;
+}
+
+static const char *refuse_remote(struct incidents *incidents, int64_t time)
+{
+    size_t count = 0;
+    for (const struct pending *each = incidents->first; each; each = each->next)
+        count += incident_draft(each->incident)->kind == SNAPSHOT_FLEET;
+    if (incidents->cutoff != TIME_NEVER)
+        return "the agent is ending";
+    if (count >= MAX_REMOTE_PENDING)
+        return "too many others wait to be saved";
+    struct session_status status;
+    session_set_status(incidents->host.collectors.sessions, &status);
+    bool is_covered = false;
+    for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++)
+        is_covered |=
+            status.coverage[kind].present && (!status.coverage[kind].wrapped || status.coverage[kind].first <= time);
+    session_status_free(&status);
+    return is_covered ? NULL : "the rings no longer reach back to it";
+}
+
+/* What is collected is this host's choice, and never more than stacks. */
+static const char *on_requested(void *context, const struct fleet_message *request)
+{
+    struct incidents *incidents = context;
+    const struct settings *settings = settings_of(incidents);
+    struct error reason;
+    error_set(&reason, CAUSE_NONE, "%s on %s: %s", request->rule, request->host, request->reason);
+    struct firing firing = {
+        .time = request->time,
+        .earliest = request->time,
+        .rule = SNAPSHOT_FLEET_RULE,
+        .reason = reason.message,
+        .topic = (uint32_t)XXH3_64bits(request->rule, strlen(request->rule)) | 1,
+        .is_remote = true,
+        .options = {.after = GREATER(SHORTEST_REMOTE_AFTER, LESSER(request->after, LONGEST_REMOTE_AFTER)),
+                    .max = settings->fleet.max,
+                    .collect = settings_collect(settings) & COLLECT_BIT(COLLECT_STACKS),
+                    .is_local = true},
+    };
+    const char *refusal = refuse_remote(incidents, firing.time);
+    if (refusal || rule_limits_admit(incidents->limits, &firing) != LIMIT_ALLOWED)
+        return refusal ? refusal : "fleet.max is used up";
+    struct pending *pending = begin(incidents, SNAPSHOT_FLEET, &firing);
+    if (!pending)
+        return "memory ran out";
+    incident_set_id(pending->incident, &request->incident);
+    pending->is_shared = true;
+    pending->journal_change = journal_note_change(incidents->journal, has_limits(&firing));
+    log_info("joining incident %s: %s", request->incident.text, firing.reason);
+    return NULL;
 }
 
 const char *incidents_fire(struct incidents *incidents, const struct firing *firing)
@@ -373,6 +483,8 @@ bool incidents_request(struct incidents *incidents, enum snapshot_kind kind, con
 void incidents_hurry(struct incidents *incidents, int64_t cutoff)
 {
     incidents->cutoff = LESSER(incidents->cutoff, cutoff);
+    if (incidents->deliveries)
+        deliveries_hurry(incidents->deliveries);
     advance_soon(incidents);
 }
 
@@ -414,7 +526,24 @@ bool incidents_abandon_if_stuck(struct incidents *incidents)
 
 bool incidents_have_hooks_running(const struct incidents *incidents)
 {
-    return incidents->hooks && !hooks_are_idle(incidents->hooks);
+    return (incidents->hooks && !hooks_are_idle(incidents->hooks)) ||
+           (incidents->deliveries && !deliveries_are_idle(incidents->deliveries)) ||
+           (incidents->fleet && !fleet_has_left(incidents->fleet));
+}
+
+struct fleet *incidents_fleet(const struct incidents *incidents)
+{
+    return incidents ? incidents->fleet : NULL;
+}
+
+uint32_t incidents_network_pid(const struct incidents *incidents)
+{
+    return network_process_id(incidents->network);
+}
+
+json_t *incidents_deliveries(const struct incidents *incidents, struct string_list *problems)
+{
+    return incidents->deliveries ? deliveries_status(incidents->deliveries, problems) : json_array();
 }
 
 uint64_t incidents_failures(const struct incidents *incidents)
@@ -477,6 +606,15 @@ static json_t *list_journal_entries(void *context)
     return entries;
 }
 
+static bool open_network(struct incidents *incidents, struct error *err)
+{
+    const struct settings *settings = settings_of(incidents);
+    uv_loop_t *loop = incidents->timer.loop;
+    struct fleet_host host = {loop, settings, incidents->network, incidents, on_requested};
+    return (!settings->fleet.url || (incidents->fleet = fleet_create(&host)) || error_no_memory(err)) &&
+           deliveries_open(loop, settings, incidents->network, &incidents->deliveries, err);
+}
+
 bool incidents_open(const struct collector_host *host, bool is_dry_run, struct incidents **out, struct error *err)
 {
     struct incidents *incidents = *out = calloc(1, sizeof *incidents);
@@ -488,12 +626,13 @@ bool incidents_open(const struct collector_host *host, bool is_dry_run, struct i
     incidents->cutoff = TIME_NEVER;
     if (!(incidents->limits = rule_limits_create()) || !(incidents->paused = json_object()) ||
         !(incidents->hooks = hooks_create(host->loop, host->settings)) ||
+        !(incidents->network = network_create(host->loop)) ||
         !(incidents->forecast = forecast_create(&incidents->host.collectors)))
         return error_no_memory(err);
     struct journal_host journal = {host->loop, host->settings->agent.dir, incidents->limits,
                                    incidents,  list_journal_entries,      advance_soon};
     if ((!is_dry_run && !journal_open(&journal, &incidents->journal, err)) ||
-        !store_open(host->settings, &incidents->host.store, err) ||
+        !store_open(host->settings, &incidents->host.store, err) || (!is_dry_run && !open_network(incidents, err)) ||
         !recovery_open(&incidents->host, conclude_recovered, incidents, &incidents->recovery, err)) {
         uv_timer_stop(&incidents->timer);
         return false;
@@ -523,5 +662,8 @@ void incidents_close(struct incidents *incidents)
         return;
     forecast_close(incidents->forecast);
     journal_close(incidents->journal);
+    deliveries_close(incidents->deliveries);
+    fleet_close(incidents->fleet);
+    network_close(incidents->network);
     uv_close((uv_handle_t *)&incidents->timer, on_closed);
 }

@@ -2,6 +2,7 @@
  * charge the limits, collect, commit, hooks. Recording goes on throughout. Use from the loop's thread. */
 #pragma once
 #include "incident/collector.h"
+#include "network/fleet.h"
 
 struct incidents;
 
@@ -31,6 +32,7 @@ bool incidents_are_idle(const struct incidents *incidents);
 /* When all that is left waits for a disk that has long been silent, gives that up and returns true. The journal and
  * the sessions' history then serve the next start. */
 bool incidents_abandon_if_stuck(struct incidents *incidents);
+/* Or deliveries, or a group that it has yet to leave. */
 bool incidents_have_hooks_running(const struct incidents *incidents);
 uint64_t incidents_failures(const struct incidents *incidents);
 
@@ -38,3 +40,8 @@ uint64_t incidents_failures(const struct incidents *incidents);
 void incidents_check_disk(struct incidents *incidents, void (*done)(void *context), void *context);
 /* A new object: {"saved", "failed", "pending", "latest"}. */
 json_t *incidents_status(struct incidents *incidents, struct string_list *problems, struct string_list *notes);
+json_t *incidents_deliveries(const struct incidents *incidents,
+                             struct string_list *problems); /* As deliveries_status. */
+/* NULL unless the agent is in a group. The recorder starts it, and has it leave. Accepts NULL. */
+struct fleet *incidents_fleet(const struct incidents *incidents);
+uint32_t incidents_network_pid(const struct incidents *incidents); /* 0 while there is no network process. */

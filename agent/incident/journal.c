@@ -153,8 +153,9 @@ bool journal_open(const struct journal_host *host, struct journal **out, struct 
 
 json_t *journal_firing(const struct firing *firing)
 {
-    return json_pack("{so sI sI so}", "firing", manifest_firing(firing), "earliest", (json_int_t)firing->earliest,
-                     "before", (json_int_t)firing->options.before, "hooks", json_from_list(&firing->options.hooks));
+    return json_pack("{so sI sI sb so}", "firing", manifest_firing(firing), "earliest", (json_int_t)firing->earliest,
+                     "before", (json_int_t)firing->options.before, "fleet", !firing->options.is_local, "hooks",
+                     json_from_list(&firing->options.hooks));
 }
 
 static bool restore_firing(const json_t *saved, struct draft *draft)
@@ -170,6 +171,7 @@ static bool restore_firing(const json_t *saved, struct draft *draft)
         .score = json_number_value(json_object_get(listed, "score")),
         .evidence = json_is_array(evidence) ? evidence : NULL,
         .options = {.before = GREATER(json_count_of(saved, "before"), 0),
+                    .is_local = !json_is_true(json_object_get(saved, "fleet")),
                     .worst = (uint32_t)json_count_of(listed, "worst")},
     };
     text_put(firing.subject.name, sizeof firing.subject.name, json_text_of(listed, "process"));

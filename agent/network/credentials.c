@@ -111,11 +111,12 @@ json_t *credentials_read(const char *path, struct error *err)
 bool credentials_add_authorities(json_t *request, const char *path, struct error *err)
 {
     struct buffer text = {0};
-    bool ok = !path || (read_text(path, MAX_AUTHORITIES, &text, err) &&
-                        (strstr(buffer_text(&text), "-----BEGIN CERTIFICATE-----") ||
-                         error_set(err, CAUSE_USAGE, "%s holds no certificate in PEM form", path)) &&
-                        (json_object_set_new(request, "ca", json_repaired_string(buffer_text(&text))) == 0 ||
-                         error_no_memory(err)));
+    bool ok =
+        !path ||
+        (read_text(path, MAX_AUTHORITIES, &text, err) &&
+         (strstr(buffer_text(&text), "-----BEGIN CERTIFICATE-----") ||
+          error_set(err, CAUSE_USAGE, "%s holds no certificate in PEM form", path)) &&
+         (json_object_set_new(request, "ca", json_repaired_string(buffer_text(&text))) == 0 || error_no_memory(err)));
     buffer_free(&text);
     return ok;
 }

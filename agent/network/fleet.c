@@ -33,7 +33,7 @@ struct fleet {
     int64_t started;
 
     enum link_state state;
-    int64_t due; /* Of the next attempt, the end of this one, or the next report. */
+    int64_t due;     /* Of the next attempt, the end of this one, or the next report. */
     int64_t left_by; /* 0 until fleet_leave. */
     unsigned failures;
     struct error failure;

@@ -26,7 +26,7 @@ struct health_check {
 };
 
 struct fleet *fleet_create(const struct fleet_host *host); /* NULL when out of memory. */
-void fleet_close(struct fleet *fleet); /* Accepts NULL. The loop must run on to free it. */
+void fleet_close(struct fleet *fleet);                     /* Accepts NULL. The loop must run on to free it. */
 void fleet_start(struct fleet *fleet, struct health_check check);
 void fleet_report_health(struct fleet *fleet, bool is_healthy);
 

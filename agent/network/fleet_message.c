@@ -66,14 +66,15 @@ bool fleet_message_parse(enum fleet_stream stream, const void *text, size_t size
 
 static json_t *encode(enum fleet_stream stream, const struct fleet_message *message)
 {
-    json_t *document = stream == FLEET_HOSTS
-                           ? json_pack("{ss ss}", "version", message->version, "state", message->state)
-                           : json_pack("{so so ss sI}", "rule", outgoing_text(message->rule, sizeof message->rule),
-                                       "reason", json_repaired_string(message->reason), "time",
-                                       timestamp_text(message->time).text, "after_ms",
-                                       (json_int_t)(LESSER(message->after, DAY) / MILLISECOND));
-    json_object_update_new(document, json_pack("{si so ss}", "format", MESSAGE_FORMAT, "host",
-                                               json_repaired_string(message->host), "incident", message->incident.text));
+    json_t *document =
+        stream == FLEET_HOSTS
+            ? json_pack("{ss ss}", "version", message->version, "state", message->state)
+            : json_pack("{so so ss sI}", "rule", outgoing_text(message->rule, sizeof message->rule), "reason",
+                        json_repaired_string(message->reason), "time", timestamp_text(message->time).text, "after_ms",
+                        (json_int_t)(LESSER(message->after, DAY) / MILLISECOND));
+    json_object_update_new(document,
+                           json_pack("{si so ss}", "format", MESSAGE_FORMAT, "host",
+                                     json_repaired_string(message->host), "incident", message->incident.text));
     struct buffer text = {0};
     json_append_compact(&text, document);
     json_t *string = text.failed ? NULL : json_string(buffer_text(&text));

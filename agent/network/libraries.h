@@ -22,6 +22,7 @@
     F(natsConnection_Connect) F(natsConnection_Destroy) F(natsConnection_JetStream) F(natsConnection_Close) \
     F(natsSubscription_Destroy) F(natsSubscription_NextMsg) \
     F(natsMsg_Destroy) F(natsMsg_GetData) F(natsMsg_GetDataLength) F(natsMsg_GetMetaData) F(natsMsg_GetTime) \
+    F(natsMsg_GetSubject) \
     F(jsCtx_Destroy) F(jsMsgMetaData_Destroy) F(jsStreamConfig_Init) F(jsStreamInfo_Destroy) F(jsSubOptions_Init) \
     F(js_AddStream) F(js_GetStreamInfo) F(js_GetLastMsg) F(js_Publish) F(js_SubscribeSync)
 /* clang-format on */

@@ -13,7 +13,8 @@
 
 static bool is_plain(char character)
 {
-    return (unsigned char)character < 0x80 && (isalnum((unsigned char)character) || (character && strchr("-_.", character)));
+    return (unsigned char)character < 0x80 &&
+           (isalnum((unsigned char)character) || (character && strchr("-_.", character)));
 }
 
 static void append_folder(struct buffer *out, const struct hook_settings *hook, const char *incident)
@@ -28,7 +29,16 @@ char *s3_place(const struct hook_settings *hook, const json_t *manifest, const c
     append_folder(&place, hook, json_text_of(manifest, "incident"));
     for (size_t i = 0; host[i] && i < MAX_HOST_PART; i++)
         buffer_append_u8(&place, is_plain(host[i]) && (i || host[i] != '.') ? (uint8_t)host[i] : '_');
-    buffer_printf(&place, "-%08x.zip", (unsigned)XXH3_64bits_withSeed(folder, strlen(folder), XXH3_64bits(end, strlen(end))));
+    buffer_printf(&place, "-%08x.zip",
+                  (unsigned)XXH3_64bits_withSeed(folder, strlen(folder), XXH3_64bits(end, strlen(end))));
+    return buffer_take(&place);
+}
+
+char *s3_named_place(const struct hook_settings *hook, const char *incident, const char *name)
+{
+    struct buffer place = {0};
+    append_folder(&place, hook, incident);
+    buffer_append_text(&place, name);
     return buffer_take(&place);
 }
 
@@ -74,12 +84,11 @@ static json_t *make_request(const struct hook_settings *hook, const char *place,
     json_t *url = hook->endpoint
                       ? json_sprintf("%.*s/%s", (int)address_origin_length(hook->endpoint), hook->endpoint, path)
                       : json_sprintf("https://s3.%s.amazonaws.com/%s", region, path);
-    return json_pack("{ss so s[so*] sI s{ss ss ss}}", "type", "http", "url", url, "headers",
-                     "x-amz-content-sha256: UNSIGNED-PAYLOAD",
-                     *token ? json_sprintf("x-amz-security-token: %s", token) : NULL, "timeout",
-                     (json_int_t)hook->timeout, "aws", "region", region, "key",
-                     json_text_of(credentials, "AWS_ACCESS_KEY_ID"), "secret",
-                     json_text_of(credentials, "AWS_SECRET_ACCESS_KEY"));
+    return json_pack(
+        "{ss so s[so*] sI s{ss ss ss}}", "type", "http", "url", url, "headers",
+        "x-amz-content-sha256: UNSIGNED-PAYLOAD", *token ? json_sprintf("x-amz-security-token: %s", token) : NULL,
+        "timeout", (json_int_t)hook->timeout, "aws", "region", region, "key",
+        json_text_of(credentials, "AWS_ACCESS_KEY_ID"), "secret", json_text_of(credentials, "AWS_SECRET_ACCESS_KEY"));
 }
 
 json_t *s3_request(const struct hook_settings *hook, const char *place, struct error *err)

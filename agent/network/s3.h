@@ -4,6 +4,7 @@
 
 /* s3://..., as a new string. The tag keeps apart two agents, or two snapshots, that share a host's name. */
 char *s3_place(const struct hook_settings *hook, const json_t *manifest, const char *folder);
+char *s3_named_place(const struct hook_settings *hook, const char *incident, const char *name);
 /* A signed "http" request for a place, or for s3://BUCKET?QUERY. It reads the credentials, so it blocks. */
 json_t *s3_request(const struct hook_settings *hook, const char *place, struct error *err);
 /* The place that lists an incident's packs whose names follow `after`, which may be "". A new string. */

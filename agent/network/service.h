@@ -26,7 +26,7 @@ json_t *http_serve(struct served_call *call, const json_t *request, struct error
 
 /* "follow": {"servers": [], "group", "stream", "creates", "created", "after_sequence", and the credentials}.
  * Connects to NATS and sends {"created", "last_sequence", "clock_offset"}. Then sends each message of the stream as
- * {"sequence", "time", "pending"} and its bytes, and ends when the connection does. One at a time. */
+ * {"subject", "sequence", "time", "pending"} and its bytes, and ends when the connection does. One at a time. */
 bool jetstream_prepare(struct error *err);
 json_t *jetstream_follow(struct served_call *call, const json_t *request, struct error *err);
 /* "publish": {"subject", "body", "id"}, on that connection, which a failure closes. With "stream" it also reads the

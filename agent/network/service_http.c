@@ -25,7 +25,7 @@ bool http_prepare(struct error *err)
 {
     static bool is_ready;
     is_ready = is_ready || (libraries_load_curl(err) && (curl.curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ||
-                                        error_set(err, CAUSE_FAILED, "libcurl could not start")));
+                                                         error_set(err, CAUSE_FAILED, "libcurl could not start")));
     return is_ready;
 }
 

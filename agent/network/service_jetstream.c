@@ -80,7 +80,8 @@ static natsStatus set_credentials(natsOptions *options, const json_t *request)
         return nats.natsOptions_SetUserCredentialsCallbacks(options, give_jwt, context, sign_nonce, context);
     if (*json_text_of(request, "user"))
         return nats.natsOptions_SetUserInfo(options, json_text_of(request, "user"), json_text_of(request, "password"));
-    return *json_text_of(request, "token") ? nats.natsOptions_SetToken(options, json_text_of(request, "token")) : NATS_OK;
+    return *json_text_of(request, "token") ? nats.natsOptions_SetToken(options, json_text_of(request, "token"))
+                                           : NATS_OK;
 }
 
 static natsStatus open_connection(const json_t *request, natsConnection **out)
@@ -203,8 +204,9 @@ static void forward(struct served_call *call, natsMsg *message)
     size_t size = (size_t)nats.natsMsg_GetDataLength(message);
     if (nats.natsMsg_GetMetaData(&facts, message) == NATS_OK)
         served_call_tell(call,
-                         json_pack("{sI sI sI}", "sequence", (json_int_t)facts->Sequence.Stream, "time",
-                                   (json_int_t)facts->Timestamp, "pending", (json_int_t)facts->NumPending),
+                         json_pack("{so sI sI sI}", "subject", json_repaired_string(nats.natsMsg_GetSubject(message)),
+                                   "sequence", (json_int_t)facts->Sequence.Stream, "time", (json_int_t)facts->Timestamp,
+                                   "pending", (json_int_t)facts->NumPending),
                          nats.natsMsg_GetData(message), size <= FLEET_MAX_MESSAGE ? size : 0);
     nats.jsMsgMetaData_Destroy(facts);
     nats.natsMsg_Destroy(message);

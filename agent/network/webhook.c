@@ -96,13 +96,12 @@ json_t *webhook_body(const json_t *manifest, size_t firing, const char *folder, 
                      const json_t *finding)
 {
     const json_t *fired = json_array_get(json_object_get(manifest, "firings"), firing);
-    json_t *body = json_pack("{si so ss so sO? so ss ss ss so ss? so sb}", "format", BODY_FORMAT, "rule",
-                             clean_member(fired, "rule"), "host", json_text_of(manifest, "host"), "process",
-                             clean_member(fired, "process"), "pid", json_object_get(fired, "pid"), "reason",
-                             clean_member(fired, "reason"), "time", json_text_of(fired, "time"), "kind",
-                             json_text_of(manifest, "kind"), "incident", json_text_of(manifest, "incident"), "snapshot",
-                             json_repaired_string(folder), "upload", upload, "finding", describe_finding(finding),
-                             "unfurl_links", false);
+    json_t *body = json_pack(
+        "{si so ss so sO? so ss ss ss so ss? so sb}", "format", BODY_FORMAT, "rule", clean_member(fired, "rule"),
+        "host", json_text_of(manifest, "host"), "process", clean_member(fired, "process"), "pid",
+        json_object_get(fired, "pid"), "reason", clean_member(fired, "reason"), "time", json_text_of(fired, "time"),
+        "kind", json_text_of(manifest, "kind"), "incident", json_text_of(manifest, "incident"), "snapshot",
+        json_repaired_string(folder), "upload", upload, "finding", describe_finding(finding), "unfurl_links", false);
     struct buffer text = {0};
     text.failed = json_object_set_new(body, "text", make_text(body)) != 0;
     json_append_compact(&text, body);

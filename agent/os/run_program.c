@@ -11,6 +11,7 @@ struct child {
     uv_timer_t timer;
     uv_pipe_t pipe;
     struct program_end *end;
+    atomic_int *pid;
 };
 
 static void close_child(struct child *child)
@@ -24,6 +25,8 @@ static void on_ended(uv_process_t *process, int64_t status, int signal)
     struct child *child = CONTAINER_OF(process, struct child, process);
     child->end->status = signal ? 128 + signal : status;
     child->end->signal = signal;
+    if (child->pid)
+        *child->pid = 0;
     close_child(child);
 }
 
@@ -71,16 +74,21 @@ bool run_program(const struct program *program, struct program_end *end, struct 
         .stdio_count = COUNT_OF(streams),
         .stdio = streams,
     };
-    struct child child = {.end = end};
+    struct child child = {.end = end, .pid = program->pid};
     uv_timer_init(&loop, &child.timer);
     uv_pipe_init(&loop, &child.pipe, false);
-    child.pipe.data = program->output;
-    if (program->output) {
-        streams[1] = (uv_stdio_container_t){UV_CREATE_PIPE | UV_WRITABLE_PIPE, {(uv_stream_t *)&child.pipe}};
+    child.pipe.data = program->output ? program->output : program->errors;
+    if (child.pipe.data) {
         streams[2] = nowhere;
+        streams[program->output ? 1 : 2] =
+            (uv_stdio_container_t){UV_CREATE_PIPE | UV_WRITABLE_PIPE, {(uv_stream_t *)&child.pipe}};
     }
     result = uv_spawn(&loop, &child.process, &options);
-    if (result != 0 || !program->output || uv_read_start((uv_stream_t *)&child.pipe, lend_room, on_output) != 0)
+    if (result == 0 && program->pid)
+        *program->pid = child.process.pid;
+    if (result == 0 && program->yields)
+        uv_os_setpriority(child.process.pid, UV_PRIORITY_BELOW_NORMAL);
+    if (result != 0 || !child.pipe.data || uv_read_start((uv_stream_t *)&child.pipe, lend_room, on_output) != 0)
         uv_close((uv_handle_t *)&child.pipe, NULL);
     uv_update_time(&loop);
     if (result != 0)

@@ -1,6 +1,7 @@
 /* run_program.h: running another program to its end, with no shell. It blocks; any thread may call it. */
 #pragma once
 #include "base/buffer.h"
+#include <stdatomic.h>
 #include <stdint.h>
 
 struct program {
@@ -10,6 +11,9 @@ struct program {
     int64_t timeout;
     bool shows_output;     /* On our standard error. Otherwise its standard output leads nowhere. */
     struct buffer *output; /* Unless NULL, it gets the standard output, and standard error leads nowhere. */
+    struct buffer *errors; /* In place of that: it gets the standard error. */
+    bool yields;           /* It runs at a low priority. */
+    atomic_int *pid;       /* Unless NULL, it holds the process's id for as long as that runs. */
 };
 
 struct program_end {

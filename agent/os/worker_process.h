@@ -22,7 +22,7 @@ struct worker_launch {
 
 /* The worker has no environment to speak of, is spared by Ctrl-C at the terminal, and dies with the agent. */
 bool worker_process_spawn(const struct worker_launch *launch, struct worker_process **out, struct error *err);
-/* On Linux: the same for another hidden subcommand. */
+/* The same for another hidden subcommand. */
 bool worker_process_spawn_as(const char *subcommand, const struct worker_launch *launch, struct worker_process **out,
                              struct error *err);
 uint32_t worker_process_id(const struct worker_process *process); /* 0 until it has started. */
@@ -33,7 +33,7 @@ void worker_process_release(struct worker_process *process);
 
 /* Blocking. Returns how many bytes came, at least 1; 0 when the agent has gone. */
 size_t worker_pipe_read(void *data, size_t capacity);
-/* Blocking, and whole. False when the agent has gone. */
+/* Blocking, and whole. One thread may write while another reads. False when the agent has gone. */
 bool worker_pipe_write(const void *data, size_t size);
 
 /* Calls `tick` about every `period` nanoseconds while the worker computes, and never needs to while it waits for the
@@ -44,3 +44,5 @@ bool worker_watchdog_start(int64_t period, void (*tick)(void), struct error *err
 /* Gives up, for good, privileges, files, the network and child processes, and caps memory where the launch could not.
  * The pipe, the watchdog and allocation go on working. */
 bool worker_confine(uint64_t memory, struct error *err);
+/* In its place, for the network process: gives up only privileges, and the user where it can. */
+bool worker_drop_privileges(struct error *err);

@@ -7,6 +7,7 @@
 #include "builtin/causes.h"
 #include "control/host.h"
 #include "control/requests.h"
+#include "control/status.h"
 #include "event/builder.h"
 #include "event/own.h"
 #include "os/clock.h"
@@ -68,6 +69,9 @@ static void enter(struct recorder *recorder, enum phase phase)
 
 static void on_sessions_removed(void *context)
 {
+    struct fleet *fleet = incidents_fleet(((struct control_host *)context)->incidents);
+    if (fleet)
+        fleet_leave(fleet);
     enter(context, PHASE_AWAITING_HOOKS);
 }
 
@@ -609,6 +613,8 @@ static bool start_recording(struct recorder *recorder, struct error *err)
     if (host->command && !command_release(host->command, recorder->needs.causes & RECORD_BIT(RECORD_OUTPUT), err))
         return command_cannot_run(recorder);
     incidents_check_disk(parts->incidents, NULL, NULL);
+    if (incidents_fleet(parts->incidents))
+        fleet_start(incidents_fleet(parts->incidents), (struct health_check){status_tell_fleet, parts});
     uv_update_time(&recorder->loop);
     uv_prepare_start(&recorder->before_waiting, before_waiting);
     uv_timer_start(&recorder->chore_timer, do_chores, 0, 0);

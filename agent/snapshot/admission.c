@@ -1,6 +1,7 @@
 #include "snapshot/admission.h"
 #include "base/json.h"
 #include "os/file.h"
+#include "snapshot/outbox.h"
 #include "snapshot/retention.h"
 
 /* `freed` is what would give way afterwards. */
@@ -28,6 +29,7 @@ bool admission_may_write(const struct settings *settings, const char *folder, ui
 bool admission_may_keep(const struct settings *settings, const char *folder, struct catalog *catalog, struct error *err)
 {
     uint64_t max_total = settings->snapshots.max_total, freed = 0;
+    outbox_mark(settings->agent.dir, catalog);
     switch (retention_plan(catalog, max_total)) {
     case RETENTION_NO_MEMORY:
         return error_no_memory(err);
@@ -36,8 +38,10 @@ bool admission_may_keep(const struct settings *settings, const char *folder, str
     case RETENTION_NO_ROOM:
         error_set(err, CAUSE_NO_SPACE,
                   "a snapshot of %s does not fit in snapshots.max_total (%s) beside those that are never removed, "
-                  "such as a rule's only one",
-                  size_text(catalog->entries[catalog->count - 1].bytes).text, size_text(max_total).text);
+                  "such as %s",
+                  size_text(catalog->entries[catalog->count - 1].bytes).text, size_text(max_total).text,
+                  catalog->entries[catalog->count - 1].kind == SNAPSHOT_FLEET ? "this host's own, for another's sake"
+                                                                              : "a rule's only one");
         return error_advise(err, "raise it, or move snapshots out of %s", folder);
     case RETENTION_FITS:
         break;

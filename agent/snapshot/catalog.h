@@ -16,6 +16,7 @@ struct catalog_entry {
     uint64_t stamp; /* Changes when its folder or manifest does. */
     enum snapshot_kind kind;
     bool is_unreadable; /* Damaged, or from a newer release. It takes up room and is never removed. */
+    bool is_owed;       /* It waits for delivery. Set by outbox_mark. */
     struct claim *claims;
     size_t claim_count;
     bool gives_way; /* Set by retention. */

@@ -35,6 +35,7 @@ struct firing {
     struct subject subject;
     uint32_t topic; /* Tells what was slow from what else the rule sees, as a hash of its route. Else 0. */
     bool uncertain;
+    bool is_remote;   /* Another host's request. */
     double score;     /* With options.worst. */
     json_t *evidence; /* An array of events in their JSON form, or NULL. */
     struct rule_options options;

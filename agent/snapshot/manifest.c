@@ -6,19 +6,42 @@
 #include "base/timestamp.h"
 #include "os/file.h"
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <uv.h>
 
 static const char *const kind_names[] = {
-    [SNAPSHOT_TRIGGER] = "trigger",
-    [SNAPSHOT_MANUAL] = "manual",
-    [SNAPSHOT_TEST] = "test",
-    [SNAPSHOT_RECOVERED] = "recovered",
+    [SNAPSHOT_TRIGGER] = "trigger",     [SNAPSHOT_MANUAL] = "manual", [SNAPSHOT_TEST] = "test",
+    [SNAPSHOT_RECOVERED] = "recovered", [SNAPSHOT_FLEET] = "fleet",
 };
 
 const char *snapshot_kind_name(enum snapshot_kind kind)
 {
     return kind_names[kind];
+}
+
+struct incident_id incident_id_from(const void *sixteen_bytes)
+{
+    struct incident_id id;
+    for (size_t i = 0; i < sizeof id.text / 2; i++)
+        snprintf(id.text + 2 * i, 3, "%02x", ((const uint8_t *)sixteen_bytes)[i]);
+    return id;
+}
+
+bool incident_id_make(struct incident_id *out)
+{
+    uint8_t random[sizeof out->text / 2];
+    if (uv_random(NULL, NULL, random, sizeof random, 0, NULL) != 0)
+        return false;
+    *out = incident_id_from(random);
+    return true;
+}
+
+bool incident_id_parse(const char *text, struct incident_id *out)
+{
+    size_t length = strspn(text, "0123456789abcdef");
+    text_put(out->text, sizeof out->text, text);
+    return length == sizeof out->text - 1 && !text[length];
 }
 
 enum snapshot_kind manifest_kind(const json_t *manifest)
@@ -135,19 +158,16 @@ static json_t *parts_to_json(const struct snapshot_summary *summary, const json_
     return parts;
 }
 
-static json_t *host_to_json(void)
+json_t *manifest_create(const struct snapshot_summary *summary, const char *id, const char *host, uint64_t sequence,
+                        json_t *files)
 {
-    char host[UV_MAXHOSTNAMESIZE];
-    size_t size = sizeof host;
-    return json_repaired_string(uv_os_gethostname(host, &size) == 0 ? host : "");
-}
-
-json_t *manifest_create(const struct snapshot_summary *summary, const char *id, uint64_t sequence, json_t *files)
-{
-    json_t *manifest = json_pack("{si ss so ss ss so ss}", "format", SNAPSHOT_FORMAT, "id", id, "host", host_to_json(),
-                                 "kind", kind_names[summary->kind], "end", timestamp_text(summary->end).text,
-                                 "sequence", count_to_json(sequence), "version", FLIGHTREC_VERSION);
+    json_t *manifest =
+        json_pack("{si ss so ss ss so ss}", "format", SNAPSHOT_FORMAT, "id", id, "host",
+                  json_repaired_string(host ? host : ""), "kind", kind_names[summary->kind], "end",
+                  timestamp_text(summary->end).text, "sequence", count_to_json(sequence), "version", FLIGHTREC_VERSION);
     manifest = with_member(manifest, "incident", json_string(summary->incident.text));
+    if (summary->pinned_at)
+        manifest = with_member(manifest, "pinned", json_string(timestamp_text(summary->pinned_at).text));
     manifest = with_member(manifest, "firings", firings_to_json(summary));
     manifest = with_member(manifest, "sessions", sessions_to_json(summary->coverage));
     manifest = with_member(manifest, "overlap", coverage_overlap_to_json(summary->coverage, summary->end));

@@ -2,7 +2,7 @@
 #include "base/id_map.h"
 #include <stdlib.h>
 
-/* What one rule has among the snapshots that stay. Tests are not counted: they stand for no incident. */
+/* What one rule has among the snapshots that stay. Tests and other hosts' requests are not counted. */
 struct holding {
     size_t count;
     uint64_t bytes;
@@ -19,7 +19,7 @@ struct plan {
 
 static size_t counted_claims(const struct catalog_entry *entry)
 {
-    return entry->kind == SNAPSHOT_TEST ? 0 : entry->claim_count;
+    return entry->kind == SNAPSHOT_TEST || entry->kind == SNAPSHOT_FLEET ? 0 : entry->claim_count;
 }
 
 static struct holding *holding_of(const struct plan *plan, const struct claim *claim)
@@ -108,15 +108,24 @@ static bool goes_before(const struct plan *plan, const struct claim *later, cons
     return ours->count != theirs->count ? ours->count > theirs->count : ours->bytes > theirs->bytes;
 }
 
-static struct catalog_entry *next_to_go(const struct plan *plan)
+/* Snapshots give way class by class. */
+enum class { CLASS_TEST, CLASS_REMOTE, CLASS_REMOTE_OWED, CLASS_LOCAL, CLASS_OWED };
+
+static enum class class_of(const struct catalog_entry *entry) {
+    if (entry->kind == SNAPSHOT_FLEET) return entry->is_owed ? CLASS_REMOTE_OWED : CLASS_REMOTE;
+    if (entry->is_owed) return CLASS_OWED;
+    return entry->kind == SNAPSHOT_TEST ? CLASS_TEST : CLASS_LOCAL;
+}
+
+static struct catalog_entry *next_in_class(const struct plan *plan, enum class class)
 {
     struct catalog_entry *chosen = NULL;
     const struct claim *chosen_claim = NULL;
     for (size_t i = 0; i + 1 < plan->catalog->count; i++) {
         struct catalog_entry *entry = &plan->catalog->entries[i];
-        if (entry->gives_way || entry->is_unreadable)
+        if (entry->gives_way || entry->is_unreadable || class_of(entry) != class)
             continue;
-        if (entry->kind == SNAPSHOT_TEST)
+        if (entry->kind == SNAPSHOT_TEST || entry->kind == SNAPSHOT_FLEET)
             return entry;
         const struct claim *claim = rarest_claim(plan, entry);
         if (claim && (!chosen || goes_before(plan, claim, chosen_claim))) {
@@ -124,6 +133,16 @@ static struct catalog_entry *next_to_go(const struct plan *plan)
             chosen_claim = claim;
         }
     }
+    return chosen;
+}
+
+/* None of this host's own gives way to another host's request. */
+static struct catalog_entry *next_to_go(const struct plan *plan)
+{
+    bool is_for_remote = plan->catalog->entries[plan->catalog->count - 1].kind == SNAPSHOT_FLEET;
+    struct catalog_entry *chosen = NULL;
+    for (enum class class = 0; !chosen && class <= (is_for_remote ? CLASS_REMOTE_OWED : CLASS_OWED); class ++)
+        chosen = next_in_class(plan, class);
     return chosen;
 }
 

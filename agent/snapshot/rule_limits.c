@@ -64,6 +64,12 @@ static uint64_t name_hash(const char *name)
     return XXH3_64bits(name, strlen(name));
 }
 
+/* Other hosts' requests have limits of their own, even beside a local rule with their name. */
+static const char *name_of(const struct firing *firing)
+{
+    return firing->is_remote ? "(other hosts)" : firing->rule;
+}
+
 /* Firings may come a little out of order, so nearness counts in both directions. */
 static bool is_near(const struct admission *admission, int64_t time, int64_t distance)
 {
@@ -163,7 +169,7 @@ enum limit_verdict rule_limits_admit(struct rule_limits *limits, const struct fi
     if (options->worst || (!options->cooldown && !options->max.count))
         return LIMIT_ALLOWED;
     /* A firing that cannot be counted is refused: the limits are there to protect the host. */
-    struct rule_history *history = history_of(&limits->rules, firing->rule, firing->time);
+    struct rule_history *history = history_of(&limits->rules, name_of(firing), firing->time);
     if (!history)
         return LIMIT_MAX;
     struct admission own = admission_of(history, firing);
@@ -182,7 +188,7 @@ enum limit_verdict rule_limits_admit(struct rule_limits *limits, const struct fi
 
 void rule_limits_refund(struct rule_limits *limits, const struct firing *firing)
 {
-    struct rule_history *history = id_map_get(&limits->rules, name_hash(firing->rule));
+    struct rule_history *history = id_map_get(&limits->rules, name_hash(name_of(firing)));
     for (size_t i = history ? history->count : 0; i-- > 0;) {
         struct admission *each = &history->admissions[i];
         if (each->time == firing->time) {

@@ -6,6 +6,7 @@
 #include "snapshot/admission.h"
 #include "snapshot/contents.h"
 #include "snapshot/manifest.h"
+#include "snapshot/outbox.h"
 #include "snapshot/retention.h"
 #include <limits.h>
 #include <stdatomic.h>
@@ -91,6 +92,7 @@ bool store_open(const struct settings *settings, struct store **out, struct erro
         return false;
     }
     /* The last agent may have died between saving a snapshot and making room for it. */
+    outbox_mark(settings->agent.dir, &store->catalog);
     if (retention_plan(&store->catalog, settings->snapshots.max_total) == RETENTION_FITS)
         remove_those_giving_way(store);
     *out = store;
@@ -216,13 +218,23 @@ static bool finish_folder(struct store *store, const char *unfinished, const str
     if (!files)
         return false;
     uint64_t sequence = catalog->count ? catalog->entries[catalog->count - 1].sequence + 1 : 1;
-    json_t *manifest = manifest_create(summary, id, sequence, files);
+    json_t *manifest = manifest_create(summary, id, store->settings->fleet.name, sequence, files);
     bool finished = manifest
                         ? manifest_write(manifest, unfinished, err) && folder_sync(unfinished, err) &&
                               (catalog_add(catalog, id, manifest, contents_size(unfinished)) || error_no_memory(err))
                         : error_no_memory(err);
     json_decref(manifest);
     return finished;
+}
+
+/* The snapshot matters more than its delivery. */
+static bool publish_folder(const struct store *store, const char *unfinished, const char *path, const json_t *owed,
+                           struct error *err)
+{
+    struct error failure;
+    if (!outbox_add(store->settings->agent.dir, path_name(path), owed, &failure))
+        log_warning("the delivery of %s would not survive a restart: %s", path_name(path), failure.message);
+    return path_rename_within(unfinished, path, COMMIT_PATIENCE, err);
 }
 
 char *store_commit(struct store *store, const char *unfinished, const struct snapshot_summary *summary,
@@ -232,7 +244,7 @@ char *store_commit(struct store *store, const char *unfinished, const struct sna
     char *path = path_join(store->folder, id.text);
     bool is_entered = path ? finish_folder(store, unfinished, summary, id.text, err) : error_no_memory(err);
     if (!is_entered || !admission_may_keep(store->settings, store->folder, &store->catalog, err) ||
-        !path_rename_within(unfinished, path, COMMIT_PATIENCE, err)) {
+        !publish_folder(store, unfinished, path, summary->owed, err)) {
         if (is_entered)
             catalog_remove_last(&store->catalog);
         store_abandon(store, unfinished);

@@ -19,15 +19,20 @@
 #define SNAPSHOT_DUMPS "dumps"
 #define SNAPSHOT_OUTPUT "output"
 #define SNAPSHOT_RECOVERED_RULE "recovered"
+#define SNAPSHOT_FLEET_RULE "fleet"
 
-enum snapshot_kind { SNAPSHOT_TRIGGER, SNAPSHOT_MANUAL, SNAPSHOT_TEST, SNAPSHOT_RECOVERED };
+enum snapshot_kind { SNAPSHOT_TRIGGER, SNAPSHOT_MANUAL, SNAPSHOT_TEST, SNAPSHOT_RECOVERED, SNAPSHOT_FLEET };
 
 const char *snapshot_kind_name(enum snapshot_kind kind);
 
-/* 32 random hexadecimal digits. */
+/* 32 hexadecimal digits. */
 struct incident_id {
     char text[33];
 };
+
+struct incident_id incident_id_from(const void *sixteen_bytes);
+bool incident_id_make(struct incident_id *out); /* At random. */
+bool incident_id_parse(const char *text, struct incident_id *out);
 
 /* What a part's files can tell about the traced application. */
 enum sensitivity {
@@ -55,6 +60,8 @@ struct snapshot_summary {
     size_t firing_count;
     struct coverage coverage[SESSION_KIND_COUNT];
     const struct string_list *warnings;
+    int64_t pinned_at;  /* Or 0. */
+    const json_t *owed; /* As in outbox.h, or NULL. */
 };
 
 struct store;

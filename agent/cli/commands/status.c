@@ -47,6 +47,21 @@ static void print_rules(const json_t *rules)
                     count_at(rule, "fired").text, count_at(rule, "suppressed").text, count_at(rule, "dropped").text);
 }
 
+static void print_network(const json_t *status)
+{
+    const json_t *queue, *fleet = json_object_get(status, "fleet");
+    size_t index;
+    json_array_foreach (json_object_get(status, "deliveries"), index, queue)
+        output_line("Delivery:  %s has %s delivered, %s waiting, %s given up", json_text_of(queue, "hook"),
+                    count_at(queue, "delivered").text, count_at(queue, "waiting").text,
+                    count_at(queue, "given_up").text);
+    if (json_is_object(fleet))
+        output_line("Fleet:     %s in %s, %s; %s incident(s) sent, %s joined", json_text_of(fleet, "name"),
+                    json_text_of(fleet, "group"),
+                    json_is_true(json_object_get(fleet, "connected")) ? "connected" : "not connected",
+                    count_at(fleet, "sent").text, count_at(fleet, "joined").text);
+}
+
 static void print_facts(const json_t *status)
 {
     const json_t *process, *cause, *agent = json_object_get(status, "agent"),
@@ -64,6 +79,7 @@ static void print_facts(const json_t *status)
     output_line("Causes:    %s", causes.size ? buffer_text(&causes) : "none");
     output_line("Snapshots: %s saved, %s pending%s%s", count_at(snapshots, "saved").text,
                 count_at(snapshots, "pending").text, *latest ? "; the latest is " : "", latest);
+    print_network(status);
     output_line("Own cost:  %.2f%% of a core and %s, workers included",
                 json_number_value(json_object_get(agent, "cpu_percent")),
                 size_text((uint64_t)json_count_of(agent, "memory_bytes")).text);

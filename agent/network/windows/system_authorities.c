@@ -12,7 +12,8 @@ void system_authorities_append(struct buffer *out)
     for (PCCERT_CONTEXT each = NULL; (each = CertEnumCertificatesInStore(store, each));) {
         DWORD size = 2 * each->cbCertEncoded + 128;
         char *room = (char *)buffer_reserve(out, size);
-        if (room && CryptBinaryToStringA(each->pbCertEncoded, each->cbCertEncoded, CRYPT_STRING_BASE64HEADER, room, &size))
+        if (room &&
+            CryptBinaryToStringA(each->pbCertEncoded, each->cbCertEncoded, CRYPT_STRING_BASE64HEADER, room, &size))
             out->size += size;
     }
     CertCloseStore(store, 0);

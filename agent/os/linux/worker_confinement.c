@@ -132,7 +132,7 @@ static bool lower_limit(unsigned resource, rlim_t most)
 
 static bool limit_resources(uint64_t memory, struct error *err)
 {
-    if (!lower_limit(RLIMIT_CORE, 0) || !lower_limit(RLIMIT_NOFILE, 0) || !lower_limit(RLIMIT_NPROC, 0) ||
+    if (!lower_limit(RLIMIT_NOFILE, 0) || !lower_limit(RLIMIT_NPROC, 0) ||
         (!IS_SANITIZED && !lower_limit(RLIMIT_DATA, memory)))
         return error_from_errno(err, errno, "limiting the worker's resources");
     return true;
@@ -176,16 +176,21 @@ static bool filter_system_calls(struct error *err)
     return error_advise(err, "scripts need a kernel with CONFIG_SECCOMP_FILTER");
 }
 
-bool worker_confine(uint64_t memory, struct error *err)
+bool worker_drop_privileges(struct error *err)
 {
     heap_limit_kept_memory();
     volunteer_for_oom_kill();
     close_inherited_files();
-    if (!drop_privileges(err) || !limit_resources(memory, err))
+    if (!drop_privileges(err))
         return false;
     /* A change of user clears the death signal, so it is set afterwards. An earlier death shows on the pipe. */
-    if (chdir("/") != 0 || prctl(PR_SET_NAME, "flightrec", 0, 0, 0) != 0 ||
+    if (chdir("/") != 0 || !lower_limit(RLIMIT_CORE, 0) || prctl(PR_SET_NAME, "flightrec", 0, 0, 0) != 0 ||
         prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) != 0)
         return error_from_errno(err, errno, "tying the worker to the agent");
-    return filter_system_calls(err);
+    return true;
+}
+
+bool worker_confine(uint64_t memory, struct error *err)
+{
+    return worker_drop_privileges(err) && limit_resources(memory, err) && filter_system_calls(err);
 }

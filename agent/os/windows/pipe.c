@@ -43,7 +43,8 @@ bool pipe_make_pair(uv_pipe_t *pipe, HANDLE *other_end, struct error *err)
         return error_from_win32(err, GetLastError(), "making a pipe");
     /* There is one instance, so this fails if anyone else has connected. */
     SECURITY_ATTRIBUTES inheritable = {sizeof inheritable, NULL, TRUE};
-    *other_end = CreateFileA(name.text, GENERIC_READ | GENERIC_WRITE, 0, &inheritable, OPEN_EXISTING, 0, NULL);
+    *other_end = CreateFileA(name.text, GENERIC_READ | GENERIC_WRITE, 0, &inheritable, OPEN_EXISTING,
+                             FILE_FLAG_OVERLAPPED, NULL);
     if (*other_end == INVALID_HANDLE_VALUE) {
         error_from_win32(err, GetLastError(), "connecting to a new pipe");
         CloseHandle(server);

@@ -13,5 +13,5 @@ struct pipe_name {
 bool pipe_name_make(struct pipe_name *out, struct error *err);
 /* Opens the initialised `pipe` on an overlapped handle, which it takes even on failure. */
 bool pipe_adopt(uv_pipe_t *pipe, HANDLE handle, struct error *err);
-/* Connects the initialised `pipe` to a blocking handle that a child can inherit, and that the caller closes. */
+/* Connects the initialised `pipe` to an overlapped handle that a child can inherit, and that the caller closes. */
 bool pipe_make_pair(uv_pipe_t *pipe, HANDLE *other_end, struct error *err);

@@ -197,13 +197,13 @@ bool token_make_restricted(HANDLE *out, struct error *err)
     return false;
 }
 
-bool token_lower_integrity(struct error *err)
+bool token_lower_integrity(DWORD level, struct error *err)
 {
-    SID untrusted = {SID_REVISION, 1, {SECURITY_MANDATORY_LABEL_AUTHORITY}, {SECURITY_MANDATORY_UNTRUSTED_RID}};
-    TOKEN_MANDATORY_LABEL label = {{&untrusted, SE_GROUP_INTEGRITY}};
+    SID integrity = {SID_REVISION, 1, {SECURITY_MANDATORY_LABEL_AUTHORITY}, {level}};
+    TOKEN_MANDATORY_LABEL label = {{&integrity, SE_GROUP_INTEGRITY}};
     HANDLE token = NULL;
     bool lowered = (OpenProcessToken(GetCurrentProcess(), TOKEN_ADJUST_DEFAULT | TOKEN_QUERY, &token) &&
-                    SetTokenInformation(token, TokenIntegrityLevel, &label, sizeof label + sizeof untrusted)) ||
+                    SetTokenInformation(token, TokenIntegrityLevel, &label, sizeof label + sizeof integrity)) ||
                    error_from_win32(err, GetLastError(), "lowering the integrity level");
     handle_close(token);
     return lowered;

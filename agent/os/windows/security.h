@@ -24,5 +24,5 @@ bool path_check_unshared(const char *path, struct error *err);
 
 /* This process's token with no privileges and no administrator's rights. The caller closes it. */
 bool token_make_restricted(HANDLE *out, struct error *err);
-/* Lowers this process to the untrusted integrity level, at which it can write to no file, key or process. */
-bool token_lower_integrity(struct error *err);
+/* Lowers this process to an integrity level. At the untrusted one it can write to no file, key or process. */
+bool token_lower_integrity(DWORD level, struct error *err);

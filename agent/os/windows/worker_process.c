@@ -16,6 +16,7 @@
 struct worker_process {
     struct task task;
     struct worker_launch launch;
+    const char *subcommand;
     bool is_starting; /* The next three are the task's meanwhile. */
     HANDLE stream;
     struct child *child;
@@ -34,7 +35,7 @@ static void on_ended(void *context, DWORD exit_code)
 static void create(struct task *task)
 {
     struct worker_process *process = (struct worker_process *)task;
-    char *program = path_of_program(&process->error), subcommand[] = WORKER_SUBCOMMAND;
+    char *program = path_of_program(&process->error), *subcommand = (char *)process->subcommand;
     struct child_launch launch = {
         program, (char *[]){program, subcommand, NULL}, {process->stream}, process->launch.memory};
     if (program)
@@ -64,20 +65,26 @@ static void on_created(struct task *task)
     process->launch.ended(process->launch.context, err.message);
 }
 
-bool worker_process_spawn(const struct worker_launch *launch, struct worker_process **out, struct error *err)
+bool worker_process_spawn_as(const char *subcommand, const struct worker_launch *launch, struct worker_process **out,
+                             struct error *err)
 {
     struct worker_process *process = malloc(sizeof *process);
     if (!process)
         return error_no_memory(err);
     *process = (struct worker_process){
-        {.work = create, .done = on_created, .free = free_process}, *launch, .is_starting = true};
+        {.work = create, .done = on_created, .free = free_process}, *launch, subcommand, .is_starting = true};
     if (!pipe_make_pair(launch->pipe, &process->stream, err)) {
         free(process);
-        return error_wrap(err, "starting a script's worker");
+        return error_wrap(err, "starting a worker");
     }
     task_start(launch->loop, &process->task);
     *out = process;
     return true;
+}
+
+bool worker_process_spawn(const struct worker_launch *launch, struct worker_process **out, struct error *err)
+{
+    return worker_process_spawn_as(WORKER_SUBCOMMAND, launch, out, err);
 }
 
 uint32_t worker_process_id(const struct worker_process *process)
@@ -97,12 +104,27 @@ static struct {
     void (*tick)(void);
 } watchdog;
 
+/* On a blocking handle, a read that waits would hold up every write. */
+static bool transfer(bool is_write, void *data, size_t size, DWORD *done)
+{
+    HANDLE pipe = GetStdHandle(STD_INPUT_HANDLE);
+    OVERLAPPED overlapped = {.hEvent = CreateEventW(NULL, TRUE, FALSE, NULL)};
+    DWORD most = (DWORD)LESSER(size, MAXDWORD);
+    bool ok =
+        overlapped.hEvent &&
+        ((is_write ? WriteFile(pipe, data, most, NULL, &overlapped) : ReadFile(pipe, data, most, NULL, &overlapped)) ||
+         GetLastError() == ERROR_IO_PENDING) &&
+        GetOverlappedResult(pipe, &overlapped, done, TRUE);
+    handle_close(overlapped.hEvent);
+    return ok;
+}
+
 size_t worker_pipe_read(void *data, size_t capacity)
 {
     if (watchdog.computing)
         ResetEvent(watchdog.computing);
     DWORD size = 0;
-    while (size == 0 && ReadFile(GetStdHandle(STD_INPUT_HANDLE), data, (DWORD)LESSER(capacity, MAXDWORD), &size, NULL))
+    while (size == 0 && transfer(false, data, capacity, &size))
         continue;
     if (watchdog.computing)
         SetEvent(watchdog.computing);
@@ -113,7 +135,7 @@ bool worker_pipe_write(const void *data, size_t size)
 {
     DWORD written;
     for (const uint8_t *at = data; size > 0; at += written, size -= written)
-        if (!WriteFile(GetStdHandle(STD_INPUT_HANDLE), at, (DWORD)LESSER(size, MAXDWORD), &written, NULL))
+        if (!transfer(true, (void *)at, size, &written))
             return false;
     return true;
 }
@@ -147,5 +169,11 @@ bool worker_watchdog_start(int64_t period, void (*tick)(void), struct error *err
 bool worker_confine(uint64_t memory, struct error *err)
 {
     (void)memory; /* The job object caps it. */
-    return token_lower_integrity(err);
+    return token_lower_integrity(SECURITY_MANDATORY_UNTRUSTED_RID, err);
+}
+
+/* Sockets, name resolution and TLS do not work below this level. */
+bool worker_drop_privileges(struct error *err)
+{
+    return token_lower_integrity(SECURITY_MANDATORY_LOW_RID, err);
 }

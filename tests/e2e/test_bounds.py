@@ -8,7 +8,7 @@ import pytest
 
 from harness.agent import unique_name
 from harness.dotnet import renamed_app
-from harness.faults import assert_unbroken, bytes_in, emit_numbers, in_order, kill, numbers_in
+from harness.faults import assert_unbroken, bytes_in, emit_numbers, in_order, kill, numbers_in, with_clock_set
 from harness.orders import Orders
 from harness.program import dump, flightrec, manifest, require_tool, wait_until
 from harness.workers import status_of
@@ -120,18 +120,6 @@ def test_only_the_worst_are_kept(processes):
         assert agent.status()["healthy"]
         assert agent.stop() == 0
     assert [manifest(each)["firings"][0]["score"] for each in in_order(agent.folder)] == [30, 40]
-
-
-def with_clock_set(offset):
-    """An environment whose wall clock, and no other, is off by the offset."""
-    command = [require_tool("faketime"), "-m", "-f", offset, "printenv", "LD_PRELOAD"]
-    library = subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
-    return os.environ | {
-        "LD_PRELOAD": library,
-        "FAKETIME": offset,
-        "DONT_FAKE_MONOTONIC": "1",
-        "FAKETIME_FORCE_MONOTONIC_FIX": "0",
-    }
 
 
 def three_a_day(processes, **options):

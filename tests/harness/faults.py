@@ -11,7 +11,7 @@ import subprocess
 
 import pytest
 
-from harness.program import BUILD, dump, flightrec, manifest, wait_until
+from harness.program import BUILD, dump, flightrec, manifest, require_tool, wait_until
 from harness.ring import ring_contents
 
 NUMBERED_CALLS = BUILD / "tests" / "faults" / "numbered_calls"
@@ -63,6 +63,18 @@ def small_disk(folder, size):
         yield folder
     finally:
         subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def with_clock_set(offset):
+    """An environment whose wall clock, and no other, is off by the offset."""
+    command = [require_tool("faketime"), "-m", "-f", offset, "printenv", "LD_PRELOAD"]
+    library = subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    return os.environ | {
+        "LD_PRELOAD": library,
+        "FAKETIME": offset,
+        "DONT_FAKE_MONOTONIC": "1",
+        "FAKETIME_FORCE_MONOTONIC_FIX": "0",
+    }
 
 
 def emit_numbers(agent, numbers, padding=0):

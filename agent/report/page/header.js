@@ -5,7 +5,12 @@ import { evidence } from "./incident.js";
 import { clockText, data, moments, nameOf, origin, rows, spans, summary, timeOf, whenText, whole } from "./model.js";
 
 /** @type {Record<string, string>} */
-const OCCASIONS = { manual: "Saved by hand", recovered: "Recovered after the agent stopped", test: "A test of rule" };
+const OCCASIONS = {
+  fleet: "Asked for by another host",
+  manual: "Saved by hand",
+  recovered: "Recovered after the agent stopped",
+  test: "A test of rule",
+};
 
 function describeFiring() {
   const [first] = summary.firings;
@@ -13,7 +18,7 @@ function describeFiring() {
     return [
       `No rule fired: this is a plain trace of ${durationText(whole.to - whole.from)}, from ${clockText(whole.from)}.`,
     ];
-  const hasRule = summary.kind !== "manual" && summary.kind !== "recovered";
+  const hasRule = !["fleet", "manual", "recovered"].includes(summary.kind);
   return [
     `${OCCASIONS[summary.kind] ?? "Fired by rule"} `,
     hasRule && element("strong", first.rule),

@@ -153,22 +153,28 @@ static const char *last_line(struct buffer *output)
     return line ? line + 1 : text;
 }
 
-/* As a child, for the reasons of hook_finding. */
-static bool make_pack(struct delivery *delivery, struct error *err)
+/* As a child, for the reasons of hook_finding. Its copy goes in the outbox too, since a service may write nowhere else.
+ */
+static bool make_pack(struct delivery *delivery, const char *outbox, struct error *err)
 {
+    struct string_list variables = {0};
+    bool ok = (string_list_addf(&variables, "TMPDIR=%s", outbox) && string_list_addf(&variables, "TMP=%s", outbox)) ||
+              error_no_memory(err);
     struct buffer output = {0};
     char *self = path_of_program(err);
     struct program program = {.arguments = (char *[]){self, "pack", delivery->folder, "--dir", delivery->dir, "-o",
                                                       delivery->pack_path, NULL},
+                              .variables = variables.items,
                               .timeout = PACK_TIMEOUT,
                               .errors = &output,
                               .yields = true,
                               .pid = &delivery->helper_pid};
     struct program_end end;
-    bool ok = self && run_program(&program, &end, err) &&
-              (end.status == 0 || error_set(err, CAUSE_FAILED, "`flightrec pack` ended with status %d: %s",
-                                            (int)end.status, last_line(&output)));
+    ok = ok && self && run_program(&program, &end, err) &&
+         (end.status == 0 || error_set(err, CAUSE_FAILED, "`flightrec pack` ended with status %d: %s", (int)end.status,
+                                       last_line(&output)));
     buffer_free(&output);
+    string_list_free(&variables);
     free(self);
     return ok;
 }
@@ -179,14 +185,15 @@ static bool prepare_upload(struct delivery *delivery, const json_t *manifest, st
     char *place = s3_place(delivery->hook, manifest, delivery->folder), *outbox = path_folder(delivery->pack_path);
     delivery->request = s3_request(delivery->hook, place, err);
     struct file_info info;
-    bool ok = delivery->request &&
-              (delivery->is_packed || (outbox && folder_create(outbox, err) &&
-                                       admission_may_write(settings, outbox, contents_size(delivery->folder), err) &&
-                                       make_pack(delivery, err))) &&
-              file_open(delivery->pack_path, FILE_MODE_READ, &delivery->pack, err) &&
-              file_describe(&delivery->pack, &info, err) &&
-              (json_object_set_new(delivery->request, "put", json_integer((json_int_t)info.size)) == 0 ||
-               error_no_memory(err));
+    bool ok =
+        delivery->request &&
+        (delivery->is_packed || (outbox && folder_create(outbox, err) &&
+                                 admission_may_write(settings, outbox, 2 * contents_size(delivery->folder), err) &&
+                                 make_pack(delivery, outbox, err))) &&
+        file_open(delivery->pack_path, FILE_MODE_READ, &delivery->pack, err) &&
+        file_describe(&delivery->pack, &info, err) &&
+        (json_object_set_new(delivery->request, "put", json_integer((json_int_t)info.size)) == 0 ||
+         error_no_memory(err));
     delivery->is_packed |= ok;
     if (delivery->request && !ok)
         delivery->outcome = DELIVERY_NOT_PACKED;

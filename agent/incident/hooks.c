@@ -90,31 +90,11 @@ static bool add_finding(const char *snapshot, struct string_list *environment)
     return ok;
 }
 
-/* Ours come first, and take the place of inherited ones. */
-static bool inherit_environment(struct string_list *environment)
-{
-    uv_env_item_t *variables;
-    int count;
-    if (uv_os_environ(&variables, &count) != 0)
-        return false;
-    size_t ours = environment->count;
-    bool ok = true;
-    for (int i = 0; ok && i < count; i++) {
-        size_t length = strlen(variables[i].name), own = 0;
-        while (own < ours && !(strncmp(environment->items[own], variables[i].name, length) == 0 &&
-                               environment->items[own][length] == '='))
-            own++;
-        ok = own < ours || string_list_addf(environment, "%s=%s", variables[i].name, variables[i].value);
-    }
-    uv_os_free_environ(variables, count);
-    return ok;
-}
-
 /* Standard output is COMMAND's, so all that a hook prints goes to standard error. */
 static void run_job(struct task *task)
 {
     struct job *job = (struct job *)task;
-    if (!add_finding(job->snapshot, &job->environment) || !inherit_environment(&job->environment)) {
+    if (!add_finding(job->snapshot, &job->environment)) {
         error_no_memory(&job->failure);
         return;
     }

@@ -23,7 +23,7 @@
 /* Another host's incident stays open this long at least, so that a firing here in the same storm joins it. */
 #define SHORTEST_REMOTE_AFTER (2 * SECOND)
 #define LONGEST_REMOTE_AFTER MINUTE
-#define MAX_REMOTE_PENDING 16
+#define MAX_REMOTE_PINS 2 /* The sessions keep the rest of theirs for this host's own snapshots. */
 
 /* An incident in the queue. */
 struct pending {
@@ -305,6 +305,8 @@ static void advance(uv_timer_t *timer)
 {
     struct incidents *incidents = CONTAINER_OF(timer, struct incidents, timer);
     remove_those_ended(incidents);
+    if (incidents->fleet)
+        fleet_offer_requests(incidents->fleet);
     int64_t next = take_next_step(incidents);
     if (next != TIME_NEVER && !uv_is_active((uv_handle_t *)timer))
         uv_timer_start(timer, advance, clock_milliseconds_until(next), 0);
@@ -394,15 +396,18 @@ static struct pending *join_or_begin(struct incidents *incidents, enum snapshot_
     return pending;
 }
 
-static const char *refuse_remote(struct incidents *incidents, int64_t time)
+static bool has_room_for_remote(void *context)
 {
     size_t count = 0;
-    for (const struct pending *each = incidents->first; each; each = each->next)
+    for (const struct pending *each = ((struct incidents *)context)->first; each; each = each->next)
         count += incident_draft(each->incident)->kind == SNAPSHOT_FLEET;
+    return count < MAX_REMOTE_PINS;
+}
+
+static const char *refuse_remote(struct incidents *incidents, int64_t time)
+{
     if (incidents->cutoff != TIME_NEVER)
         return "the agent is ending";
-    if (count >= MAX_REMOTE_PENDING)
-        return "too many others wait to be saved";
     struct session_status status;
     session_set_status(incidents->host.collectors.sessions, &status);
     bool is_covered = false;
@@ -610,7 +615,7 @@ static bool open_network(struct incidents *incidents, struct error *err)
 {
     const struct settings *settings = settings_of(incidents);
     uv_loop_t *loop = incidents->timer.loop;
-    struct fleet_host host = {loop, settings, incidents->network, incidents, on_requested};
+    struct fleet_host host = {loop, settings, incidents->network, incidents, has_room_for_remote, on_requested};
     return (!settings->fleet.url || (incidents->fleet = fleet_create(&host)) || error_no_memory(err)) &&
            deliveries_open(loop, settings, incidents->network, &incidents->deliveries, err);
 }

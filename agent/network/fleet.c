@@ -12,7 +12,6 @@
 #define JOINING_PATIENCE (40 * SECOND) /* The client's TLS handshake has no time limit of its own. */
 #define LEAVING_PATIENCE (3 * SECOND)
 #define OFFLINE_STORM (10 * SECOND)
-#define MAX_UNSENT 32
 #define KNOWN_INCIDENTS (4 * FLEET_KEPT_REQUESTS)
 
 enum link_state { LINK_DOWN, LINK_PREPARING, LINK_JOINING, LINK_UP };
@@ -24,6 +23,11 @@ struct preparation {
     const struct settings *settings;
     json_t *call;
     struct error failure;
+};
+
+struct request_queue {
+    struct fleet_message *items;
+    size_t count, capacity;
 };
 
 struct fleet {
@@ -47,8 +51,8 @@ struct fleet {
     uint64_t known[KNOWN_INCIDENTS];
     size_t known_count;
 
-    struct fleet_message report, *unsent;
-    size_t unsent_count, unsent_capacity;
+    struct request_queue unsent, untaken;
+    struct fleet_message report;
     bool has_news; /* The report has yet to be sent. */
 
     uint64_t sent, joined, declined, malformed;
@@ -60,6 +64,21 @@ static void advance(uv_timer_t *timer);
 static void advance_soon(struct fleet *fleet)
 {
     uv_timer_start(&fleet->timer, advance, 0, 0);
+}
+
+static bool queue_add(struct request_queue *queue, const struct fleet_message *request)
+{
+    if (queue->count == FLEET_KEPT_REQUESTS || !ARRAY_RESERVE(queue->items, queue->capacity, queue->count + 1))
+        return false;
+    queue->items[queue->count++] = *request;
+    return true;
+}
+
+static struct fleet_message queue_take(struct request_queue *queue)
+{
+    struct fleet_message first = queue->items[0];
+    memmove(queue->items, queue->items + 1, --queue->count * sizeof first);
+    return first;
 }
 
 /* Returns whether it is new. */
@@ -125,6 +144,24 @@ static void note_refusal(struct fleet *fleet, uint64_t *count)
         log_warning("fleet: %s", fleet->latest_refusal.message);
 }
 
+static void decline(struct fleet *fleet, const struct fleet_message *request, const char *why)
+{
+    error_set(&fleet->latest_refusal, CAUSE_FAILED, "incident %s of %s was not saved here, since %s",
+              request->incident.text, request->host, why);
+    note_refusal(fleet, &fleet->declined);
+}
+
+void fleet_offer_requests(struct fleet *fleet)
+{
+    while (fleet->untaken.count && fleet->host.has_room(fleet->host.context)) {
+        struct fleet_message request = queue_take(&fleet->untaken);
+        const char *refusal = fleet->host.requested(fleet->host.context, &request);
+        fleet->joined += !refusal;
+        if (refusal)
+            decline(fleet, &request, refusal);
+    }
+}
+
 static void take_request(struct fleet *fleet, const struct frame *frame)
 {
     struct fleet_message request;
@@ -138,13 +175,9 @@ static void take_request(struct fleet *fleet, const struct frame *frame)
     request.time = LESSER(time_add(server_time, -fleet->server_ahead), clock_now());
     if (!remember(fleet, &request.incident) || request.time < fleet->started)
         return;
-    const char *refusal = fleet->host.requested(fleet->host.context, &request);
-    fleet->joined += !refusal;
-    if (refusal) {
-        error_set(&fleet->latest_refusal, CAUSE_FAILED, "incident %s of %s was not saved here, since %s",
-                  request.incident.text, request.host, refusal);
-        note_refusal(fleet, &fleet->declined);
-    }
+    if (!queue_add(&fleet->untaken, &request))
+        decline(fleet, &request, "too many others wait");
+    fleet_offer_requests(fleet);
 }
 
 static void on_heard(struct network_call *call, const struct frame *frame)
@@ -217,7 +250,7 @@ static void on_requested(struct network_call *call, const json_t *reply, const s
     if (!reply)
         return;
     fleet->sent++;
-    memmove(fleet->unsent, fleet->unsent + 1, --fleet->unsent_count * sizeof *fleet->unsent);
+    queue_take(&fleet->unsent);
     advance_soon(fleet);
 }
 
@@ -235,8 +268,8 @@ static void on_reported(struct network_call *call, const json_t *reply, const st
 static void send_what_waits(struct fleet *fleet)
 {
     const struct settings *settings = fleet->host.settings;
-    if (fleet->unsent_count && !fleet->requesting.number) {
-        struct fleet_message request = fleet->unsent[0];
+    if (fleet->unsent.count && !fleet->requesting.number) {
+        struct fleet_message request = fleet->unsent.items[0];
         request.time = time_add(request.time, fleet->server_ahead);
         network_call(fleet->host.network, &fleet->requesting, fleet_publish_call(settings, FLEET_REQUESTS, &request));
     }
@@ -274,16 +307,12 @@ static void advance(uv_timer_t *timer)
 void fleet_announce(struct fleet *fleet, const struct incident_id *id, const struct firing *firing)
 {
     remember(fleet, id);
-    if (fleet->unsent_count == MAX_UNSENT ||
-        !ARRAY_RESERVE(fleet->unsent, fleet->unsent_capacity, fleet->unsent_count + 1)) {
+    struct fleet_message request = {.incident = *id, .time = firing->time, .after = firing->options.after};
+    text_put(request.host, sizeof request.host, fleet->report.host);
+    text_put(request.rule, sizeof request.rule, firing->rule);
+    fleet_message_put_reason(&request, firing->reason);
+    if (!queue_add(&fleet->unsent, &request))
         log_warning("fleet: the other hosts will not hear of incident %s, since too many wait to be sent", id->text);
-        return;
-    }
-    struct fleet_message *request = &fleet->unsent[fleet->unsent_count++];
-    *request = (struct fleet_message){.incident = *id, .time = firing->time, .after = firing->options.after};
-    text_put(request->host, sizeof request->host, fleet->report.host);
-    text_put(request->rule, sizeof request->rule, firing->rule);
-    fleet_message_put_reason(request, firing->reason);
     advance_soon(fleet);
 }
 
@@ -325,7 +354,7 @@ void fleet_leave(struct fleet *fleet)
 bool fleet_has_left(const struct fleet *fleet)
 {
     bool is_reporting = fleet->state == LINK_UP && (fleet->has_news || fleet->reporting.number);
-    return fleet->left_by && (clock_now() >= fleet->left_by || (!fleet->unsent_count && !is_reporting));
+    return fleet->left_by && (clock_now() >= fleet->left_by || (!fleet->unsent.count && !is_reporting));
 }
 
 json_t *fleet_status(const struct fleet *fleet, struct string_list *problems, struct string_list *notes)
@@ -339,7 +368,7 @@ json_t *fleet_status(const struct fleet *fleet, struct string_list *problems, st
                          count_text(fleet->declined + fleet->malformed).text, fleet->latest_refusal.message);
     return json_pack("{ss so sb sI sI sI sI sI}", "group", settings->fleet.group, "name",
                      json_repaired_string(settings->fleet.name), "connected", fleet->state == LINK_UP, "sent",
-                     (json_int_t)fleet->sent, "unsent", (json_int_t)fleet->unsent_count, "joined",
+                     (json_int_t)fleet->sent, "unsent", (json_int_t)fleet->unsent.count, "joined",
                      (json_int_t)fleet->joined, "declined", (json_int_t)fleet->declined, "malformed",
                      (json_int_t)fleet->malformed);
 }
@@ -371,7 +400,8 @@ void fleet_start(struct fleet *fleet, struct health_check check)
 static void free_fleet(uv_handle_t *timer)
 {
     struct fleet *fleet = CONTAINER_OF(timer, struct fleet, timer);
-    free(fleet->unsent);
+    free(fleet->unsent.items);
+    free(fleet->untaken.items);
     free(fleet);
 }
 
@@ -379,8 +409,8 @@ void fleet_close(struct fleet *fleet)
 {
     if (!fleet)
         return;
-    if (fleet->unsent_count)
-        log_warning("fleet: the other hosts were not told of %zu incident(s)", fleet->unsent_count);
+    if (fleet->unsent.count)
+        log_warning("fleet: the other hosts were not told of %zu incident(s)", fleet->unsent.count);
     if (fleet->preparation)
         task_abandon(&fleet->preparation->task);
     network_cancel(fleet->host.network, &fleet->following);

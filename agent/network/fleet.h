@@ -14,6 +14,8 @@ struct fleet_host {
     const struct settings *settings;
     struct network *network;
     void *context;
+    /* Whether a request can be taken now. After a no, they wait for fleet_offer_requests. */
+    bool (*has_room)(void *context);
     /* Another host's request, once for each incident, with its time in this host's event time.
      * Returns NULL when it will be saved, else why not. */
     const char *(*requested)(void *context, const struct fleet_message *request);
@@ -34,6 +36,7 @@ void fleet_report_health(struct fleet *fleet, bool is_healthy);
 void fleet_choose_id(struct fleet *fleet, struct incident_id *id);
 /* Asks the others to save. It is sent when there is a connection. */
 void fleet_announce(struct fleet *fleet, const struct incident_id *id, const struct firing *firing);
+void fleet_offer_requests(struct fleet *fleet);
 void fleet_note_saved(struct fleet *fleet, const struct incident_id *id);
 /* Why there is no connection, or NULL when there is one or the first attempt is under way. */
 const char *fleet_failure(const struct fleet *fleet);

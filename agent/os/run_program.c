@@ -1,5 +1,6 @@
 #include "os/run_program.h"
 #include "base/array.h"
+#include "base/string_list.h"
 #include "base/units.h"
 #include "os/platform.h"
 #include <uv.h>
@@ -54,9 +55,31 @@ static void on_output(uv_stream_t *pipe, ssize_t size, const uv_buf_t *room)
         uv_close((uv_handle_t *)pipe, NULL);
 }
 
-bool run_program(const struct program *program, struct program_end *end, struct error *err)
+static bool is_among(const char *name, char *const *variables)
 {
-    *end = (struct program_end){0};
+    for (size_t length = strlen(name); *variables; variables++)
+        if (strncmp(*variables, name, length) == 0 && (*variables)[length] == '=')
+            return true;
+    return false;
+}
+
+static bool make_environment(char *const *variables, struct string_list *out)
+{
+    uv_env_item_t *own;
+    int count;
+    if (uv_os_environ(&own, &count) != 0)
+        return false;
+    bool ok = true;
+    for (int i = 0; ok && i < count; i++)
+        ok = is_among(own[i].name, variables) || string_list_addf(out, "%s=%s", own[i].name, own[i].value);
+    uv_os_free_environ(own, count);
+    while (ok && *variables)
+        ok = string_list_add(out, *variables++);
+    return ok;
+}
+
+static bool run(const struct program *program, char **environment, struct program_end *end, struct error *err)
+{
     uv_loop_t loop;
     int result = uv_loop_init(&loop);
     if (result != 0)
@@ -69,7 +92,7 @@ bool run_program(const struct program *program, struct program_end *end, struct 
         .exit_cb = on_ended,
         .file = program->arguments[0],
         .args = (char **)program->arguments,
-        .env = (char **)program->environment,
+        .env = environment,
         .flags = UV_PROCESS_WINDOWS_HIDE | (has_own_group ? UV_PROCESS_DETACHED : 0),
         .stdio_count = COUNT_OF(streams),
         .stdio = streams,
@@ -98,4 +121,14 @@ bool run_program(const struct program *program, struct program_end *end, struct 
     uv_run(&loop, UV_RUN_DEFAULT);
     uv_loop_close(&loop);
     return result == 0 || error_from_uv(err, result, "could not start %s", program->arguments[0]);
+}
+
+bool run_program(const struct program *program, struct program_end *end, struct error *err)
+{
+    *end = (struct program_end){0};
+    struct string_list environment = {0};
+    bool ok = (!program->variables || make_environment(program->variables, &environment) || error_no_memory(err)) &&
+              run(program, environment.items, end, err);
+    string_list_free(&environment);
+    return ok;
 }

@@ -6,7 +6,7 @@
 
 struct program {
     char *const *arguments;
-    char *const *environment; /* NULL for our own. */
+    char *const *variables; /* NAME=VALUE, set on top of our own environment. May be NULL. */
     /* 0 for none. With one it gets a process group where there are such, so that what it started is killed too. */
     int64_t timeout;
     bool shows_output;     /* On our standard error. Otherwise its standard output leads nowhere. */

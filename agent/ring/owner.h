@@ -5,7 +5,7 @@
 #include "ring/ring.h"
 
 #define RING_MIN_SIZE MEGABYTE
-#define RING_MAX_PINS 4
+#define RING_MAX_PINS 6
 #define RING_QUEUE_LIMIT (16 * MEGABYTE) /* Waiting for the disk; as much again may be in the writer's hands. */
 #define RING_KEPT_LIMIT (128 * MEGABYTE)
 #define RING_LEAST_PATIENCE (2 * SECOND) /* A healthy disk on a busy machine can take this long. */

@@ -3,7 +3,7 @@
 #pragma once
 #include "session/tracer.h"
 
-#define SESSION_MAX_CAPTURES 4
+#define SESSION_MAX_CAPTURES 6 /* Four for this host's own snapshots, and two for other hosts' requests. */
 #define SESSION_MAX_ASIDE 2
 
 /* One session's part in one snapshot. The incident owns it, and reads its results only between the steps. */

@@ -193,7 +193,7 @@ def test_what_waits_for_upload_is_evicted_last(processes, store):
 
 
 def test_an_ending_agent_uploads_first(processes, store):
-    keys = {"AWS_ACCESS_KEY_ID": ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": SECRET_KEY, "SSL_CERT_FILE": str(store.tls[0])}
+    keys = {"AWS_ACCESS_KEY_ID": ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": SECRET_KEY, "TMPDIR": "/proc"}
     options = hook("store", upload="s3://traces/ending/", endpoint=store.url, ca=store.tls[0], grace="80s")
     agent = start(processes, "crash", *options, env=keys, command=["sh", "-c", "kill -SEGV $$"], ready=False)
     assert agent.wait() == 139

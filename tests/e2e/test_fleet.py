@@ -1,6 +1,5 @@
 """Several agents on a real NATS server."""
 
-import base64
 import datetime
 import json
 import signal
@@ -8,11 +7,9 @@ import time
 
 import pytest
 
-from harness.agent import unique_name
 from harness.faults import emit_numbers, with_clock_set
 from harness.program import dump, flightrec, manifest, wait_until
 from harness.servers import ENVIRONMENT, Minio, Nats, Relay, Webhook, certificate, hook, settings
-from harness.store import start_store
 from harness.kernel import nanoseconds
 
 REQUESTS = "flightrec.shop.requests.snapshot"
@@ -270,9 +267,4 @@ def readable(path):
 def test_an_unfit_server_is_named(processes, scratch):
     with Nats(scratch, jetstream=False) as nats:
         assert "JetStream" in problem_of(start(processes, nats, "plain"))
-        assert "ecure connection not available" in problem_of(start(processes, nats, "s", url=f"tls{nats.url[4:]}"))
-
-
-@pytest.mark.slow
-def test_the_fault_in_a_second_service_is_saved_with_the_first(processes, scratch, nats):
-    pytest.skip("todo")
+        assert "Secure Connection not available" in problem_of(start(processes, nats, "s", url=f"tls{nats.url[4:]}"))

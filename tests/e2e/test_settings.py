@@ -45,7 +45,8 @@ def test_values_are_read(tmp_path):
     assert settings["user"]["provider"] == ['Acme:0x10:4:Filter="a ; b";Depth=2']
     assert settings["snapshots"]["max"] == "3/day"
     command = [str(tmp_path / "bin/upload"), "--note", "a # b", "it's"]
-    assert settings["hook upload"] == {"command": command, "timeout": "90s"}
+    given = {key: value for key, value in settings["hook upload"].items() if value}
+    assert given == {"command": command, "timeout": "90s", "grace": "20s"}
     assert settings["kernel"]["events"] == ["process", "disk"]
 
 
@@ -177,7 +178,8 @@ def test_the_example_file_and_the_manual_agree_with_the_table(tmp_path):
     defaults = load(tmp_path, "[hook upload]\ncommand = true")
     uncommented = re.sub(r"^;(?=\S)", "", example, flags=re.M)
     assert load(tmp_path, example) == load(tmp_path, "")
-    complete = re.sub(r"^(\w*dir|target) =$", "", uncommented, flags=re.M).replace("command =", "command = true")
+    unset = r"^(\w*dir|target|url|group|name|credentials|ca|upload|endpoint) =$"
+    complete = re.sub(unset, "", uncommented, flags=re.M).replace("command =", "command = true")
     assert load(tmp_path, complete) == defaults
 
     parsed = configparser.ConfigParser()

@@ -43,16 +43,16 @@ def root():
     require_root()
 
 
-def perf_beside(processes, app, command, call_graph):
-    """Runs the command under perf record, and returns its stacks as `folded` does."""
+def perf_beside(processes, app, call_graph):
+    """Has it burn 4 s of CPU under perf record, and returns its stacks as `folded` does."""
     data, (control, steer), (answers, answer) = processes.scratch / "perf.data", os.pipe(), os.pipe()
-    options = ["-e", "cpu-clock", "-F", 397, "--call-graph", call_graph, "--no-buildid-cache", "-m", "16M", "-D", -1]
+    options = ["-e", "cpu-clock", "-F", 887, "--call-graph", call_graph, "--no-buildid-cache", "-m", "32M", "-D", -1]
     options += ["--control", f"fd:{control},{answer}", "-p", app.pid, "-o", data]
     perf = processes.start(require_tool("perf"), "record", "-q", *options, pass_fds=(control, answer))
     os.close(answer)
     os.write(steer, b"enable\n")
     assert os.read(answers, 16).startswith(b"ack")
-    app.do(command)
+    app.do(*["burn 1000"] * 4)
     perf.send_signal(signal.SIGINT)
     perf.wait(PATIENCE)
     for descriptor in (control, steer, answers):
@@ -162,8 +162,8 @@ def test_a_cut_log_gives_what_is_whole_and_says_where_it_ends(burnt, scratch):
 @pytest.mark.parametrize("kind", BURNERS)
 def test_native_shares_agree_with_perf(processes, kind):
     burner = start_burner(processes, kind)
-    agent = processes.agent("--pid", burner.pid, *sampling(401))
-    theirs = perf_beside(processes, burner, "burn 6000", "dwarf,4096")
+    agent = processes.agent("--pid", burner.pid, *sampling(997))
+    theirs = perf_beside(processes, burner, "dwarf,4096")
     ours = folded(agent.snapshot())
     assert share(ours, "main", "obey", "burn") >= 95
     for function in ("heavy", LIGHT, "in_kernel"):
@@ -229,9 +229,9 @@ def test_managed_shares_agree_with_perf(processes, version):
     hot = start_hot(processes, version, DOTNET_PerfMapEnabled="3", DOTNET_EnableWriteXorExecute="0")
     try:
         hot.do("burn 1000")
-        agent = processes.agent("--pid", hot.pid, *sampling(401))
+        agent = processes.agent("--pid", hot.pid, *sampling(997))
         agent.wait_attached(hot.pid)
-        theirs = perf_beside(processes, hot, "burn 6000", "fp")
+        theirs = perf_beside(processes, hot, "fp")
     finally:
         for name in ("perf", "perfinfo"):
             Path(f"/tmp/{name}-{hot.pid}.map").unlink(missing_ok=True)

@@ -30,9 +30,10 @@ OWN_FRAME void mix(long rounds)
         sink += i;
 }
 
+/* Its length varies, or a sampler's period could fall in step with the work's. */
 OWN_FRAME void heavy(void)
 {
-    mix(600000);
+    mix(100000 + sink % 1000003);
 }
 
 /* As a C++ compiler names Acme::Prices::light(). */

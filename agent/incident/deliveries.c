@@ -50,7 +50,7 @@ static void advance_soon(struct deliveries *deliveries)
     uv_timer_start(&deliveries->timer, advance, 0, 0);
 }
 
-static void tell(struct queue *queue, struct waiting *waiting, const char *failure)
+static void notify(struct queue *queue, struct waiting *waiting, const char *failure)
 {
     struct hook_listener listener = waiting->listener;
     waiting->listener.ended = NULL;
@@ -58,10 +58,10 @@ static void tell(struct queue *queue, struct waiting *waiting, const char *failu
         listener.ended(listener.context, queue->hook->name, failure);
 }
 
-static void tell_all(struct queue *queue, const char *failure)
+static void notify_all(struct queue *queue, const char *failure)
 {
     for (struct waiting *each = queue->first; each; each = each->next)
-        tell(queue, each, failure);
+        notify(queue, each, failure);
 }
 
 static void append(struct queue *queue, struct waiting *waiting)
@@ -99,9 +99,9 @@ static void note_failure(struct queue *queue, enum delivery_outcome outcome, con
     if (!queue->failure.cause || queue->has_given_up || !(queue->failures & (queue->failures - 1)))
         log_error("hook %s %s", queue->hook->name, sentence.message);
     queue->failure = sentence;
-    tell(queue, queue->first, sentence.message);
+    notify(queue, queue->first, sentence.message);
     if (outcome == DELIVERY_FAILED)
-        tell_all(queue, sentence.message);
+        notify_all(queue, sentence.message);
 }
 
 static void on_attempted(void *context, enum delivery_outcome outcome, const struct error *failure, int64_t retry_after)
@@ -114,7 +114,7 @@ static void on_attempted(void *context, enum delivery_outcome outcome, const str
         queue->failure.cause = CAUSE_NONE;
         queue->failures = 0;
         queue->delivered++;
-        tell(queue, queue->first, NULL);
+        notify(queue, queue->first, NULL);
     } else {
         note_failure(queue, outcome, failure);
     }
@@ -133,7 +133,7 @@ static void leave_for_next_start(struct queue *queue)
     if (queue->count)
         log_warning("hook %s has %zu snapshot(s) left to deliver, which the next start takes up", queue->hook->name,
                     queue->count);
-    tell_all(queue, "did not finish before the agent ended");
+    notify_all(queue, "did not finish before the agent ended");
     while (queue->first)
         discard(take_first(queue));
     queue->is_attempting = false;
@@ -206,7 +206,7 @@ void deliveries_add(struct deliveries *deliveries, const char *snapshot_id, cons
     struct waiting *waiting = made.delivery && made.snapshot_id ? malloc(sizeof *waiting) : NULL;
     if (!waiting) {
         log_error("hook %s leaves %s for the next start, for lack of memory", hook->name, snapshot_id);
-        tell(queue, &made, "was put off for lack of memory");
+        notify(queue, &made, "was put off for lack of memory");
         if (made.delivery)
             delivery_close(made.delivery);
         free(made.snapshot_id);
@@ -215,7 +215,7 @@ void deliveries_add(struct deliveries *deliveries, const char *snapshot_id, cons
     *waiting = made;
     append(queue, waiting);
     if (queue->not_before > clock_now())
-        tell(queue, waiting, "waits, as its server has asked with Retry-After");
+        notify(queue, waiting, "waits, as its server has asked with Retry-After");
     try_now(queue);
 }
 

@@ -102,7 +102,7 @@ bool causes_add_needs(struct needs *needs, struct error *err)
            (!(on & METRICS) || add_metrics(needs, err)) && add_scheduler(needs, err);
 }
 
-/* The first that matches wins. */
+/* The first that matches wins. `scripts/bench causes` measures them, on .NET 10. */
 static const struct {
     const char *events;
     enum record_kind kind;
@@ -110,16 +110,16 @@ static const struct {
 } costs[] = {
     {TASKS_PROVIDER "/SetActivityId", RECORD_SAMPLES, 700},
     {CLR_PROVIDER "/Contention*", RECORD_WAITS, 3000},
-    {CLR_PROVIDER "/WaitHandle*", RECORD_WAITS, 3000},
+    {CLR_PROVIDER "/WaitHandle*", RECORD_WAITS, 2000},
     {CLR_PROVIDER "/ThreadPool*", RECORD_WAITS, 1000},
     {CLR_PROVIDER "/Exception*", RECORD_LOGS, 5000},
     {CLR_PROVIDER "/GCAllocationTick", RECORD_ALLOCATIONS, 7000},
     {CLR_PROVIDER "/FinalizeObject", RECORD_ALLOCATIONS, 1000},
     {CLR_PROVIDER "/PinObjectAtGCTime", RECORD_ALLOCATIONS, 1000},
     {CLR_PROVIDER "/GCJoin", RECORD_ALLOCATIONS, 500},
-    {HTTP_CLIENT_PROVIDER "/*", RECORD_CALLS, 1500},
-    {NPGSQL_PROVIDER "/*", RECORD_CALLS, 1500},
-    {LOGGING_PROVIDER "/*", RECORD_LOGS, 4000},
+    {HTTP_CLIENT_PROVIDER "/*", RECORD_CALLS, 2000},
+    {NPGSQL_PROVIDER "/*", RECORD_CALLS, 7000},
+    {LOGGING_PROVIDER "/*", RECORD_LOGS, 1500},
 };
 
 bool cause_of_event(const struct schema *schema, enum record_kind *kind, uint32_t *nanoseconds)
@@ -138,9 +138,9 @@ const struct cause_summary cause_summaries[RECORD_KIND_COUNT] = {
     [RECORD_SAMPLES] = {"CPU stacks, causes.sample_rate times a second, each tied to its request",
                         "7 us a sample, 2 us a context switch, and 0.7 us each time a thread takes up a request"},
     [RECORD_WAITS] = {"Waits for locks and their owners, other blocking waits, and thread pool starvation",
-                      "6 us for each wait that blocks"},
-    [RECORD_CALLS] = {"HttpClient calls, and queries of EF Core, SqlClient and Npgsql", "10 us a call or query"},
-    [RECORD_LOGS] = {"ILogger warnings and errors, and exceptions", "5 us for each"},
+                      "4 us for each wait that blocks"},
+    [RECORD_CALLS] = {"HttpClient calls, and queries of EF Core, SqlClient and Npgsql", "20 us a call, 15 us a query"},
+    [RECORD_LOGS] = {"ILogger warnings and errors, and exceptions", "1.5 us a message, 20 us an exception"},
     [RECORD_ALLOCATIONS] = {"Sampled allocations, and the heap's size after each collection",
                             "0.7% of a core for each 100 MB allocated a second"},
     [RECORD_OUTPUT] = {"The end of standard error", "None, where it goes to a file or a log; else one more copy"},

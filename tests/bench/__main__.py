@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bench import dotnet, feel, growth, kernel, reading, requests, samples
+from bench import causes, dotnet, feel, growth, kernel, reading, requests, samples
 from bench.soak import soak
 
 MEASURES = {
@@ -21,6 +21,7 @@ MEASURES = {
     "verify": dotnet.verify_speed,
     "steady": requests.steady_load,
     "kestrel": requests.kestrel_throughput,
+    "causes": causes.cause_costs,
     "idle": feel.idle_cost,
     "delay": feel.firing_delay,
     "pause": feel.snapshot_pause,

@@ -1,4 +1,4 @@
-"""What watching requests costs: under a steady load, under wrk, and for each cause."""
+"""What watching requests costs: under a steady load, and under wrk."""
 
 import contextlib
 import http.client
@@ -25,15 +25,18 @@ NO_CAUSES = ["slow-request", "-s", "causes.record=none"]
 class Server:
     """A service of its own for each contestant, so that the runtime has compiled what that one makes it run."""
 
-    def __init__(self, processes, *arguments, command=None, stack_walk="1"):
+    def __init__(self, processes, *arguments, command=None, kind=Shop, stack_walk="1"):
         environment = os.environ | {"TMPDIR": str(processes.scratch), "DOTNET_EventPipeEnableStackwalk": stack_walk}
-        self.shop = Shop(processes.start(*(command or shop_command()), env=environment))
+        self.shop = kind(processes.start(*(command or shop_command()), env=environment))
         self.agent, self.tracers = None, []
         if arguments:
-            options = {"kernel": True, "folder": f"agent{self.shop.pid}"}
-            self.agent = processes.agent("--pid", self.shop.pid, *DEFAULT_RINGS, *arguments, **options)
-            self.agent.wait_attached(self.shop.pid)
-            self.tracers = family(self.agent.process.pid)
+            self.attach(processes, *arguments)
+
+    def attach(self, processes, *arguments):
+        options = {"kernel": True, "folder": f"agent{self.shop.pid}"}
+        self.agent = processes.agent("--pid", self.shop.pid, *DEFAULT_RINGS, *arguments, **options)
+        self.agent.wait_attached(self.shop.pid)
+        self.tracers = family(self.agent.process.pid)
 
     def usage(self):
         return cpu_ns(self.shop.pid), cpu_ns(*self.tracers), written_bytes(*self.tracers)

@@ -194,6 +194,7 @@ def test_slow_request_alone_records_each_cause_under_its_request(processes, vers
         assert [tid for ms, tid in waits if float(ms) > 100] == [threads["/block/300"]]
         assert has_stack("WaitHandleWaitStart", "/block/300", "BlockOnTask")
     assert "blocking" in replayed(snapshot, 'on("dotnet.starvation")', "{reason}")
+    assert not any(event.get("stack") for event in events if event["event"].startswith("ThreadPool"))
 
     calls = {path: (float(ms), float(queued)) for path, ms, queued in within("/pool/300", CALLS, "path", "ms", "queued")}
     assert calls["/slow/300"][0] - calls["/slow/300"][1] >= 290

@@ -16,6 +16,8 @@
 #define MOST_SMALL_MEMORY (4 * MEGABYTE)
 #define MOST_HEAP_MEMORY (1024 * MEGABYTE)
 #define MOST_GRAPH_MEMORY (256 * MEGABYTE)
+#define THREADING_KEYWORD UINT64_C(0x10000)
+#define CAUSES_KEYWORDS UINT64_C(0x4000000C001) /* No event has one of these and the one above. */
 #define LOADER_AND_JIT_KEYWORDS 0x18
 
 /* Before 1.45, libuv's free memory leaves out the file cache, which on a server is most of what can be had. */
@@ -94,15 +96,30 @@ bool request_wants_method_names(const struct needs *needs)
     return request_has_stacks(needs) || session_needs_samples(needs);
 }
 
+/* The thread pool tells each time that a worker runs out of work, which can be after every request. No stack of its
+ * events is of use, so they go with the other events where those have a session without stacks. */
+static uint64_t keywords_without_stacks(const struct needs *needs, const struct provider_need *provider)
+{
+    bool is_divided = text_same(provider->name, CLR_PROVIDER) && purpose_of(needs, provider) == PURPOSE_STACKS;
+    uint64_t others = provider->keywords & ~THREADING_KEYWORD;
+    return is_divided && others && !(others & ~CAUSES_KEYWORDS) ? provider->keywords & THREADING_KEYWORD : 0;
+}
+
 static size_t choose_providers(const struct needs *needs, enum purpose purpose, struct provider_need *out)
 {
     static char runtime[] = CLR_PROVIDER, sampler[] = SAMPLER_PROVIDER;
     size_t count = 0;
-    for (const struct provider_need *each = needs->providers; each < needs->providers + needs->provider_count; each++)
-        if (purpose_of(needs, each) == purpose)
-            out[count++] = *each;
-        else if (purpose == PURPOSE_ANCHOR && each->arguments && purpose_of(needs, each) == PURPOSE_EVENTS)
+    for (const struct provider_need *each = needs->providers; each < needs->providers + needs->provider_count; each++) {
+        uint64_t moved = keywords_without_stacks(needs, each);
+        if (purpose_of(needs, each) == purpose) {
+            out[count] = *each;
+            out[count++].keywords &= ~moved;
+        } else if (purpose == PURPOSE_EVENTS && moved) {
+            out[count++] = (struct provider_need){.name = each->name, .keywords = moved, .level = 4};
+        } else if (purpose == PURPOSE_ANCHOR && each->arguments && purpose_of(needs, each) == PURPOSE_EVENTS) {
             out[count++] = (struct provider_need){.name = each->name, .level = 1, .arguments = each->arguments};
+        }
+    }
 
     if (purpose == PURPOSE_METHODS && request_wants_method_names(needs))
         out[count++] = (struct provider_need){.name = runtime, .keywords = LOADER_AND_JIT_KEYWORDS, .level = 5};

@@ -26,6 +26,7 @@ internal static class Queries
             return failures;
         });
         app.MapGet("/queries/{client}", (string client, string[] sql) => Task.WhenAll(sql.Select(clients[client])));
+        Loops.Map(app, clients);
     }
 
     private static async Task WithEntityFramework(DbContextOptionsBuilder options, string sql)

@@ -1,5 +1,6 @@
 #include "analysis/alignment.h"
 #include "analysis/exchanges.h"
+#include "analysis/observer.h"
 #include "base/array.h"
 #include "base/json.h"
 #include "base/timestamp.h"
@@ -7,26 +8,19 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define VOTERS 200          /* Calls, in each direction. */
-#define MOST_VOTES 400000   /* For one pair of hosts. */
-#define MOST_CALLS 5000     /* That are listed, of all hosts. */
-#define TRACE_WEIGHT 10.0   /* Weights are logarithms of odds. */
-#define CLEAR_LEAD 12.0     /* Of the best offset over the next. */
+#define VOTERS 200                       /* Calls, in each direction. */
+#define MOST_VOTES 400000                /* For one pair of hosts. */
+#define MOST_COMPARISONS 20000000        /* Of one host's calls with all the others' requests. */
+#define MOST_CALLS 5000                  /* That are listed, of all hosts. */
+#define TRACE_WEIGHT 10.0                /* Weights are logarithms of odds. */
+#define CLEAR_LEAD 12.0                  /* Of the best offset over the next. */
 #define LONGEST_TRIP (200 * MILLISECOND) /* There and back, for a pair that only its times vouch for. */
 #define LATE_END (100 * MILLISECOND)     /* A server can finish a request after its client has the answer. */
+#define USUAL_CLOCK_ERROR (50 * MILLISECOND)
 #define SHORTEST_LOG (10 * SECOND)
 #define FEWEST_FOR_AN_ADDRESS 3
 
-struct aligner {
-    struct hosts *hosts;
-    struct exchanges *logs;
-    struct clock *clocks;
-    struct vote *votes;
-    size_t vote_count, vote_capacity;
-    bool has_failed;
-};
-
-struct clock {
+struct host_clock {
     int64_t offset, error;
     bool is_known;
     size_t calls;
@@ -41,6 +35,15 @@ struct vote {
 struct edge {
     int64_t at;
     double change;
+};
+
+struct aligner {
+    struct hosts *hosts;
+    struct exchanges *logs;
+    struct host_clock *clocks;
+    struct vote *votes;
+    size_t vote_count, vote_capacity, comparisons;
+    bool has_failed;
 };
 
 static bool is_answered(const struct exchange *call, const struct exchange *request)
@@ -88,7 +91,8 @@ static bool may_reach(const struct exchange *call, size_t host)
 static void add_votes_of(struct aligner *aligner, const struct exchange *call, const struct exchanges *callee, int sign)
 {
     size_t count, traced = 0, alike = 0;
-    const struct exchange *requests = exchanges_for_path(callee, call->path, &count);
+    const struct exchange *requests = exchanges_find(callee, call->path, INT64_MIN, INT64_MAX, &count);
+    aligner->comparisons += count;
     for (size_t i = 0; i < count; i++) {
         traced += is_traced(call, &requests[i]);
         alike += has_like_length(call, &requests[i]);
@@ -113,11 +117,12 @@ static void add_votes_of(struct aligner *aligner, const struct exchange *call, c
 static void add_votes(struct aligner *aligner, size_t caller, size_t callee, int sign)
 {
     const struct exchanges *log = &aligner->logs[caller];
-    size_t voters = 0;
-    for (const struct exchange *call = log->calls; voters < VOTERS && call < log->calls + log->call_count; call++) {
+    size_t voters = 0, most = MOST_COMPARISONS / hosts_count(aligner->hosts);
+    aligner->comparisons = 0;
+    for (size_t i = 0; i < log->call_count && voters < VOTERS && aligner->comparisons < most; i++) {
         size_t before = aligner->vote_count;
-        if (may_reach(call, callee))
-            add_votes_of(aligner, call, &aligner->logs[callee], sign);
+        if (may_reach(&log->calls[i], callee))
+            add_votes_of(aligner, &log->calls[i], &aligner->logs[callee], sign);
         voters += aligner->vote_count > before;
     }
 }
@@ -170,14 +175,14 @@ static size_t gather(struct vote *votes, size_t count, int64_t low, int64_t high
 }
 
 /* Of the second's clock over the first's. Steady traffic fits at many offsets, and then tells nothing. */
-static struct clock compare_clocks(struct aligner *aligner, size_t first, size_t second)
+static struct host_clock compare_clocks(struct aligner *aligner, size_t first, size_t second)
 {
     aligner->vote_count = 0;
     add_votes(aligner, first, second, 1);
     add_votes(aligner, second, first, -1);
     struct vote *votes = aligner->votes, peak = find_peak(aligner, votes, aligner->vote_count);
     if (peak.weight <= 0)
-        return (struct clock){0};
+        return (struct host_clock){0};
     size_t agreeing = gather(votes, aligner->vote_count, peak.low, peak.high);
     qsort(votes, agreeing, sizeof *votes, compare_widths);
     /* A server that ends late can push the peak off the truth, but not by more than a trip there and back. */
@@ -185,9 +190,9 @@ static struct clock compare_clocks(struct aligner *aligner, size_t first, size_t
     size_t near = gather(votes, aligner->vote_count, time_add(peak.low, -error), time_add(peak.high, error));
     double next = find_peak(aligner, votes + near, aligner->vote_count - near).weight;
     if (next > 0 && peak.weight - next < fmax(CLEAR_LEAD, peak.weight / 4))
-        return (struct clock){0};
+        return (struct host_clock){0};
     bool may_agree = peak.low <= 0 && peak.high >= 0;
-    return (struct clock){may_agree ? 0 : peak.low / 2 + peak.high / 2, error, .is_known = true};
+    return (struct host_clock){may_agree ? 0 : peak.low / 2 + peak.high / 2, error, .is_known = true};
 }
 
 /* Outwards from the first host, so a host that it never calls is reached through one that it does. */
@@ -196,14 +201,14 @@ static void find_clocks(struct aligner *aligner)
     size_t count = hosts_count(aligner->hosts), known[MOST_HOSTS] = {0}, known_count = 1;
     aligner->clocks[0].is_known = true;
     for (size_t next = 0; next < known_count; next++) {
-        const struct clock *from = &aligner->clocks[known[next]];
+        const struct host_clock *from = &aligner->clocks[known[next]];
         for (size_t host = 1; host < count; host++) {
-            struct clock found =
-                aligner->clocks[host].is_known ? (struct clock){0} : compare_clocks(aligner, known[next], host);
+            struct host_clock found =
+                aligner->clocks[host].is_known ? (struct host_clock){0} : compare_clocks(aligner, known[next], host);
             if (!found.is_known)
                 continue;
-            aligner->clocks[host] = (struct clock){time_add(from->offset, found.offset),
-                                                   time_add(from->error, found.error), .is_known = true};
+            aligner->clocks[host] = (struct host_clock){time_add(from->offset, found.offset),
+                                                        time_add(from->error, found.error), .is_known = true};
             known[known_count++] = host;
         }
     }
@@ -218,20 +223,25 @@ struct match {
 
 static void offer_requests(const struct aligner *aligner, size_t caller, size_t callee, struct match *match)
 {
-    const struct clock *ours = &aligner->clocks[caller], *theirs = &aligner->clocks[callee];
+    const struct host_clock *ours = &aligner->clocks[caller], *theirs = &aligner->clocks[callee];
     int64_t offset = time_between(ours->offset, theirs->offset), error = time_add(ours->error, theirs->error);
     size_t count;
-    const struct exchange *call = match->call, *requests = exchanges_for_path(&aligner->logs[callee], call->path, &count);
-    for (const struct exchange *request = requests; request < requests + count; request++) {
+    if (!ours->is_known || !theirs->is_known)
+        error = USUAL_CLOCK_ERROR;
+    const struct exchange *call = match->call;
+    const struct exchange *requests =
+        exchanges_find(&aligner->logs[callee], call->path, time_add(time_add(call->start, offset), -error),
+                       time_add(time_add(call->end, offset), error), &count);
+    for (size_t i = 0; i < count; i++) {
+        const struct exchange *request = &requests[i];
         struct vote range = range_of(call, request);
-        bool fits = offset <= time_add(range.high, error) && offset >= time_add(range.low, -time_add(error, LATE_END)) &&
-                    offset >= time_add(time_between(call->end, request->start), -error);
+        bool fits = offset >= time_add(range.low, -time_add(error, LATE_END));
         bool traced = is_traced(call, request);
-        if (!(fits || (traced && !(ours->is_known && theirs->is_known))) || (match->is_traced && !traced))
+        if (!traced && (!fits || match->is_traced))
             continue;
         /* A long call and a short request may be one, if the time went on the way. But a like length fits better. */
-        int64_t distance = time_add(llabs(time_between(offset, range.high)),
-                                    has_like_length(call, request) ? 0 : length_of(call));
+        int64_t distance =
+            time_add(llabs(time_between(offset, range.high)), has_like_length(call, request) ? 0 : length_of(call));
         bool is_better = !match->request || traced > match->is_traced;
         bool is_close = !is_better && distance / 2 <= time_add(match->distance, error) &&
                         match->distance / 2 <= time_add(distance, error);
@@ -257,8 +267,9 @@ static json_t *describe_match(const struct aligner *aligner, size_t caller, cons
     bool is_placed = aligner->clocks[caller].is_known && aligner->clocks[match->callee].is_known;
     bool is_its_address = fellows == FEWEST_FOR_AN_ADDRESS || match->call->named_host == match->callee;
     bool is_sure = match->is_traced || (is_placed && is_its_address && has_like_length(match->call, match->request));
-    return json_pack("{ss sb s[oo]}", "by", match->is_traced ? "trace" : "time", "is_sure", is_sure && !match->rivals,
-                     "ends", describe_end(caller, match->call), describe_end(match->callee, match->request));
+    const char *confidence = is_sure && !match->rivals ? "high" : match->is_traced || is_placed ? "medium" : "low";
+    return json_pack("{ss ss s[oo]}", "by", match->is_traced ? "trace" : "time", "confidence", confidence, "ends",
+                     describe_end(caller, match->call), describe_end(match->callee, match->request));
 }
 
 static void match_calls(struct aligner *aligner, size_t caller, json_t *list)
@@ -277,7 +288,8 @@ static void match_calls(struct aligner *aligner, size_t caller, json_t *list)
     for (size_t i = 0; i < count; i++) {
         aligner->clocks[caller].calls++;
         aligner->clocks[matches[i].callee].calls++;
-        aligner->has_failed |= json_array_append_new(list, describe_match(aligner, caller, matches, count, &matches[i]));
+        aligner->has_failed |=
+            json_array_append_new(list, describe_match(aligner, caller, matches, count, &matches[i]));
     }
     free(matches);
 }
@@ -289,18 +301,19 @@ static json_t *align(struct aligner *aligner)
     find_clocks(aligner);
     for (size_t i = 0; i < count; i++)
         match_calls(aligner, i, calls);
-    for (const struct clock *clock = aligner->clocks; clock < aligner->clocks + count; clock++)
-        aligner->has_failed |= json_array_append_new(
-            clocks, json_pack("{sI so sI}", "offset", (json_int_t)clock->offset, "error",
-                              clock->is_known ? json_integer(clock->error) : json_null(), "calls",
-                              (json_int_t)clock->calls));
+    for (const struct host_clock *clock = aligner->clocks; clock < aligner->clocks + count; clock++)
+        aligner->has_failed |=
+            json_array_append_new(clocks, json_pack("{sI so sI}", "offset", (json_int_t)clock->offset, "error",
+                                                    clock->is_known ? json_integer(clock->error) : json_null(), "calls",
+                                                    (json_int_t)clock->calls));
     return json_pack("{so so}", "clocks", clocks, "calls", calls);
 }
 
 bool alignment_find(struct hosts *hosts, struct error *err)
 {
     size_t count = hosts_count(hosts);
-    struct aligner aligner = {hosts, calloc(count, sizeof *aligner.logs), .clocks = calloc(count, sizeof *aligner.clocks)};
+    struct aligner aligner = {hosts, calloc(count, sizeof *aligner.logs),
+                              .clocks = calloc(count, sizeof *aligner.clocks)};
     bool ok = (aligner.logs && aligner.clocks) || error_no_memory(err);
     for (size_t i = 0; ok && i < count; i++)
         ok = exchanges_read(hosts, i, &aligner.logs[i], err);

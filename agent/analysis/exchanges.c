@@ -3,7 +3,7 @@
 #include "analysis/survey.h"
 #include "base/array.h"
 #include "base/text.h"
-#include "base/units.h"
+#include "base/timestamp.h"
 #include <ctype.h>
 #include <stdlib.h>
 
@@ -41,7 +41,7 @@ static bool is_same_name(const char *address, const char *name)
 {
     size_t size = strcspn(name, ".#");
     bool is_number = strspn(address, "0123456789") == strcspn(address, ".");
-    return !is_number && size == strcspn(address, ".") && glob_match_part(text_starts_with(name, "*") ? "" : "*", address, size) && text_same_part(address, name, size);
+    return !is_number && glob_match_parts(name, size, address, strcspn(address, "."));
 }
 
 static size_t find_named_host(const struct hosts *hosts, const char *address)
@@ -117,7 +117,8 @@ static int compare_scores(const void *left, const void *right)
 static int compare_paths(const void *left, const void *right)
 {
     const struct exchange *a = left, *b = right;
-    return (a->path > b->path) - (a->path < b->path);
+    return a->path != b->path ? (a->path > b->path) - (a->path < b->path)
+                              : (a->start > b->start) - (a->start < b->start);
 }
 
 static struct exchange *take_sorted(struct ranking *ranking, int (*compare)(const void *, const void *), size_t *count)
@@ -150,18 +151,24 @@ bool exchanges_read(const struct hosts *hosts, size_t index, struct exchanges *o
     return is_read;
 }
 
-const struct exchange *exchanges_for_path(const struct exchanges *exchanges, uint64_t path, size_t *count)
+static size_t count_before(const struct exchanges *exchanges, uint64_t path, int64_t time)
 {
     size_t first = 0;
     for (size_t end = exchanges->request_count; first < end;) {
         size_t middle = first + (end - first) / 2;
-        if (exchanges->requests[middle].path < path)
+        if (compare_paths(&exchanges->requests[middle], &(struct exchange){.path = path, .start = time}) < 0)
             first = middle + 1;
         else
             end = middle;
     }
-    for (*count = 0; first + *count < exchanges->request_count && exchanges->requests[first + *count].path == path;)
-        ++*count;
+    return first;
+}
+
+const struct exchange *exchanges_find(const struct exchanges *exchanges, uint64_t path, int64_t from, int64_t to,
+                                      size_t *count)
+{
+    size_t first = count_before(exchanges, path, from), end = count_before(exchanges, path, time_add(to, 1));
+    *count = end > first ? end - first : 0;
     return *count ? &exchanges->requests[first] : NULL;
 }
 

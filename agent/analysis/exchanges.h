@@ -22,5 +22,7 @@ struct exchanges {
 
 /* On failure too, the caller frees it. */
 bool exchanges_read(const struct hosts *hosts, size_t index, struct exchanges *out, struct error *err);
-const struct exchange *exchanges_for_path(const struct exchanges *exchanges, uint64_t path, size_t *count);
+/* The requests for a path that start within a time. */
+const struct exchange *exchanges_find(const struct exchanges *exchanges, uint64_t path, int64_t from, int64_t to,
+                                      size_t *count);
 void exchanges_free(struct exchanges *exchanges);

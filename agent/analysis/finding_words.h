@@ -6,3 +6,5 @@
 const char *findings_verdict(const json_t *document);
 /* For a part of a symptom's account: "waiting for a CPU". */
 const char *findings_phrase(const json_t *part);
+/* Replaces the text with what is known of a host's clock. `hosts` is as `explain` and `show` give it. */
+void findings_describe_clock(struct buffer *out, const json_t *hosts, size_t index);

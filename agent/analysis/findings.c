@@ -45,7 +45,8 @@ static void finish_document(const struct walker *walker, json_t *document)
     size_t i, j;
     json_t *finding, *each, *symptom = json_object_get(document, "symptom");
     json_array_foreach (json_object_get(document, "findings"), i, finding) {
-        PUT_IN_ORDER(finding, "kind", "culprit", "confidence", "share", "summary", "details", "advice", "evidence");
+        PUT_IN_ORDER(finding, "kind", "culprit", "confidence", "share", "host", "container", "pod", "summary",
+                     "details", "advice", "evidence");
         json_array_foreach (json_object_get(finding, "evidence"), j, each) {
             restore_time(walker, each);
             PUT_IN_ORDER(each, "time", "seconds", "kind", "name", "pid", "tid", "stack");
@@ -56,6 +57,8 @@ static void finish_document(const struct walker *walker, json_t *document)
     json_array_foreach (json_object_get(symptom, "account"), i, each)
         PUT_IN_ORDER(each, "state", "seconds", "share");
     PUT_IN_ORDER(document, "findings", "missing", "symptom");
+    if (input_hosts(walker->input))
+        json_object_set(document, "hosts", json_object_get(input_manifest(walker->input), "hosts"));
 }
 
 json_t *findings_make(struct walker *walker, const struct analyser *analysers, size_t analyser_count, struct error *err)

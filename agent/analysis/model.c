@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "base/units.h"
+#include "snapshot/hosts.h"
 #include <math.h>
 #include <stdlib.h>
 
@@ -247,17 +248,26 @@ static void keep_lines(struct model *model, uint32_t pid, char *text, size_t siz
 }
 
 /* A file that cannot be read has been named as damage already. */
-static bool read_output(struct model *model, struct error *err)
+static void read_output_of(struct model *model, size_t member, char *text)
 {
-    const struct bundle *bundle = input_bundle(model->walker->input);
-    char *text = malloc(OUTPUT_TAIL + 1);
-    for (size_t i = 0; text && i < bundle->count; i++) {
+    struct hosts *hosts = input_hosts(model->walker->input);
+    const struct bundle *bundle = input_bundle(input_member(model->walker->input, member));
+    for (size_t i = 0; i < bundle->count; i++) {
         struct bundle_file *file = bundle->files[i];
         size_t size = (size_t)LESSER(file->source.size, OUTPUT_TAIL);
-        if (text_starts_with(file->name, OUTPUT_FOLDER) &&
-            file->source.read_at(&file->source, file->source.size - size, text, size, NULL))
-            keep_lines(model, (uint32_t)strtoul(file->name + strlen(OUTPUT_FOLDER), NULL, 10), text, size);
+        if (!text_starts_with(file->name, OUTPUT_FOLDER) ||
+            !file->source.read_at(&file->source, file->source.size - size, text, size, NULL))
+            continue;
+        uint32_t pid = (uint32_t)strtoul(file->name + strlen(OUTPUT_FOLDER), NULL, 10);
+        keep_lines(model, hosts ? hosts_pid(hosts, member, pid) : pid, text, size);
     }
+}
+
+static bool read_output(struct model *model, struct error *err)
+{
+    char *text = malloc(OUTPUT_TAIL + 1);
+    for (size_t i = 0; text && input_member(model->walker->input, i); i++)
+        read_output_of(model, i, text);
     bool is_read = text || error_no_memory(err);
     free(text);
     return is_read;

@@ -1,6 +1,7 @@
 #include "analysis/model_transfer.h"
 #include "analysis/documents.h"
 #include "base/array.h"
+#include "snapshot/hosts.h"
 #include <stdlib.h>
 
 #define ITEMS_IN_A_PART 500
@@ -121,16 +122,6 @@ static void send_records(struct transfer *transfer)
     free(all);
 }
 
-static void send_processes(struct transfer *transfer)
-{
-    const struct item_set *processes = &transfer->model->walker->processes;
-    for (size_t i = 0; i < processes->count; i++) {
-        const struct traced_process *process = processes->items[i];
-        send_item(transfer, "processes",
-                  json_pack("{sI so}", "pid", (json_int_t)process->pid, "name", json_repaired_string(process->name)));
-    }
-}
-
 /* The manifest is untrusted, so each member is given its expected type. */
 static json_t *stated_id(const json_t *object, const char *key)
 {
@@ -141,6 +132,50 @@ static json_t *stated_id(const json_t *object, const char *key)
 static json_t *stated_text(const json_t *object, const char *key)
 {
     return json_from_long_text(json_text_of(object, key), NAME_CAPACITY);
+}
+
+static void send_hosts(struct transfer *transfer)
+{
+    struct input *input = transfer->model->walker->input, *member;
+    for (size_t i = 0; (member = input_member(input, i)); i++) {
+        const json_t *container = json_object_get(input_manifest(member), "container");
+        const json_t *aligned =
+            input_hosts(input) ? json_array_get(json_object_get(input_manifest(input), "hosts"), i) : NULL;
+        json_t *error = json_object_get(aligned, "error_seconds");
+        send_item(transfer, "hosts",
+                  json_pack("{so so so sO* sO*}", "name",
+                            aligned ? stated_text(aligned, "name") : stated_text(input_manifest(member), "host"),
+                            "container", stated_text(container, *json_text_of(container, "name") ? "name" : "id"),
+                            "pod", stated_text(container, "pod"), "offset", json_object_get(aligned, "offset_seconds"),
+                            "error", json_is_real(error) ? error : NULL));
+    }
+}
+
+static void send_processes(struct transfer *transfer)
+{
+    const struct walker *walker = transfer->model->walker;
+    const struct hosts *hosts = input_hosts(walker->input);
+    for (size_t i = 0; i < walker->processes.count; i++) {
+        const struct traced_process *process = walker->processes.items[i];
+        const struct host_process *own = hosts ? hosts_find_process(hosts, process->pid) : NULL;
+        send_item(transfer, "processes",
+                  json_pack("{sI so sI so*}", "pid", (json_int_t)process->pid, "name",
+                            json_repaired_string(process->name), "host", own ? (json_int_t)own->host->index + 1 : 1,
+                            "own_pid", id_if_any(own ? own->own_pid : process->pid)));
+    }
+}
+
+static void send_calls(struct transfer *transfer)
+{
+    const struct walker *walker = transfer->model->walker;
+    const json_t *calls = input_hosts(walker->input) ? json_object_get(input_manifest(walker->input), "calls") : NULL;
+    for (size_t i = 0; i < json_array_size(calls); i++) {
+        json_t *call = json_deep_copy(json_array_get(calls, i)), *end;
+        size_t index;
+        json_array_foreach (json_object_get(call, "ends"), index, end)
+            json_object_set_new(end, "time", json_real(walker_seconds(walker, json_count_of(end, "time"))));
+        send_item(transfer, "calls", call);
+    }
 }
 
 static json_t *describe_evidence(const struct walker *walker, const json_t *evidence)
@@ -186,8 +221,10 @@ bool model_transfer(struct model *model, struct analyst *analyst, struct error *
 {
     struct transfer transfer = {model, analyst, err, .stacks = ITEM_SET_OF(size_t, SIZE_MAX)};
     send_list(&transfer, "frames", model->stacks.frames);
-    send_records(&transfer);
+    send_hosts(&transfer);
     send_processes(&transfer);
+    send_records(&transfer);
+    send_calls(&transfer);
     json_t *usual = survey_describe_usual(&model->survey);
     send_list(&transfer, "usual", usual);
     json_decref(usual);

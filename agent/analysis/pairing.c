@@ -210,7 +210,7 @@ void pairing_retire(struct pairing *spans, uint32_t pid, int64_t time)
     }
 }
 
-void pairing_finish(struct pairing *spans, int64_t end)
+void pairing_finish(struct pairing *spans, int64_t (*end_of)(const void *context, uint32_t pid), const void *context)
 {
     size_t left[MAX_SPAN_KINDS] = {0};
     for (const struct open_span *open = spans->oldest; open; open = open->newer)
@@ -218,7 +218,7 @@ void pairing_finish(struct pairing *spans, int64_t end)
     while (spans->oldest) {
         struct span *span = &spans->oldest->span;
         if (span->kind->is_paired || left[span->kind->index] <= MAX_UNPAIRED_STARTS)
-            tell(spans, span, end, SPAN_OPEN);
+            tell(spans, span, end_of(context, span->pid), SPAN_OPEN);
         discard(spans, spans->oldest);
     }
     id_map_free(&spans->by_key, NULL);

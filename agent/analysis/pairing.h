@@ -27,4 +27,4 @@ void pairing_start(struct pairing *spans, const struct span_kind *kind, struct s
 void pairing_stop(struct pairing *spans, struct span_kind *kind, const struct event *event);
 void pairing_retire(struct pairing *spans, uint32_t pid, int64_t time);
 /* Tells of those that are left as open, and frees all. */
-void pairing_finish(struct pairing *spans, int64_t end);
+void pairing_finish(struct pairing *spans, int64_t (*end_of)(const void *context, uint32_t pid), const void *context);

@@ -1,6 +1,7 @@
 #include "analysis/remarks.h"
 #include "base/array.h"
 #include "base/text.h"
+#include "base/timestamp.h"
 #include "event/own.h"
 #include <inttypes.h>
 #include <math.h>
@@ -130,7 +131,8 @@ static void tell_instrument(const struct observer *observer, const struct event 
         tell_reading(observer, event, name, &(struct value){.kind = VALUE_FLOAT, .real = number / (double)count});
 }
 
-static void tell_loss(const struct observer *observer, const struct event *event, struct text_scratch *scratch)
+static void tell_loss(const struct observer *observer, const struct event *event, int64_t offset,
+                      struct text_scratch *scratch)
 {
     struct loss loss = {.from = event->time, .to = event->time, .pid = event->pid, .place = LOSS_RUNTIME};
     bool is_kernel = strcmp(field_text(event, "session", scratch), session_kind_name(SESSION_KERNEL)) == 0;
@@ -142,12 +144,14 @@ static void tell_loss(const struct observer *observer, const struct event *event
     int64_t count = 0;
     if (event_integer(event, "count", &count) && count > 0)
         loss.count = (uint64_t)count;
-    event_integer(event, "from", &loss.from);
-    event_integer(event, "to", &loss.to);
+    if (event_integer(event, "from", &loss.from))
+        loss.from = time_add(loss.from, -offset);
+    if (event_integer(event, "to", &loss.to))
+        loss.to = time_add(loss.to, -offset);
     observer->loss(observer->context, &loss);
 }
 
-void remarks_tell(const struct observer *observer, enum type_role role, const struct event *event,
+void remarks_tell(const struct observer *observer, enum type_role role, const struct event *event, int64_t offset,
                   struct text_scratch *scratch)
 {
     if (role == ROLE_REMARK && observer->moment)
@@ -159,5 +163,5 @@ void remarks_tell(const struct observer *observer, enum type_role role, const st
     else if (role == ROLE_INSTRUMENT && observer->reading)
         tell_instrument(observer, event, scratch);
     else if (role == ROLE_LOSS && observer->loss)
-        tell_loss(observer, event, scratch);
+        tell_loss(observer, event, offset, scratch);
 }

@@ -7,5 +7,5 @@
 struct moment moment_of_exception(const struct event *event, struct text_scratch *scratch);
 struct moment moment_of_exit(const struct event *event, struct text_scratch *scratch);
 /* Tells the observer what an event with ROLE_METRIC, ROLE_COUNTER, ROLE_LOSS or ROLE_REMARK says. */
-void remarks_tell(const struct observer *observer, enum type_role role, const struct event *event,
+void remarks_tell(const struct observer *observer, enum type_role role, const struct event *event, int64_t offset,
                   struct text_scratch *scratch);

@@ -37,9 +37,9 @@ static void begin_stall(struct scheduling *scheduling, const struct event *event
     bool is_for_disk = is_linux && (state & LINUX_STATES) == LINUX_UNINTERRUPTIBLE;
     bool is_stalled = is_linux ? is_for_disk || (state & LINUX_STATES) == LINUX_RUNNABLE
                                : event_integer(event, "OldThreadState", &state) && state == WINDOWS_READY;
-    struct stall *stall = item_set_find(&scheduling->stalls, tid);
+    struct stall *stall = item_set_find(&scheduling->stalls, scheduling->host << 32 | tid);
     if (!stall && is_stalled)
-        stall = item_set_add(&scheduling->stalls, tid);
+        stall = item_set_add(&scheduling->stalls, scheduling->host << 32 | tid);
     if (stall)
         *stall =
             (struct stall){pid, is_stalled ? tid : 0, event->time, .is_for_disk = is_for_disk, .successor = successor};
@@ -52,7 +52,7 @@ static void begin_stall(struct scheduling *scheduling, const struct event *event
 
 static void end_stall(struct scheduling *scheduling, int64_t time, uint32_t tid)
 {
-    struct stall *stall = item_set_find(&scheduling->stalls, tid);
+    struct stall *stall = item_set_find(&scheduling->stalls, scheduling->host << 32 | tid);
     if (!stall || stall->tid == 0)
         return;
     stall->end = time;
@@ -61,8 +61,9 @@ static void end_stall(struct scheduling *scheduling, int64_t time, uint32_t tid)
     stall->tid = 0;
 }
 
-void scheduling_switch(struct scheduling *scheduling, const struct event *event)
+void scheduling_switch(struct scheduling *scheduling, const struct event *event, size_t host)
 {
+    scheduling->host = host;
     const struct observer *observer = scheduling->observer;
     int64_t from, to;
     if ((!observer->slice && !observer->stall) ||

@@ -8,10 +8,11 @@ struct scheduling {
     const struct observer *observer;
     const struct requests *requests;
     struct item_set cpus, stalls;
+    uint64_t host; /* The last switch's, since two hosts can have the same tid. */
     struct text_scratch scratch;
 };
 
 struct scheduling scheduling_begin(const struct observer *observer, const struct requests *requests);
-void scheduling_switch(struct scheduling *scheduling, const struct event *event);      /* ROLE_SWITCH */
-void scheduling_name_thread(struct scheduling *scheduling, const struct event *event); /* ROLE_THREAD_NAME */
+void scheduling_switch(struct scheduling *scheduling, const struct event *event, size_t host); /* ROLE_SWITCH */
+void scheduling_name_thread(struct scheduling *scheduling, const struct event *event);         /* ROLE_THREAD_NAME */
 void scheduling_free(struct scheduling *scheduling);

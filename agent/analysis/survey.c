@@ -39,6 +39,12 @@ int64_t survey_score(const struct walker *walker, uint32_t pid, int64_t start, i
     return (int64_t)((double)(length + MILLISECOND) * survey_closeness(walker, pid, start, end));
 }
 
+int64_t survey_span_score(const struct walker *walker, const struct span *span)
+{
+    double closeness = span->has_failed ? survey_closeness(walker, span->pid, span->start, span->end) : 0;
+    return survey_score(walker, span->pid, span->start, span->end) + (int64_t)((double)SECOND * closeness);
+}
+
 static struct usual *count(struct survey *survey, uint32_t pid, const char *kind, const char *name, size_t size,
                            int64_t time)
 {
@@ -62,9 +68,7 @@ static void take_span(void *context, const struct span *span)
         usual->buckets[(size_t)(log2((double)span_duration(span) + 1) * BUCKETS_PER_DOUBLING)]++;
         usual->timed++;
     }
-    struct chosen_span chosen = {span->id, survey_score(walker, span->pid, span->start, span->end)};
-    if (span->has_failed)
-        chosen.score += (int64_t)((double)SECOND * survey_closeness(walker, span->pid, span->start, span->end));
+    struct chosen_span chosen = {span->id, survey_span_score(walker, span)};
     ranking_offer(&survey->spans, chosen.score, &chosen);
     if (span->request == span->id && !span->is_stream)
         ranking_offer(&survey->requests, chosen.score, &chosen);

@@ -21,6 +21,7 @@ bool survey_take(struct survey *survey, struct walker *walker, struct error *err
 /* Near 1 for the firing's process at the firing, and less the further from both. */
 double survey_closeness(const struct walker *walker, uint32_t pid, int64_t start, int64_t end);
 int64_t survey_score(const struct walker *walker, uint32_t pid, int64_t start, int64_t end);
+int64_t survey_span_score(const struct walker *walker, const struct span *span); /* A failure counts too. */
 /* [{"pid", "kind", "name", "count", "first", "median"}], with times in seconds from the focus. */
 json_t *survey_describe_usual(const struct survey *survey);
 void survey_free(struct survey *survey);

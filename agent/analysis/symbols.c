@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "event/value.h"
 #include "format/samples/events.h"
+#include "snapshot/hosts.h"
 #include <inttypes.h>
 #include <stdlib.h>
 #include <xxhash.h>
@@ -50,6 +51,16 @@ static struct symbols *table_of(struct input *input)
             input_warn(input, "some stack frames have no name: %s", err.message);
     }
     return held->table;
+}
+
+/* Among several hosts, code is looked up on the event's own host, and named in the table of the whole. */
+static struct input *source_of(struct input *input, const struct event **event)
+{
+    const struct host *host = input_current_host(input);
+    if (!host)
+        return input;
+    *event = input_current(host->input);
+    return host->input;
 }
 
 static void append_ended(struct buffer *out, const char *text)
@@ -116,23 +127,23 @@ static bool is_in_kernel(const struct event *event, uint64_t address)
            (event->pointer_size == 4 && event->session == SESSION_KERNEL && address >> 31 == 1);
 }
 
-static const struct symbol *describe_method(struct symbols *table, uint32_t pid, const struct code_range *method)
+static const struct symbol *describe_method(struct symbols *table, const struct processes *processes, uint32_t pid,
+                                            const struct code_range *method)
 {
-    const char *name = processes_text(&table->processes, method->name_at);
-    const char *path = processes_assembly_path(&table->processes, pid, method->origin);
+    const char *name = processes_text(processes, method->name_at);
+    const char *path = processes_assembly_path(processes, pid, method->origin);
     const char *module = path ? without_folder(path) : "";
     /* The runtime's stubs are listed in the module that they serve. */
     bool is_application = !text_starts_with(name, "dynamicClass.") &&
-                          (is_program(module, processes_name(&table->processes, pid)) ||
+                          (is_program(module, processes_name(processes, pid)) ||
                            !(frame_is_dotnet_library(module) || frame_is_dotnet_library(name)));
     return intern(table, (struct symbol){0, SYMBOL_MANAGED, is_application, NULL, name, module, ""});
 }
 
 /* `name` is "" where the file has none for the address. */
-static const struct symbol *describe_native(struct symbols *table, const struct event *event, uint64_t address,
-                                            const char *name)
+static const struct symbol *describe_native(struct symbols *table, const struct processes *processes,
+                                            const struct event *event, uint64_t address, const char *name)
 {
-    const struct processes *processes = &table->processes;
     const struct code_range *module = processes_find_module(processes, event->pid, address, event->time);
     struct symbol wanted = {0, is_in_kernel(event, address) ? SYMBOL_KERNEL : SYMBOL_NATIVE, false, NULL, name, "", ""};
     if (!module)
@@ -173,20 +184,21 @@ static const struct symbol *find(struct input *input, const struct event *event,
                                  const struct code_range **code)
 {
     *code = NULL;
-    struct symbols *table = table_of(input);
-    if (!table)
+    struct input *source = source_of(input, &event);
+    struct symbols *table = table_of(input), *known = table_of(source);
+    if (!table || !known)
         return &unknown;
     buffer_clear(&table->name);
-    if (input_name_in_log(input, address, &table->name))
+    if (input_name_in_log(source, address, &table->name))
         return describe_text(table, event, address, buffer_text(&table->name));
     /* After a final call, a return address lies just past its function. .NET's innermost frames are such too. */
-    struct processes *processes = &table->processes;
+    struct processes *processes = &known->processes;
     struct code_range *function = processes_find_function(processes, event->pid, address - is_return, event->time);
     if (!function && !(function = processes_find_function(processes, event->pid, address - !is_return, event->time)))
-        return describe_native(table, event, address, "");
+        return describe_native(table, processes, event, address, "");
     if (!function->symbol)
-        function->symbol = function->is_managed ? describe_method(table, event->pid, function)
-                                                : describe_native(table, event, function->start,
+        function->symbol = function->is_managed ? describe_method(table, processes, event->pid, function)
+                                                : describe_native(table, processes, event, function->start,
                                                                   processes_text(processes, function->name_at));
     *code = function;
     return function->symbol;
@@ -278,6 +290,13 @@ bool event_is_cpu_sample(const struct event *event)
 
 const char *symbols_process_name(struct input *input, uint32_t pid)
 {
-    const struct symbols *table = table_of(input);
-    return table ? processes_name(&table->processes, pid) : NULL;
+    struct symbols *table = table_of(input);
+    const struct host_process *process = input_hosts(input) ? hosts_find_process(input_hosts(input), pid) : NULL;
+    if (!table || !process)
+        return table ? processes_name(&table->processes, pid) : NULL;
+    const struct symbols *known = table_of(process->host->input);
+    const char *name = known ? processes_name(&known->processes, process->own_pid) : NULL;
+    buffer_clear(&table->name);
+    buffer_printf(&table->name, "%s@%s", name ? name : "", process->host->name);
+    return intern(table, (struct symbol){0, SYMBOL_NATIVE, false, NULL, buffer_text(&table->name), "", ""})->name;
 }

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "base/units.h"
+#include "snapshot/hosts.h"
 #include <stdlib.h>
 
 #define MAX_PROCESSES 32768
@@ -38,6 +39,7 @@ struct walk {
     int64_t sample_period; /* For samples that do not say. */
     struct item_set swept; /* Of int64_t: when the runtime last looked at each thread. */
     bool has_samples;
+    int64_t host_ends[MOST_HOSTS]; /* The time of each host's latest event. */
     struct text_scratch scratch;
     /* What is being derived from. */
     size_t deriver;
@@ -280,6 +282,9 @@ static void take_sample_period(struct walk *walk, const struct event *event)
 
 static void interpret(struct walk *walk, const struct event *event, const struct event_type *type)
 {
+    const struct host *host = input_current_host(walk->walker->input);
+    if (host)
+        walk->host_ends[host->index] = event->time;
     walk->event = event;
     for (walk->deriver = 0; type->derivers >> walk->deriver; walk->deriver++)
         if (type->derivers >> walk->deriver & 1 &&
@@ -298,11 +303,11 @@ static void interpret(struct walk *walk, const struct event *event, const struct
     else if (type->role == ROLE_SAMPLE_PERIOD)
         take_sample_period(walk, event);
     else if (type->role == ROLE_SWITCH)
-        scheduling_switch(&walk->scheduling, event);
+        scheduling_switch(&walk->scheduling, event, host ? host->index : 0);
     else if (type->role == ROLE_THREAD_NAME || type->role == ROLE_BOOKKEEPING)
         scheduling_name_thread(&walk->scheduling, event);
     else if (type->role != ROLE_NONE)
-        remarks_tell(walk->observer, type->role, event, &walk->scratch);
+        remarks_tell(walk->observer, type->role, event, host ? host->offset : 0, &walk->scratch);
 }
 
 static bool add_deriver(struct walk *walk, enum source_kind kind, const char *name, struct error *err)
@@ -349,6 +354,19 @@ static bool take_events(struct walk *walk, struct error *err)
     return result != READ_FAILED;
 }
 
+/* One host's recording can end long before another's. */
+static int64_t end_of_recording(const void *context, uint32_t pid)
+{
+    const struct walk *walk = context;
+    const struct hosts *hosts = input_hosts(walk->walker->input);
+    const struct host_process *process = hosts ? hosts_find_process(hosts, pid) : NULL;
+    if (!process)
+        return walk->walker->last;
+    int64_t end = walk->host_ends[process->host->index], stated;
+    bool is_stated = manifest_time(input_manifest(process->host->input), "end", &stated);
+    return is_stated ? GREATER(end, time_add(stated, -process->host->offset)) : end;
+}
+
 static void finish(struct walk *walk)
 {
     struct walker *walker = walk->walker;
@@ -356,7 +374,7 @@ static void finish(struct walk *walk)
         walker->first = walker->last = 0;
     if (!walker->has_firing)
         walker->focus = walker->last;
-    pairing_finish(&walk->spans, walker->last);
+    pairing_finish(&walk->spans, end_of_recording, walk);
     walker->has_turns = walk->requests.switched.count > 0;
     requests_finish(&walk->requests, walker->last);
     walker->requests = NULL;

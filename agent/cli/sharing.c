@@ -4,6 +4,7 @@
 #include "cli/output.h"
 #include "redact/redact.h"
 #include "report/pack.h"
+#include "snapshot/hosts.h"
 #include <stdlib.h>
 
 static bool is_same_file(const char *path, const struct file_info *other)
@@ -12,7 +13,7 @@ static bool is_same_file(const char *path, const struct file_info *other)
     return path_describe(path, &info, NULL) && info.device == other->device && info.inode == other->inode;
 }
 
-static bool is_part_of_input(const char *path, const struct input *input)
+static bool is_part_of_member(const char *path, const struct input *input)
 {
     struct file_info info;
     if (!path_describe(path, &info, NULL) || !info.is_regular)
@@ -24,7 +25,15 @@ static bool is_part_of_input(const char *path, const struct input *input)
     return is_same_file(input_path(input), &info);
 }
 
-static const char *output_path(const struct invocation *invocation, const struct input *input, struct error *err)
+static bool is_part_of_input(const char *path, struct input *input)
+{
+    for (size_t i = 0; input_member(input, i); i++)
+        if (is_part_of_member(path, input_member(input, i)))
+            return true;
+    return false;
+}
+
+static const char *output_path(const struct invocation *invocation, struct input *input, struct error *err)
 {
     const char *path = invocation_option(invocation, "output");
     if (!path || !*path)
@@ -67,20 +76,54 @@ static void tell_account(const json_t *account)
 }
 
 /* The copy holds what a pack would, since the settings and the agent's log tell which texts are secrets. */
-static bool make_copy(struct sharing *sharing, struct input **copy, json_t **account, struct error *err)
+static bool copy_member(const struct sharing *sharing, struct input *input, struct input **copy, json_t **account,
+                        struct error *err)
 {
     struct pack pack;
-    bool ok = pack_gather(&pack, sharing->input, sharing->agent_dir, err);
+    bool ok = pack_gather(&pack, input, sharing->agent_dir, err);
     struct redact_file *files = calloc(pack.count + 1, sizeof *files);
     for (size_t i = 0; files && i < pack.count; i++)
         files[i] = (struct redact_file){pack.entries[i].name, pack.entries[i].source};
     struct redact_request request = {
-        sharing->input,        files,     pack.count, invocation_option(sharing->invocation, "redact") != NULL,
-        reading_tell_progress, "Cleaning"};
+        input,     files, pack.count, invocation_option(sharing->invocation, "redact") != NULL, reading_tell_progress,
+        "Cleaning"};
     ok = ok && (files ? redact_input(&request, copy, account, err) : error_no_memory(err));
     free(files);
     pack_free(&pack);
     return ok;
+}
+
+static void add_to_account(json_t *account, const json_t *more)
+{
+    const char *kind;
+    json_t *count, *removed = json_object_get(account, "removed");
+    json_object_foreach (json_object_get(more, "removed"), kind, count)
+        json_object_set_new(removed, kind, json_integer(json_count_of(removed, kind) + json_integer_value(count)));
+    json_array_extend(json_object_get(account, "left_out"), json_object_get(more, "left_out"));
+    json_array_extend(json_object_get(account, "notes"), json_object_get(more, "notes"));
+}
+
+/* Each host's input is cleaned alone. Their stand-ins differ, so the copies keep the originals' alignment. */
+static bool make_copy(struct sharing *sharing, struct input **copy, json_t **account, struct error *err)
+{
+    struct hosts *originals = input_hosts(sharing->input), *hosts = NULL;
+    if (!originals)
+        return copy_member(sharing, sharing->input, copy, account, err);
+    struct input *copies[MOST_HOSTS] = {0};
+    size_t count = hosts_count(originals);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        json_t *more = NULL;
+        ok = copy_member(sharing, input_member(sharing->input, i), &copies[i], i ? &more : account, err);
+        add_to_account(*account, more);
+        json_decref(more);
+    }
+    for (size_t i = 0; !ok && i < count; i++)
+        input_close(copies[i]);
+    if (!ok || !hosts_create(copies, count, &hosts, err))
+        return false;
+    hosts_align(hosts, hosts_alignment(originals));
+    return input_open_hosts(hosts, copy, err);
 }
 
 static bool read_to_end(struct input *input, struct error *err)
@@ -125,8 +168,10 @@ bool sharing_write(struct invocation *invocation, struct input *input, sharing_j
     bool is_written = result_file_open(&sharing.result, path, err) && run_on_copy(&sharing, job, &account, err) &&
                       result_file_finish(&sharing.result, err);
     reading_clear_progress();
-    if (is_written)
+    if (is_written) {
+        reading_tell_clocks(input);
         tell_account(account);
+    }
     if (is_written && sharing.result.path)
         print_written(&sharing, path);
     result_file_close(&sharing.result);

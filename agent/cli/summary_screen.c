@@ -129,6 +129,15 @@ static void print_identity(struct screen *screen)
                *kind ? ")" : "", *host ? " from " : "", host);
 }
 
+static void print_hosts(struct screen *screen)
+{
+    const json_t *hosts = begin_list(screen, "Hosts", "hosts");
+    for (size_t i = 0; i < json_array_size(hosts); i++) {
+        findings_describe_clock(&screen->line, hosts, i);
+        print_line(screen, NULL, "%s: %s", json_text_of(json_array_get(hosts, i), "name"), buffer_text(&screen->line));
+    }
+}
+
 static void print_evidence(struct screen *screen, const json_t *event)
 {
     const char *name;
@@ -267,6 +276,7 @@ void summary_screen_print(const json_t *summary)
         manifest_time(summary, "end", &screen.focus);
     print_cause(&screen);
     print_identity(&screen);
+    print_hosts(&screen);
     print_firings(&screen);
     print_warnings(&screen);
     print_sessions(&screen);

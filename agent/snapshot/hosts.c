@@ -7,6 +7,7 @@
 #include "base/unicode.h"
 #include "base/units.h"
 #include "os/file.h"
+#include "os/process.h"
 #include "snapshot/store.h"
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +15,6 @@
 #define PID_STEP 10000000U /* Above any pid of Linux, and it leaves the digits readable. */
 #define MOST_PROCESSES 1000000
 #define LONGEST_HOST_NAME 64
-#define PROCESS_NAME_CAPACITY 64
 
 struct hosts {
     struct host *items;
@@ -281,18 +281,18 @@ static void add_lists(const struct host *host, json_t *manifest)
 static void add_host(const struct hosts *hosts, const struct host *host, json_t *manifest)
 {
     const json_t *clock = clock_of(hosts, host->index), *error = json_object_get(clock, "error");
-    json_array_append_new(json_object_get(manifest, "hosts"),
-                          json_pack("{ss so sf so sI}", "name", host->name, "input",
-                                    json_repaired_string(path_name(input_path(host->input))), "offset_seconds",
-                                    (double)host->offset / (double)SECOND, "error_seconds",
-                                    json_is_integer(error) ? json_real(json_number_value(error) / (double)SECOND)
-                                                           : json_null(),
-                                    "matched_calls", json_count_of(clock, "calls")));
+    json_array_append_new(
+        json_object_get(manifest, "hosts"),
+        json_pack("{ss so sf so sI}", "name", host->name, "input",
+                  json_repaired_string(path_name(input_path(host->input))), "offset_seconds",
+                  (double)host->offset / (double)SECOND, "error_seconds",
+                  json_is_integer(error) ? json_real(json_number_value(error) / (double)SECOND) : json_null(),
+                  "matched_calls", json_count_of(clock, "calls")));
     if (!json_is_integer(error))
-        json_array_append_new(json_object_get(manifest, "warnings"),
-                              json_sprintf("No call could be matched between %s and %s, so their clocks are taken to "
-                                           "agree. Record calls on every host with -s causes.record=calls.",
-                                           host->name, hosts->items[0].name));
+        json_array_append_new(
+            json_object_get(manifest, "warnings"),
+            json_sprintf("No calls show how the clocks of %s and %s differ, so they are taken to agree.", host->name,
+                         hosts->items[0].name));
 }
 
 static json_t *translate_calls(struct hosts *hosts)
@@ -311,8 +311,8 @@ static json_t *translate_calls(struct hosts *hosts)
 
 json_t *hosts_manifest(struct hosts *hosts)
 {
-    json_t *manifest = json_pack("{ss s[] s{} s[] s[] s[]}", "kind", "hosts", "firings", "sessions", "warnings",
-                                 "files", "hosts");
+    json_t *manifest =
+        json_pack("{ss s[] s{} s[] s[] s[]}", "kind", "hosts", "firings", "sessions", "warnings", "files", "hosts");
     struct buffer names = {0};
     for (const struct host *host = hosts->items; manifest && host < hosts->items + hosts->count; host++) {
         const char *id = json_text_of(input_manifest(host->input), "id");

@@ -27,7 +27,7 @@ size_t hosts_count(const struct hosts *hosts);
 const struct host *hosts_at(const struct hosts *hosts, size_t index);
 
 /* An alignment holds no text, so it serves for cleaned copies of the same inputs too. It is
- *     {"clocks": [{"offset", "error", "calls"}], "calls": [{"by", "is_sure", "ends": [CALLER, CALLEE]}]}
+ *     {"clocks": [{"offset", "error", "calls"}], "calls": [{"by", "confidence", "ends": [CALLER, CALLEE]}]}
  * with a clock for each host, in nanoseconds, whose error is null when nothing tells of it.
  * An end is {"host", "pid", "tid", "time"}, with its host's index, and as that host has them. */
 void hosts_align(struct hosts *hosts, json_t *alignment);

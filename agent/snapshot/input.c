@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "format/formats.h"
 #include "format/time_queue.h"
+#include "snapshot/hosts.h"
 #include "snapshot/input_place.h"
 #include "snapshot/store.h"
 #include <stdio.h>
@@ -11,7 +12,7 @@
 
 #define EVENTS_BETWEEN_REPORTS 16384
 
-enum log_format { LOG_TRACEDAT, LOG_NETTRACE, LOG_SAMPLES, LOG_JSONL, LOG_ETL, LOG_ETL_MANIFEST, LOG_NONE };
+enum log_format { LOG_TRACEDAT, LOG_NETTRACE, LOG_SAMPLES, LOG_JSONL, LOG_ETL, LOG_ETL_MANIFEST, LOG_HOST, LOG_NONE };
 
 struct log {
     struct reader *reader; /* NULL once it has ended. */
@@ -24,6 +25,7 @@ struct input {
     char *path;
     struct bundle *bundle;
     json_t *manifest;
+    struct hosts *hosts;      /* Each is a log. */
     enum log_format *formats; /* For each of the bundle's files. */
     bool is_damaged;
     struct string_list warnings;
@@ -195,6 +197,27 @@ static bool open_etl_trace(struct input *input, struct error *err)
     return add_log(input, reader, LOG_ETL, size, err);
 }
 
+static uint64_t size_of_logs(const struct input *input)
+{
+    uint64_t size = 0;
+    for (size_t i = 0; i < input->log_count; i++)
+        size += input->logs[i].size;
+    return size;
+}
+
+static bool open_hosts(struct input *input, struct error *err)
+{
+    if (!(input->logs = calloc(hosts_count(input->hosts), sizeof *input->logs)))
+        return error_no_memory(err);
+    for (size_t i = 0; i < hosts_count(input->hosts); i++) {
+        struct reader *reader = NULL;
+        if (!hosts_open_reader(input->hosts, i, &reader, err) ||
+            !add_log(input, reader, LOG_HOST, size_of_logs(input_member(input, i)), err))
+            return false;
+    }
+    return true;
+}
+
 static bool open_logs(struct input *input, struct error *err)
 {
     static bool (*const openers[])(struct byte_source *, struct reader **,
@@ -202,6 +225,8 @@ static bool open_logs(struct input *input, struct error *err)
                                                       [LOG_NETTRACE] = nettrace_open,
                                                       [LOG_SAMPLES] = samples_open,
                                                       [LOG_JSONL] = jsonl_open};
+    if (input->hosts)
+        return open_hosts(input, err);
     if (!(input->logs = calloc(input->bundle->count + 1, sizeof *input->logs)))
         return error_no_memory(err);
     for (size_t i = 0; i < input->bundle->count; i++) {
@@ -276,6 +301,30 @@ bool input_open_bundle(const char *path, struct bundle *bundle, struct input **o
     return true;
 }
 
+bool input_open_hosts(struct hosts *hosts, struct input **out, struct error *err)
+{
+    struct input *input = calloc(1, sizeof *input);
+    if (!input) {
+        hosts_free(hosts);
+        return error_no_memory(err);
+    }
+    input->hosts = hosts;
+    input->bundle = calloc(1, sizeof *input->bundle);
+    input->manifest = hosts_manifest(hosts);
+    input->path = text_copy(input_path(hosts_at(hosts, 0)->input));
+    bool is_made = input->bundle && input->manifest && input->path;
+    for (size_t i = 0; i < hosts_count(hosts); i++) {
+        input->is_damaged |= input_member(input, i)->is_damaged;
+        is_made = is_made && string_list_merge(&input->warnings, &input_member(input, i)->warnings);
+    }
+    if (!(is_made ? open_logs(input, err) : error_no_memory(err))) {
+        input_close(input);
+        return false;
+    }
+    *out = input;
+    return true;
+}
+
 bool input_open(const char *name, const char *agent_dir, struct input **out, struct error *err)
 {
     char *path = input_locate(name, agent_dir, err);
@@ -292,6 +341,7 @@ void input_close(struct input *input)
     close_logs(input);
     if (input->symbols.table)
         input->symbols.free(input->symbols.table);
+    hosts_free(input->hosts);
     string_list_free(&input->warnings);
     json_decref(input->manifest);
     bundle_close(input->bundle);
@@ -307,14 +357,19 @@ bool input_rewind(struct input *input, struct error *err)
     return open_logs(input, err);
 }
 
-static void tell_progress(const struct input *input)
+uint64_t input_bytes_done(const struct input *input)
 {
-    uint64_t done = 0, total = 1;
+    uint64_t done = 0;
     for (size_t i = 0; i < input->log_count; i++) {
         const struct log *log = &input->logs[i];
         done += log->reader ? LESSER(log->reader->bytes_done, log->size) : log->size;
-        total += log->size;
     }
+    return done;
+}
+
+static void tell_progress(const struct input *input)
+{
+    uint64_t done = input_bytes_done(input), total = size_of_logs(input) + 1;
     input->tell(input->tell_context, LESSER(1, (input->passes_done + (double)done / (double)total) / input->passes));
 }
 
@@ -380,6 +435,23 @@ bool input_is_in_agents_log(const struct input *input)
 const struct event *input_current(const struct input *input)
 {
     return input->current ? input->current->event : NULL;
+}
+
+const struct host *input_current_host(const struct input *input)
+{
+    return input->hosts && input->current ? hosts_at(input->hosts, (size_t)(input->current - input->logs)) : NULL;
+}
+
+struct hosts *input_hosts(const struct input *input)
+{
+    return input->hosts;
+}
+
+struct input *input_member(struct input *input, size_t index)
+{
+    if (!input->hosts)
+        return index == 0 ? input : NULL;
+    return index < hosts_count(input->hosts) ? hosts_at(input->hosts, index)->input : NULL;
 }
 
 void input_watch(struct input *input, unsigned passes, void (*tell)(void *context, double done), void *context)

@@ -52,6 +52,7 @@ local function explain_slowness(case)
       words.percent(group.share),
       group.key
     ),
+    clause = ("which spent %s in %s."):format(words.percent(share * group.share), group.key),
     details = {
       runnable.share >= 0.1 and ("It waited for a CPU for another %s."):format(words.duration(runnable.seconds)),
     },

@@ -48,6 +48,7 @@ return function(case)
     kind = "lock",
     culprit = last and last.method,
     share = part.share,
+    call = last and last.chief,
     evidence = { wait, last and last.chief },
     confidence = is_known and case:confidence(part) or "medium",
     summary = ("%s waited %s%s for a lock%s."):format(

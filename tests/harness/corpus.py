@@ -186,12 +186,13 @@ def rivals(processes, pid, count):
     confine(cpus)
 
 
-def start_faults(processes, addresses, dotnet=None):
-    os.mkfifo(processes.scratch / "template.html")
+def start_faults(processes, addresses, dotnet=None, is_traced=False):
+    with contextlib.suppress(FileExistsError):
+        os.mkfifo(processes.scratch / "template.html")
+    environment = os.environ | {"TMPDIR": str(processes.scratch), "FAULTS_TRACED": str(int(is_traced))}
     command = [shop_command(dotnet)[0], dotnet_app("Faults"), *addresses, processes.scratch]
-    with open(processes.scratch / "errors.txt", "wb") as errors:
-        shop = Shop(processes.start(*command, stderr=errors, env=os.environ | {"TMPDIR": str(processes.scratch)},
-                                    start_new_session=True))
+    with open(processes.scratch / "errors.txt", "ab") as errors:
+        shop = Shop(processes.start(*command, stderr=errors, env=environment, start_new_session=True))
     for path in ORDINARY:
         assert shop.get(path)[0] == 200
     return shop

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "cli/reading.h"
 #include "format/jsonl/line.h"
+#include "snapshot/hosts.h"
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -123,22 +124,45 @@ static bool flush(struct dump *dump, struct error *err)
     return dump->reader_has_left || error_from_errno(err, cause, "writing to standard output");
 }
 
-static bool print_events(struct dump *dump, struct error *err)
+static void append_event(struct dump *dump, const struct event *event, const struct host *host)
 {
     const struct frame_namer namer = {symbols_append_exact, dump->input};
+    if (dump->as_json) {
+        jsonl_append_named_event(&dump->out, event, &namer, &dump->scratch);
+        if (host && !dump->out.failed) {
+            dump->out.size--; /* The object is opened again for one more member. */
+            APPEND_LITERAL(&dump->out, ",\"host\":");
+            jsonl_append_text(&dump->out, host->name);
+            buffer_append_u8(&dump->out, '}');
+        }
+        return;
+    }
+    if (host) {
+        event_text_append(&dump->out, host->name);
+        buffer_append_u8(&dump->out, ' ');
+    }
+    event_text_append_line(&dump->out, event, &dump->scratch);
+    append_stack(dump, event);
+}
+
+static bool print_events(struct dump *dump, struct error *err)
+{
     const struct event *event;
     enum read_result result = READ_END;
     while (!dump->reader_has_left && (result = input_next(dump->input, &event, err)) == READ_EVENT) {
+        /* An event is shown as its own host has it, but for its time. */
+        const struct host *host = input_current_host(dump->input);
+        struct event own;
+        if (host) {
+            own = *input_current(host->input);
+            own.time = event->time;
+            event = &own;
+        }
         if (event->time < dump->since || event->time > dump->until || !wants_pid(dump, event->pid) ||
             !wants_type(dump, event->schema))
             continue;
         dump->has_printed = true;
-        if (dump->as_json) {
-            jsonl_append_named_event(&dump->out, event, &namer, &dump->scratch);
-        } else {
-            event_text_append_line(&dump->out, event, &dump->scratch);
-            append_stack(dump, event);
-        }
+        append_event(dump, event, host);
         buffer_append_u8(&dump->out, '\n');
         if ((dump->out.size >= FLUSH_SIZE || dump->out.failed) && !flush(dump, err))
             return false;
@@ -160,6 +184,7 @@ static bool dump_input(struct invocation *invocation, struct input *input, struc
 {
     struct dump dump = {.input = input, .patterns = invocation_values(invocation, "event")};
     dump.as_json = invocation->json;
+    reading_tell_clocks(input);
     bool is_done = parse_pids(&dump, invocation_values(invocation, "pid"), err) &&
                    parse_window(&dump, invocation, err) && print_events(&dump, err);
     if (is_done && !dump.reader_has_left)
@@ -191,11 +216,11 @@ static const struct option_spec options[] = {
 const struct subcommand dump_command = {
     .name = "dump",
     .section = HELP_READ,
-    .operands = "INPUT",
+    .operands = "INPUT...",
     .min_operands = 1,
-    .max_operands = 1,
+    .max_operands = SIZE_MAX,
     .summary = "Print every event of every log, in time order",
-    .details = READING_INPUT_HELP,
+    .details = READING_INPUT_HELP READING_HOSTS_HELP,
     .example = "flightrec dump latest --event 'Acme-Orders/*' --json",
     .takes = TAKES_AGENT | TAKES_JSON,
     .options = options,

@@ -47,12 +47,13 @@ static const struct option_spec options[] = {
 const struct subcommand export_command = {
     .name = "export",
     .section = HELP_READ,
-    .operands = "INPUT -o FILE",
+    .operands = "INPUT... -o FILE",
     .min_operands = 1,
-    .max_operands = 1,
+    .max_operands = SIZE_MAX,
     .summary = "Write a timeline for Perfetto, or the CPU samples for a flame graph",
     .details = "`trace` is Trace Event JSON: both sessions on one timeline, with names, spans, scheduling slices, "
-               "counters and the firing. `folded` and `pprof` are the CPU samples, counted by stack. " SHARING_HELP,
+               "counters and the firing. `folded` and `pprof` are the CPU samples, counted by stack. " SHARING_HELP
+                   READING_HOSTS_HELP,
     .example = "flightrec export latest -o trace.json",
     .takes = TAKES_AGENT | TAKES_JSON,
     .options = options,

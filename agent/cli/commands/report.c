@@ -31,12 +31,12 @@ static const struct option_spec options[] = {
 const struct subcommand report_command = {
     .name = "report",
     .section = HELP_READ,
-    .operands = "INPUT -o FILE",
+    .operands = "INPUT... -o FILE",
     .min_operands = 1,
-    .max_operands = 1,
+    .max_operands = SIZE_MAX,
     .summary = "Write one HTML page that works offline and can be mailed",
     .details = "The finding, a request's waterfall, a timeline, a flame graph, the threads' stacks and a table of "
-               "events, in under 10 MB. " SHARING_HELP,
+               "events, in under 10 MB. " SHARING_HELP READING_HOSTS_HELP,
     .example = "flightrec report latest -o incident.html",
     .takes = TAKES_AGENT | TAKES_JSON,
     .options = options,

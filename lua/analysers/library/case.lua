@@ -15,12 +15,18 @@ local words = require("analysers.library.words")
 ---@field evidence Record[]?
 ---@field replaces string[]? Kinds of finding that this one explains better.
 ---@field is_users boolean? Set by the caller of a user's analyser.
+---@field call Record? A call to follow to another host,
+---@field is_the_call boolean? and whether that call is all that the finding says.
+---@field clause string? Its summary as it follows the name of a request on another host.
+---@field pid integer? Where its cause lies, if not in the symptom's process.
 ---@field doubts string[]? Kinds of finding that may be only its effects.
 
 ---@class Case: Symptom
 ---@field account table<string|integer, Part>
 ---@field findings Finding[]
 ---@field missing string[]
+---@field has_crossed boolean? A finding was followed to another host.
+---@field order number?
 local Case = {}
 Case.__index = Case
 

@@ -1,4 +1,5 @@
 -- The functions that agent/analysis/findings.c calls, in the order that it does.
+local across = require("analysers.library.across")
 local Case = require("analysers.library.case")
 local model = require("analysers.library.model")
 local records = require("analysers.library.records")
@@ -39,7 +40,7 @@ function main.register(name, chunk) analysers[#analysers + 1] = { name = name:su
 local function doubt_after_loss(case)
   local losses = records.where(
     model.during("loss", { from = case.from, to = case.to }),
-    function(loss) return (loss.pid or case.pid) == case.pid end
+    function(loss) return (loss.pid or case.pid) == case.pid and loss.host == model.host(case.pid) end
   )
   if case.type == "crash" or not losses[1] then return end
   case:lacks("Events were lost at that time; `flightrec show` says how many.")
@@ -48,16 +49,58 @@ local function doubt_after_loss(case)
   end
 end
 
+---Best first. A user's analyser knows the application, so it wins a tie.
+---@param findings table[]
+---@return Finding[]
+local function rank(findings)
+  local replaced, doubted = {}, {}
+  for _, finding in ipairs(findings) do
+    for _, kind in ipairs(finding.doubts or {}) do
+      doubted[kind] = math.max(doubted[kind] or 0, finding.share or 1)
+    end
+  end
+  for index, finding in ipairs(findings) do
+    if doubted[finding.kind] then
+      finding.confidence = doubted[finding.kind] >= (finding.share or 1) - 0.01 and "low" or "medium"
+    end
+    finding.score = math.min(1, finding.share or 1) * WEIGHTS[finding.confidence]
+      + (finding.is_users and 1e-3 or 0)
+      - index * 1e-9
+    for _, kind in ipairs(finding.replaces or {}) do
+      replaced[kind] = finding
+    end
+  end
+  local kept = records.where(findings, function(finding) return (replaced[finding.kind] or finding) == finding end)
+  table.sort(kept, function(a, b) return a.score > b.score end)
+  for _, finding in ipairs(kept) do
+    finding.replaces, finding.doubts = nil, nil -- They have had their effect.
+  end
+  return kept
+end
+
+---@param symptom Symptom
+---@param hops integer How many calls to other hosts led to it.
+---@return Case
+local function open_case(symptom, hops)
+  local case = Case.open(symptom)
+  for _, analyser in ipairs(analysers) do
+    local ran, fault = pcall(analyser.analyse, case)
+    if not ran then faults[#faults + 1] = ("The analyser %s failed: %s"):format(analyser.name, fault) end
+  end
+  doubt_after_loss(case)
+  case.findings = rank(case.findings)
+  across.follow(case, function(further, more_hops)
+    local callee = open_case(further, more_hops)
+    return callee.findings[1], callee.missing
+  end, hops)
+  return case
+end
+
 ---@param rest table
 function main.complete(rest)
   model.complete(rest)
   for index, symptom in ipairs(symptoms.find()) do
-    cases[index] = Case.open(symptom)
-    for _, analyser in ipairs(analysers) do
-      local ran, fault = pcall(analyser.analyse, cases[index])
-      if not ran then faults[#faults + 1] = ("The analyser %s failed: %s"):format(analyser.name, fault) end
-    end
-    doubt_after_loss(cases[index])
+    cases[index] = open_case(symptom, 0)
   end
 end
 
@@ -108,8 +151,10 @@ local function describe_record(record)
 end
 
 ---@param finding Finding
+---@param case Case
 ---@return table
-local function describe_finding(finding)
+local function describe_finding(finding, case)
+  local host = model.host(finding.pid or case.pid)
   local details, evidence = {}, {}
   for index = 1, MOST_DETAILS do
     details[#details + 1] = text((finding.details or {})[index])
@@ -124,37 +169,14 @@ local function describe_finding(finding)
     culprit = text(finding.culprit),
     confidence = finding.confidence,
     share = share,
+    host = host.name ~= "" and host.name or nil,
+    container = host.container ~= "" and host.container or nil,
+    pod = host.pod ~= "" and host.pod or nil,
     summary = text(finding.summary),
     details = details,
     advice = text(finding.advice) or "",
     evidence = evidence,
   }
-end
-
----Best first. A user's analyser knows the application, so it wins a tie.
----@param findings table[]
----@return Finding[]
-local function rank(findings)
-  local replaced, doubted = {}, {}
-  for _, finding in ipairs(findings) do
-    for _, kind in ipairs(finding.doubts or {}) do
-      doubted[kind] = math.max(doubted[kind] or 0, finding.share or 1)
-    end
-  end
-  for index, finding in ipairs(findings) do
-    if doubted[finding.kind] then
-      finding.confidence = doubted[finding.kind] >= (finding.share or 1) - 0.01 and "low" or "medium"
-    end
-    finding.score = math.min(1, finding.share or 1) * WEIGHTS[finding.confidence]
-      + (finding.is_users and 1e-3 or 0)
-      - index * 1e-9
-    for _, kind in ipairs(finding.replaces or {}) do
-      replaced[kind] = finding
-    end
-  end
-  local kept = records.where(findings, function(finding) return (replaced[finding.kind] or finding) == finding end)
-  table.sort(kept, function(a, b) return a.score > b.score end)
-  return kept
 end
 
 ---@param case Case
@@ -190,14 +212,15 @@ function main.conclude()
   -- One fault makes many symptoms, and the first to fire may be only a victim.
   for index, case in ipairs(cases) do
     case.findings = rank(case.findings)
-    case.order = index - #cases * (case.findings[1] and PLACES[case.findings[1].confidence] or 0)
+    local place = case.findings[1] and PLACES[case.findings[1].confidence] or 0
+    case.order = index - #cases * (2 * place + (case.has_crossed and 1 or 0))
   end
   table.sort(cases, function(a, b) return a.order < b.order end)
   for _, case in ipairs(cases) do
     for _, finding in ipairs(case.findings) do
       local key = ("%s %s"):format(finding.kind, finding.culprit)
       if #findings < MOST_FINDINGS then
-        add(findings, finding.is_users and finding or key, describe_finding(finding))
+        add(findings, finding.is_users and finding or key, describe_finding(finding, case))
       end
     end
     for _, sentence in ipairs(case.missing) do

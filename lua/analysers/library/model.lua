@@ -8,7 +8,8 @@ local NONE, MOST_THROWS_BETWEEN = {}, 100
 ---@field firings {at: number, evidence: table[]}[]
 local model = { firings = {} }
 
-local frames, stacks, by_kind, requests, usual, names = {}, {}, {}, {}, {}, {}
+local frames, stacks, by_kind, requests, usual = {}, {}, {}, {}, {}
+local hosts, processes, calls = {}, {}, {}
 
 local takers = {}
 
@@ -30,6 +31,9 @@ function takers.records(record)
   record.method, record.to, record.fields = record.stack.method, record.to or record.from, record.fields or NONE
   record.name, record.weight = record.name or "", record.weight or 1
   if record.kind == "http.request" and record.request then requests[record.request] = record end
+  record.host = model.host(record.pid)
+  -- Among several hosts, what belongs to no process comes under a pid that stands for its host.
+  if processes[record.pid] and not processes[record.pid].own_pid then record.pid = nil end
   local list = by_kind[record.kind] or {}
   by_kind[record.kind], list[#list + 1] = list, record
 end
@@ -38,7 +42,13 @@ end
 function takers.usual(entry) usual[("%s %s %s"):format(entry.pid, entry.kind, entry.name)] = entry end
 
 ---@param process table
-function takers.processes(process) names[process.pid] = process.name end
+function takers.processes(process) processes[process.pid] = process end
+
+---@param host Host
+function takers.hosts(host) hosts[#hosts + 1] = host end
+
+---@param call table
+function takers.calls(call) calls[#calls + 1] = call end
 
 ---@param part {list: string, items: table[]}
 function model.add(part)
@@ -66,6 +76,22 @@ local function name_throwers()
   end
 end
 
+local function match_calls()
+  local function key(pid, tid, time) return ("%s %s %a"):format(pid, tid, time) end
+  local by_start = {}
+  for _, kind in ipairs(calls[1] and { "http.client", "http.request" } or {}) do
+    for _, record in ipairs(model.all(kind)) do
+      by_start[kind .. key(record.pid, record.tid, record.from)] = record
+    end
+  end
+  for _, each in ipairs(calls) do
+    local from, to = table.unpack(each.ends)
+    local call = by_start["http.client" .. key(from.pid, from.tid, from.time)]
+    each.request = by_start["http.request" .. key(to.pid, to.tid, to.time)]
+    if call and each.request then call.match = each end
+  end
+end
+
 ---A request that the model has no record of still shows that something was not another's.
 ---@param rest table
 function model.complete(rest)
@@ -82,6 +108,7 @@ function model.complete(rest)
     end
   end
   name_throwers()
+  match_calls()
   for _, walk in ipairs(records.where(model.all("heap"), function(each) return tonumber(each.fields.seconds) end)) do
     local period = { from = walk.to - walk.fields.seconds, to = walk.to, pid = walk.pid }
     for _, pause in ipairs(model.during("dotnet.gc.pause", period)) do
@@ -123,7 +150,7 @@ end
 ---@return Record[]
 function model.readings(name, period)
   return records.where(model.all("metric"), function(record)
-    local is_its = not record.pid or record.pid == period.pid
+    local is_its = record.pid == period.pid or not record.pid and record.host == model.host(period.pid)
     return record.name == name and is_its and record.from > period.from and record.from <= period.to + 1
   end)
 end
@@ -148,10 +175,27 @@ function model.usual(record)
 end
 
 ---@param pid integer?
+---@return Host
+function model.host(pid) return hosts[processes[pid] and processes[pid].host or 1] end
+
+---" on web-1 in container app of pod shop-7", as far as each says something.
+---@param pid integer?
+---@return string
+function model.place(pid)
+  local host = model.host(pid)
+  local container = host.container ~= "" and (" in container " .. host.container) or ""
+  local pod = host.pod ~= "" and ((container == "" and " in pod " or " of pod ") .. host.pod) or ""
+  return (hosts[2] and host.name ~= host.pod and (" on " .. host.name) or "") .. container .. pod
+end
+
+---@param pid integer?
 ---@return string
 function model.process(pid)
-  local name = names[pid]
-  return name and name ~= "" and ("%s (pid %d)"):format(name, pid) or pid and "Process " .. pid or "The process"
+  local process = processes[pid] or { name = "", own_pid = pid }
+  local name = hosts[2] and process.name:sub(1, -#model.host(pid).name - 2) or process.name
+  if not process.own_pid then return "The process" .. model.place(pid) end
+  return (name ~= "" and ("%s (pid %d)"):format(name, process.own_pid) or ("Process " .. process.own_pid))
+    .. model.place(pid)
 end
 
 return model

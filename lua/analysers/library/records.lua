@@ -16,10 +16,24 @@ local records = {}
 ---@field tid integer?
 ---@field request Record?
 ---@field is_tied boolean? Of a request: it is known when each thread worked for it.
+---@field host Host?
+---@field match Match? Of a call: what it was on another host.
 ---@field stack Frame[] Innermost first.
 ---@field method string? The application's innermost method.
 ---@field weight number Seconds of CPU for a sample, bytes for an allocation, else 1.
 ---@field fields table<string, any>
+
+---@class Host
+---@field name string
+---@field container string
+---@field pod string
+---@field offset number? Seconds that its clock is ahead of the first host's, which its records' times allow for.
+---@field error number?
+
+---@class Match
+---@field request Record
+---@field by "trace"|"time"
+---@field confidence "high"|"medium"|"low"
 
 ---@class Group
 ---@field key any

@@ -63,6 +63,7 @@ local function explain_time(case, part, about)
     account.chief({ records = group }, case), records.where(group, symptoms.has_failed)
   local name, usual, method = words.brief(chief.name), model.usual(chief).median, caller(case, chief)
   local finding = { kind = about.kind, culprit = method or name, share = part.share, evidence = { chief } }
+  finding.call = chief
   local where = words.within(method)
   if #failed >= RETRIES and #failed >= #group / 2 then
     finding.share =
@@ -75,7 +76,7 @@ local function explain_time(case, part, about)
       name,
       outcome(failed[#failed])
     )
-    finding.advice, finding.replaces = about.advice.failing, { "await", "wait" }
+    finding.advice, finding.replaces, finding.call = about.advice.failing, { "await", "wait" }, failed[#failed]
   elseif #group >= MANY and records.length(chief) < group.weight / 2 then
     finding.summary = ("%s spent %s%s on %s, %s each on average: %s."):format(
       case.name,
@@ -98,7 +99,7 @@ local function explain_time(case, part, about)
     )
     finding.details =
       { usual and usual < records.length(chief) / 3 and ("It usually takes %s."):format(words.duration(usual)) }
-    finding.advice = about.advice.slow
+    finding.advice, finding.is_the_call = about.advice.slow, true
   end
   finding.confidence = case:confidence(part, finding.share)
   if chief.kind ~= about.source then -- A socket that its thread was seen blocked on.
@@ -133,6 +134,8 @@ local function explain_failure(case, about)
     culprit = method or name,
     confidence = is_its_end and "high" or "low",
     evidence = { last },
+    call = last,
+    is_the_call = is_its_end,
     summary = ("%s failed with status %s after %s failed%s with %s."):format(
       case.name,
       case.record.fields.status,

@@ -10,6 +10,7 @@ local symptoms = {}
 ---@field type "slow"|"failure"|"crash"|"exception"|"log"|"cpu"|"memory"|"none"
 ---@field name string What it is called at the start of a sentence.
 ---@field record Record? The span, exit, exception or log entry.
+---@field is_callee boolean? It is explained for a caller on another host.
 ---@field records Record[] The same, with its like.
 
 local SAME_TIME = 1e-6
@@ -53,10 +54,11 @@ local function slow(span)
   if request and request.pid and records.overlap(span, request) >= longer / 2 then span = request end
   local symptom = about("slow", span)
   if span.kind == "http.request" then
-    symptom.name, symptom.request, symptom.tid = span.name, span, nil
+    symptom.name, symptom.request, symptom.tid = span.name .. model.place(span.pid), span, nil
   else
     symptom.request = nil
-    symptom.name = NAMES[span.kind] or ("Thread %s of %s"):format(span.tid or "?", symptom.name)
+    symptom.name = NAMES[span.kind] and (NAMES[span.kind] .. model.place(span.pid))
+      or ("Thread %s of %s"):format(span.tid or "?", symptom.name)
   end
   return symptom
 end
@@ -66,7 +68,7 @@ end
 local function failure(requests)
   local alike = records.group(requests, "name")[1]
   local symptom = about("failure", alike[#alike], alike)
-  symptom.name, symptom.request, symptom.tid = alike.key, alike[#alike], nil
+  symptom.name, symptom.request, symptom.tid = alike.key .. model.place(symptom.pid), alike[#alike], nil
   return symptom
 end
 
@@ -222,6 +224,22 @@ local function search(pid)
   found[#found + 1] = find_stuck(pid)
   found[#found + 1] = find_spinning(pid)
   return found
+end
+
+---What was wrong with the request behind a slow or failed call, named to follow a comma. Nil if nothing was.
+---@param call Record
+---@param request Record
+---@return Symptom?
+function symptoms.behind(call, request)
+  local exit = model.during("process.exit", { from = request.from, to = call.to + 1, pid = request.pid })[1]
+  local symptom = request.open and exit and about("crash", exit)
+    or (tonumber(request.fields.status) or 0) >= 400 and symptoms.has_failed(call) and failure({ request })
+    or records.overlap(request, call) >= records.length(call) / 2 and slow(request)
+    or nil
+  if symptom then
+    symptom.name, symptom.is_callee = symptom.type == "crash" and "whose process" or "which", true
+  end
+  return symptom
 end
 
 ---@return Symptom[]

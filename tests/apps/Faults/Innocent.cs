@@ -55,6 +55,8 @@ static class Catalog
 
     public static async Task<string> Stock() => await World.Http.GetStringAsync("/stock");
 
+    public static async Task<string> Relay(string path) => await World.Http.GetStringAsync("/" + path, World.Mended);
+
     public static async Task<string> Reviews()
     {
         await Task.Delay(30);

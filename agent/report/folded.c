@@ -23,7 +23,7 @@ static void append_name(struct buffer *line, const char *name)
 static char *spell(struct input *input, const struct profile *profile, const struct profile_stack *stack)
 {
     struct buffer line = {0};
-    if (profile->has_several_processes) {
+    if (profile->has_several_processes || input_hosts(input)) {
         const char *process = symbols_process_name(input, stack->pid);
         append_name(&line, process ? process : "[unknown]");
     }

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import sys
 
 import pytest
 
@@ -243,7 +244,7 @@ def test_a_hook_gets_the_finding(processes, scratch):
     (scratch / "a.ini").write_text(f"[snapshots]\nhook = tell\n[hook tell]\ncommand = /bin/sh {scratch}/hook\n")
     program = "def settle():\n    raise KeyError('order 7')\ninput()\nsettle()"
     rule = 'on("process.exit"):snapshot()'
-    agent = processes.agent("-c", scratch / "a.ini", "-e", rule, command=["python3", "-c", program])
+    agent = processes.agent("-c", scratch / "a.ini", "-e", rule, command=[sys.executable, "-c", program])
     print(file=agent.process.stdin, flush=True)
     wait_until((scratch / "told").exists, "the hook")
     (finding,) = explain(agent.snapshots()[0])["findings"]

@@ -49,7 +49,7 @@ return function(case)
   if not added[1] and (#all > #workers + 1 or request and request.is_tied) then return end
 
   -- A request that is itself in one long sleep, lock, file or call would be as slow with workers to spare.
-  local is_on_task, account = records.frame(blocked[1], "Tasks.Task") ~= nil, case.account
+  local is_on_task, account = records.called(blocked[1], "Tasks.Task") ~= nil, case.account
   local share = account.await.share + account.unknown.share
   -- An answer is seen only when a worker takes it. But a request that blocks for its call may be the cause.
   local remote = account.call.share + account.query.share + account.connection.share

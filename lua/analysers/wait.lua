@@ -57,7 +57,7 @@ return function(case)
     function(each) return each.method == method and records.overlap(each, case) end
   ) or part.records[1]
   if threads.state(wait) == "lock" then return explain_ownerless_lock(case, part, wait) end
-  local shape = records.where(SHAPES, function(each) return records.frame(wait, each[1]) end)[1]
+  local shape = records.where(SHAPES, function(each) return records.called(wait, each[1]) end)[1]
     or { "", "blocked" .. words.within(records.callee(wait)), "Find what should have ended that wait." }
   case:report({
     kind = "wait",

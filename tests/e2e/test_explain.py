@@ -121,6 +121,14 @@ def test_a_loop_on_a_busy_host_is_not_excused(scratch):
     assert found == [("cpu", "Acme.A.Work", "medium"), ("throttled", "other processes", "medium")]
 
 
+def test_a_thread_that_was_stopped_to_be_looked_at_is_not_blocked(scratch):
+    events = request(8, None, "/a") + samples(8, 11, ["Acme.A.Work"], tid=830)[::10]
+    events += [event(10.1, "stacks/thread", {"round": 1, "state": "sleeping", "syscall": "futex"})]
+    events += [event(10.11, "Microsoft-DotNETCore-SampleProfiler/ThreadSample", {"Type": 1},
+                     stack=["Acme.A.Work", "System.Threading.Tasks.Task.Run"])]
+    assert named(snapshot_of(scratch, events, [event(8, "flightrec/http.request")]))[0][:2] == ("cpu", "Acme.A.Work")
+
+
 def activity(number):
     return f"000000{number}1-0000-0000-0000-000000000000"
 

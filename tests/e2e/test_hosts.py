@@ -263,7 +263,6 @@ def test_two_real_services(processes, is_traced, means):
         slow, failing = record_two_services(processes, [address, database], is_traced)
     assert explain(slow[0])["findings"][0]["kind"] == "downstream"
     found = explain(*slow)
-    print(flightrec("explain", *slow).stdout, flightrec("explain", *failing).stdout, found["hosts"])
     first, clock = found["findings"][0], found["hosts"][1]
     assert re.fullmatch(r"GET /relay/report on web-1 waited for GET /report on api-2, which spent \d+% in "
                         r"Acme\.Reports\.Render\.", first["summary"])

@@ -32,6 +32,7 @@ local CLAIMS = {
   { "file", "disk.wait" },
   { "file", "disk.io" },
 }
+local FEWEST_SAMPLES = 4
 local AWAITED = { ["http.client.queue"] = true, ["db.query"] = true, ["http.client"] = true }
 local STATES =
   { "running", "runnable", "lock", "wait", "call", "connection", "query", "file", "gc", "await", "unknown" }
@@ -82,7 +83,7 @@ local function is_blocked_for(call, subject)
     if is_its and wait.tid == subject.tid and wait.from >= call.from and wait.from <= call.to then return true end
   end
   for _, seen in ipairs(threads.sightings(subject)) do
-    local is_waiting = records.frame(seen, "System.Net.", "Npgsql.", "SqlClient.", "TaskAwaiter", "Tasks.Task")
+    local is_waiting = records.called(seen, "System.Net.", "Npgsql.", "SqlClient.", "TaskAwaiter", "Tasks.Task")
     local is_its = (seen.request or call.request) == call.request
     if is_waiting and is_its and call.from <= seen.from and seen.from <= call.to then
       return call.request ~= nil or call.method == nil or call.method == seen.method
@@ -170,6 +171,7 @@ function account.of(subject)
     )
     credit(claim[1], periods_of(its), its)
   end
+  local computing = #parts.running.records >= FEWEST_SAMPLES and records.commonest(parts.running.records, "method")
   -- What no event tells of a turn is taken to be as the thread was seen during it.
   for _, turn in ipairs(turns) do
     local seen = threads.sightings({
@@ -179,7 +181,11 @@ function account.of(subject)
       tid = turn.tid,
     })
     local busy = records.where(seen, function(each) return not threads.is_idle(each) end)
-    local mostly = records.group(busy, threads.state)[1]
+    local mostly = records.group(busy, function(each)
+      -- The runtime stops a thread for a moment to look at it, in the midst of the code that it runs.
+      local is_stopped = each.stack[1] and each.stack[1].own and each.method == computing
+      return is_stopped and "runnable" or threads.state(each)
+    end)[1]
     local is_unsampled = mostly and mostly.key == "runnable" and not model.all("sample")[1]
     credit(is_unsampled and "running" or mostly and mostly.key or "unknown", { turn }, mostly or {})
   end

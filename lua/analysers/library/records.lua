@@ -16,6 +16,7 @@ local records = {}
 ---@field tid integer?
 ---@field request Record?
 ---@field is_tied boolean? Of a request: it is known when each thread worked for it.
+---@field is_managed_running boolean? Of a thread: the runtime saw it in managed code.
 ---@field host Host?
 ---@field match Match? Of a call: what it was on another host.
 ---@field stack Frame[] Innermost first.
@@ -121,7 +122,7 @@ end
 function records.commonest(list, key) return (records.group(list, key)[1] or {}).key end
 
 ---The innermost frame whose name holds one of the texts.
----@param record Record
+---@param record {stack: Frame[]}
 ---@param ... string
 ---@return string?
 function records.frame(record, ...)
@@ -130,6 +131,19 @@ function records.frame(record, ...)
       if frame.name:find(text, 1, true) then return frame.name end
     end
   end
+end
+
+---The same, among what the application's innermost method had called.
+---@param record Record
+---@param ... string
+---@return string?
+function records.called(record, ...)
+  local inner = {}
+  for _, frame in ipairs(record.stack) do
+    if frame.own then break end
+    inner[#inner + 1] = frame
+  end
+  return records.frame({ stack = inner }, ...)
 end
 
 ---What the application's innermost method had called, or else the innermost code with a name.

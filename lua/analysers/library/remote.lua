@@ -33,12 +33,10 @@ end
 ---@param exception Record
 ---@return boolean
 local function is_clients(exception)
-  local thrower = records.frame(exception, "System.Net.", "Npgsql.", "SqlClient")
-  for _, frame in ipairs(exception.stack) do
-    if frame.own then break end
-    if frame.name == thrower then return true end
-  end
-  return (exception.name:find("Cancel") or exception.name:find("Timeout")) ~= nil
+  local found = records.called(exception, "System.Net.", "Npgsql.", "SqlClient")
+    or exception.name:find("Cancel")
+    or exception.name:find("Timeout")
+  return found ~= nil
 end
 
 ---The thread that blocks for a call shows which method made it.

@@ -32,6 +32,7 @@ end
 function threads.state(sighting)
   local fields = sighting.fields
   if fields.state == "running" or not fields.state and fields.Type == RUNNING_MANAGED_CODE then return "runnable" end
+  if sighting.is_managed_running and fields.syscall == "futex" then return "runnable" end -- Stopped to be looked at.
   if fields.owner or records.frame(sighting, table.unpack(LOCKING)) then return "lock" end
   if tostring(fields.file):find("^tcp") then return "call" end
   return is_on_file(sighting) and "file" or "wait"
@@ -67,7 +68,11 @@ local function join(native, managed)
       end
     )
     joined[index] = other
-        and setmetatable({ stack = other.stack, method = other.method or false }, { __index = seen })
+        and setmetatable({
+          stack = other.stack,
+          method = other.method or false,
+          is_managed_running = other.fields.Type == RUNNING_MANAGED_CODE,
+        }, { __index = seen })
       or seen
   end
   return joined

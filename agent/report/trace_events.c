@@ -36,7 +36,7 @@ struct exporter {
     bool has_failed, has_base, has_switches;
     int64_t base; /* A double cannot hold nanoseconds since 1970, so times count from here. */
     uint64_t written, overflowed_spans;
-    struct item_set threads, row_groups;
+    struct item_set threads, row_groups, flows;
     struct system_trace system;
     struct buffer out, scratch, name;
 };
@@ -188,6 +188,34 @@ static uint32_t choose_row(struct exporter *to, const struct span *span)
     return tid;
 }
 
+static uint64_t key_of_end(size_t side, uint32_t pid, uint32_t tid, int64_t start)
+{
+    return key_with_number(key_with_number(key_with_number(side, pid), tid), (uint64_t)start);
+}
+
+/* Calls that were matched with requests on other hosts. */
+static void index_calls(struct exporter *to, const struct input *input)
+{
+    size_t number, side;
+    const json_t *calls = input_hosts(input) ? json_object_get(input_manifest(input), "calls") : NULL, *call, *end;
+    json_array_foreach (calls, number, call)
+        json_array_foreach (json_object_get(call, "ends"), side, end) {
+            uint64_t key = key_of_end(side, (uint32_t)json_count_of(end, "pid"), (uint32_t)json_count_of(end, "tid"),
+                                      json_count_of(end, "time"));
+            size_t *flow = item_set_find(&to->flows, key) ? NULL : item_set_add(&to->flows, key);
+            if (flow)
+                *flow = number + 1;
+        }
+}
+
+static void append_flow(struct exporter *to, const struct span *span)
+{
+    bool is_request = strcmp(span->kind->name, "http.request") == 0;
+    const size_t *flow = item_set_find(&to->flows, key_of_end(is_request, span->pid, span->tid, span->start));
+    if (flow && (is_request || strcmp(span->kind->name, "http.client") == 0))
+        buffer_printf(&to->out, ",\"bind_id\":%zu,\"flow_%s\":true", *flow, is_request ? "in" : "out");
+}
+
 static void take_span(void *context, const struct span *span)
 {
     static const char *const endings[] = {
@@ -200,6 +228,7 @@ static void take_span(void *context, const struct span *span)
     if (row != EVENT_NO_ID) {
         begin_record(to, "X", buffer_text(&to->name), span->pid, row, start);
         append_microseconds(to, ",\"dur\":", time_between(start, span->end));
+        append_flow(to, span);
         end_with_text(to, "span", "span", span->kind->name);
         return;
     }
@@ -334,11 +363,14 @@ bool trace_events_write(struct input *input, struct byte_sink *sink, struct erro
                           .sink = sink,
                           .err = err,
                           .threads = ITEM_SET_OF(struct exported_thread, MAX_THREADS),
-                          .row_groups = ITEM_SET_OF(struct row_group, MAX_ROW_GROUPS)};
+                          .row_groups = ITEM_SET_OF(struct row_group, MAX_ROW_GROUPS),
+                          .flows = ITEM_SET_OF(size_t, SIZE_MAX)};
+    index_calls(&to, input);
     bool is_written = to.walker ? write_document(&to) : error_no_memory(err);
     walker_free(to.walker);
     item_set_free(&to.threads);
     item_set_free(&to.row_groups);
+    item_set_free(&to.flows);
     buffer_free(&to.out);
     buffer_free(&to.scratch);
     buffer_free(&to.name);

@@ -33,7 +33,7 @@ const struct host *hosts_at(const struct hosts *hosts, size_t index);
 void hosts_align(struct hosts *hosts, json_t *alignment);
 json_t *hosts_alignment(const struct hosts *hosts);
 
-/* One manifest for all. It adds `hosts`, as docs/reading.md describes it, and `calls`: the alignment's, with pids and
+/* One manifest for all. It adds `hosts`, as docs/explain.md describes it, and `calls`: the alignment's, with pids and
  * times as the whole has them. NULL when out of memory. */
 json_t *hosts_manifest(struct hosts *hosts);
 /* From the host's first event. */

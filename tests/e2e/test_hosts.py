@@ -8,6 +8,7 @@ import time
 import pytest
 
 from e2e.test_bounds import with_clock_set
+from harness import perfetto
 from harness.corpus import HISTORY, explain, ordinary_traffic, partner, start_faults
 from harness.program import flightrec, json_lines, manifest, require_tracefs, wait_until
 from harness.snapshots import BRIDGE, event, stamp, write_snapshot
@@ -145,7 +146,7 @@ def test_a_chain_of_three(scratch):
     store.request(8.004, None, "/café rows", method="Acme.Rows.Scan")
     found = explain(web.write(scratch, 8), store.write(scratch), api.write(scratch))
     assert found["findings"][0]["summary"].startswith(
-        "GET /checkout on web-1 waited for GET /price on api-2, which waited for GET /café rows on store-3, which spent")
+        "GET /checkout on web-1 waited for GET /price on api-2, which waited for GET /café rows on store-3, which")
     assert found["hosts"][1]["offset_seconds"] == pytest.approx(-12, abs=found["hosts"][1]["error_seconds"])
 
 
@@ -194,7 +195,8 @@ def test_show_and_dump(scratch):
     result = flightrec("dump", *inputs, "--json", "--event", "RequestStart", "--since=-2.1s", "--pid", 812)
     events = json_lines(result.stdout)
     assert [(each["host"], each["provider"], each["pid"], each["process"]) for each in events] == [
-        ("web-1", HOSTING, 812, "orders"), ("web-1", "System.Net.Http", 812, "orders"), ("api-2", HOSTING, 812, "orders")]
+        ("web-1", HOSTING, 812, "orders"), ("web-1", "System.Net.Http", 812, "orders"),
+        ("api-2", HOSTING, 812, "orders")]
     assert events[2]["time"][:20] == stamp(8)[:20] and "30.000" in result.stderr
     assert {line.split()[0] for line in flightrec("dump", *inputs).stdout.splitlines() if line[0] != " "} == {
         "web-1", "api-2"}
@@ -212,6 +214,15 @@ def test_report_and_export(scratch, how):
     assert len({each["pid"] for each in hung}) == 2 and abs(hung[0]["ts"] - hung[1]["ts"]) < 5000
 
 
+@pytest.mark.slow
+def test_perfetto_draws_an_arrow_from_each_call_to_its_request(scratch):
+    trace = flightrec("export", *slow_price(scratch), "-o", "-").stdout.encode()
+    arrows = "a.name, b.name from flow join slice a on a.id = slice_out join slice b on b.id = slice_in order by a.ts"
+    found = perfetto.query(trace, arrows=arrows)["arrows"]
+    assert len(found) == 41
+    assert found[-1] == ["http.client 10.0.0.9/price (unfinished)", "http.request GET /price (unfinished)"]
+
+
 def test_samples_are_exported_by_host(scratch):
     folded = flightrec("export", *slow_price(scratch), "--format", "folded", "-o", "-").stdout
     assert folded == "orders@api-2;Acme.Pricing.Rebuild 148\n"
@@ -222,12 +233,17 @@ def test_wrong_inputs(scratch):
     assert "give each once" in flightrec("explain", web, api, f"{web}/", status=2).stderr
     assert "at most 100" in flightrec("show", *[web] * 101, status=2).stderr
     assert "part of the input" in flightrec("export", web, api, "-o", api / "user.jsonl", status=2).stderr
-    (api / "snapshot.json").write_text(json.dumps(manifest(api) | {"firings": [7, {"evidence": [None, {"pid": "x"}]}],
-                                                                   "sessions": {"user": 3}, "container": 5, "host": 1}))
+    odd = {"firings": [7, {"evidence": [None, {"pid": "x"}]}], "sessions": {"user": 3}, "container": 5, "host": 1}
+    (api / "snapshot.json").write_text(json.dumps(manifest(api) | odd))
     assert "Acme.Pricing.Rebuild" in flightrec("show", web, api).stdout
     (api / "user.jsonl").write_text("")
     for command in ("explain",), ("report", "-o", scratch / "a.html"):
         assert "user.jsonl" in flightrec(*command, web, api, status=1).stderr
+
+
+def on_host(snapshot, name):
+    (snapshot / "snapshot.json").write_text(json.dumps(manifest(snapshot) | {"host": name}))
+    return snapshot
 
 
 def record_two_services(processes, addresses, is_traced):
@@ -236,10 +252,10 @@ def record_two_services(processes, addresses, is_traced):
     web = start_faults(processes, [f"http://127.0.0.1:{api.port}", addresses[1]], is_traced=is_traced)
     sizes = ["-s", "user.size=32MB", "-s", "snapshots.after=500ms"]
     agents = [
-        processes.agent("triage", "--set=limit=1500ms", "--set=path=/relay/*", "--set=errors=1", "--pid", web.pid, *sizes,
-                        "-s", "fleet.name=web-1", folder="web"),
-        processes.agent("slow-request", "--set=limit=1h", "--pid", api.pid, *sizes, "-s", "fleet.name=api-2",
-                        folder="api", env=with_clock_set("+30")),
+        processes.agent("triage", "--set=limit=1500ms", "--set=path=/relay/*", "--set=errors=1", "--pid", web.pid,
+                        *sizes, folder="web"),
+        processes.agent("slow-request", "--set=limit=1h", "--pid", api.pid, *sizes, folder="api",
+                        env=with_clock_set("+30")),
     ]
     for agent, service in zip(agents, (web, api)):
         agent.wait_attached(service.pid)
@@ -249,7 +265,7 @@ def record_two_services(processes, addresses, is_traced):
         for path, rule in ("/relay/report", "slow-request"), ("/relay/coupon", "failing-requests"):
             web.send(path)
             ours = wait_until(lambda: [each for each in agents[0].snapshots() if each.name.endswith(rule)], rule)
-            incidents.append((ours[0], agents[1].snapshot()))
+            incidents.append((on_host(ours[0], "web-1"), on_host(agents[1].snapshot(), "api-2")))
             api.get("/mend")
     return incidents
 

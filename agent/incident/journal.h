@@ -1,5 +1,8 @@
 /* journal.h: keeps the firings that have no snapshot yet on the disk, and after them the limits that they used up.
- * So after a crash a firing that was charged is always there to be recovered. docs/formats.md has the layout. */
+ * So after a crash a firing that was charged is always there to be recovered.
+ * journal.json is {"format": 1, "incidents": [ENTRY...]}, replaced whole at each change. An entry's firings are
+ * {"firing": as in the manifest, "earliest", "before", "fleet", "hooks"}. One whose incident is in a snapshot is not
+ * recovered again. */
 #pragma once
 #include "incident/draft.h"
 #include "snapshot/rule_limits.h"

@@ -1,4 +1,4 @@
-/* summary.h: what `show` prints and the report begins with. docs/reading.md lists its members. */
+/* summary.h: what `show` prints and the report begins with. docs/output.md lists its members. */
 #pragma once
 #include "analysis/walker.h"
 

@@ -1,4 +1,6 @@
-/* kept_file.h: one kept value on disk: a file KEY@GENERATION of checksummed records, which is only appended to. */
+/* kept_file.h: one kept value on disk: a file KEY@GENERATION of checksummed records, which is only appended to.
+ * A record is u64 checksum of the data, u64 size, the data. A key's value is the intact records of its highest
+ * generation that has any. */
 #pragma once
 #include "base/buffer.h"
 

@@ -1,6 +1,13 @@
-/* layout.h: the bytes of a ring file, as docs/formats.md describes them.
+/* layout.h: the bytes of a ring file.
  * Chunks form one endless stream, and a position in it lies at `position % capacity` after the file's header. The
- * stream begins at `capacity`, so that no chunk has position 0 and unwritten space never looks like one. */
+ * stream begins at `capacity`, so that no chunk has position 0 and unwritten space never looks like one.
+ * Integers are little-endian, times are nanoseconds since 1970, and checksums are 64-bit XXH3.
+ *   The header, written once: "FLRCRING"; u32 format; u32 zero; u64 capacity, a multiple of 8192; u64 salt;
+ *     i64 when recording began; the checksum of those 40 bytes.
+ *   A chunk, padded to 8 bytes: the checksum of the rest, seeded with the salt; u64 position; u64 sequence, from 1;
+ *     u64 events before it; i64 newest time evicted; i64 oldest and newest event; u32 size of the data; u32 events;
+ *     u32 stream; u16 kind (feed.h, compression.h); u16 tag, which each kind defines; the data.
+ * Nothing is updated in place, so a crash can tear only the chunks being written. */
 #pragma once
 #include "ring/ring.h"
 

@@ -1,4 +1,6 @@
-/* Reading a ring that was never closed. Nothing in the file says where its stream ends: the chunks themselves do. */
+/* Reading a ring that was never closed. Nothing in the file says where its stream ends: the chunks themselves do.
+ * The intact chunk with the highest position is the end. Reading starts a capacity before it, and moves on 8 bytes
+ * at a time where a position or a checksum is wrong. The position rejects chunks of an earlier lap. */
 #include "base/array.h"
 #include "base/text.h"
 #include "ring/view.h"

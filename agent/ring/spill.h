@@ -1,5 +1,7 @@
 /* spill.h: a file that takes the pinned bytes which a ring is about to overwrite. Its header says where in the stream
- * they lie, so that a recovery can put them before the ring. docs/formats.md has the layout. Calls block. */
+ * they lie, so that a recovery can put them before the ring. Calls block.
+ *   "FLRCPIN1"; u64 position and sequence of its first chunk, and the events before that; i64 complete_from;
+ *   u64 wrapped; the checksum of those 48 bytes, seeded with the ring's salt; the stream from that position on. */
 #pragma once
 #include "os/file.h"
 #include "ring/history.h"

@@ -17,8 +17,7 @@ from harness.sources import source_files
 pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
 
 # A folder may include only itself and those before it.
-LAYERS = """base event os config format builtin lua triggers ring session source snapshot redact analysis report script
-    network incident control recorder cli""".split()
+LAYERS = re.findall(r"^\| `(?:agent/)?(\w+)/` \|", (ROOT / "docs" / "architecture.md").read_text(), re.MULTILINE)
 
 
 def passes(*command, **options):
@@ -59,6 +58,7 @@ def test_csharp_format(folder):
 
 
 def test_includes_point_down_the_layers():
+    assert {folder.name for folder in (ROOT / "agent").iterdir() if folder.is_dir()} <= set(LAYERS)
     faults = []
     for path in source_files(".c", ".h"):
         own = path.removeprefix("agent/").split("/")[0]

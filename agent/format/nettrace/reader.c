@@ -1,5 +1,7 @@
 /* reader.c: a nettrace file's events in time order. Each block is split into runs whose times rise, and the runs
- * are merged; an event goes out once the survey shows that no unread block has an older one. */
+ * are merged; an event goes out once the survey shows that no unread block has an older one.
+ * Skipped: a block over 16MB, types past 16MB, and stacks past 32MB between two sequence points. In version 6,
+ * metadata, threads or labels past 64MB are damage, and reading cannot go on after a block whose size is wrong. */
 #include "base/array.h"
 #include "base/units.h"
 #include "format/formats.h"

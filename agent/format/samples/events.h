@@ -1,5 +1,7 @@
 /* events.h: the events of CPU sampling and of threads' stacks, and the records that cpu.samples holds the first in.
- * docs/formats.md has the file's layout. */
+ * The file is its magic, whose last byte is the version, and then records in time order: u32 size of the rest; u8
+ * type; u8 size of the process's name; u16 size of the payload; i64 time; u32 pid, tid and CPU; the name; the
+ * payload; frames to its end, each as its difference from the one before in zigzag LEB128. All is little-endian. */
 #pragma once
 #include "base/buffer.h"
 #include "base/cursor.h"

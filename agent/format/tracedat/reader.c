@@ -1,4 +1,6 @@
-/* The events of a trace.dat: its CPUs merged by time, each event with its thread's identity and its stack. */
+/* The events of a trace.dat: its CPUs merged by time, each event with its thread's identity and its stack.
+ * Refused: over 64 instances or 8,192 CPUs, a page over 1MB, a head over 256MB or 1,024 sections of options. A
+ * compressed block over 256 pages or 16MB is damage, and reading ends when the blocks held pass 512MB. */
 #include "base/array.h"
 #include "base/timestamp.h"
 #include "base/unicode.h"

@@ -4,9 +4,10 @@
  * Nothing tells a long poll from a hung request, so where firings have topics, one topic must not silence the others.
  * A cooldown then holds back its own topic, and others only after a few new ones. Against a topic's max, each other
  * topic counts once. Repeats end at twice max, so the rule saves at most three times max.
- * limits.json is {"format": 1, "boot", "uptime", "wall", "rules": [{"name", "horizon", "ages"}]}, in nanoseconds.
- * `ages` count back from the saving. The time since then comes from `uptime` while `boot` is the machine's, so that
- * setting the clock changes nothing; after a reboot it comes from `wall`, and is at least the new uptime. */
+ * limits.json is {"format": 1, "boot", "uptime", "wall", "rules": [{"name", "horizon", "ages", "keys"}]}, in
+ * nanoseconds. `ages` count back from the saving. The time since then comes from `uptime` while `boot` is the
+ * machine's, so that setting the clock changes nothing; after a reboot it comes from `wall`, and is at least the new
+ * uptime. */
 #pragma once
 #include "base/buffer.h"
 #include "snapshot/firing.h"

@@ -1,9 +1,10 @@
 """The manual's links, and the pointers between it and the code, lead somewhere."""
+
 import re
 
 import pytest
 
-from harness import ROOT
+from harness.program import ROOT
 
 pytestmark = pytest.mark.build_independent
 

@@ -54,7 +54,7 @@ def test_the_readme_commands_work_in_a_minimal_debian(scratch):
     make_root(root)
     assert not (root / "usr/bin/cc").exists()
 
-    snapshot = root / re.search(r"^Snapshot: /(.*)", run_in(root, demo), re.MULTILINE)[1]
+    snapshot = root / re.search(r"^Snapshots: /(.*)", run_in(root, demo), re.MULTILINE)[1]
     flightrec("verify", snapshot)
     assert manifest(snapshot)["firings"][0]["reason"].endswith("got 503")
 

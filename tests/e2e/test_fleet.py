@@ -8,6 +8,7 @@ import time
 import pytest
 
 from harness.faults import emit_numbers, with_clock_set
+from harness.nats_accounts import make_accounts
 from harness.program import dump, flightrec, manifest, wait_until
 from harness.servers import ENVIRONMENT, Minio, Nats, Relay, Webhook, certificate, hook, settings
 from harness.kernel import nanoseconds
@@ -256,6 +257,13 @@ def test_credentials_and_certificates_are_checked(processes, scratch):
         kept = b"".join(path.read_bytes() for path in agent.folder.rglob("*") if path.is_file())
         assert b"-pass" not in kept + agent.log().encode()
     assert not untrusting.snapshots() and not misnamed.snapshots()
+
+
+def test_a_creds_file_is_understood(processes, scratch):
+    server_settings, credentials = make_accounts(scratch)
+    with Nats(scratch, "--config", server_settings) as nats:
+        assert "check fleet.credentials" in problem_of(start(processes, nats, "stranger"))
+        join(processes, nats, "user", *settings(fleet__credentials=credentials))
 
 
 def readable(path):

@@ -267,7 +267,7 @@ struct delivery *delivery_create(const struct delivery_host *host, const struct 
                                   .upload_hook = upload_hook,
                                   .folder = snapshots ? path_join(snapshots, snapshot_id) : NULL,
                                   .dir = text_copy(dir),
-                                  .pack_path = outbox_pack_path(dir, hook->name),
+                                  .pack_path = outbox_pack_path(dir, snapshot_id, hook->name),
                                   .firing = firing};
     free(snapshots);
     if (delivery->folder && delivery->dir && delivery->pack_path)

@@ -21,7 +21,7 @@ struct delivery_host {
     void *context;
 };
 
-/* `hook` has a url or an upload, and only one of its deliveries may be under way or packed. `upload_hook`, which may be
+/* `hook` has a url or an upload. `upload_hook`, which may be
  * NULL, is the one whose place a webhook names. NULL when out of memory. */
 struct delivery *delivery_create(const struct delivery_host *host, const struct hook_settings *hook,
                                  const struct hook_settings *upload_hook, const char *snapshot_id, size_t firing);

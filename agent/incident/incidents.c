@@ -387,7 +387,8 @@ static struct pending *join_or_begin(struct incidents *incidents, enum snapshot_
     struct pending *pending = find_joinable(incidents, kind, firing.time);
     if (pending && !incident_join(pending->incident, &firing))
         return NULL;
-    if (!pending && is_for_fleet)
+    /* A :worst(n) snapshot may be dropped, and the request with it. */
+    if (!pending && is_for_fleet && !firing.options.worst)
         pending = take_over_remote(incidents, kind, &firing);
     if (!pending)
         pending = begin(incidents, kind, &firing);

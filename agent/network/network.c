@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #define PROCESS_MEMORY (256 * MEGABYTE)
+#define LINGER_MILLISECONDS 200 /* So that calls in a row share one process. */
 #define READ_SIZE 16384
 
 /* One run of the network process. */
@@ -76,7 +77,7 @@ static void settle(uv_timer_t *timer)
 
 static void settle_soon(struct network *network)
 {
-    uv_timer_start(&network->timer, settle, 0, 0);
+    uv_timer_start(&network->timer, settle, network->failure.cause ? 0 : LINGER_MILLISECONDS, 0);
 }
 
 void network_reset(struct network *network, const char *why)

@@ -101,7 +101,7 @@ static natsStatus open_connection(const json_t *request, natsConnection **out)
            (status = nats.natsOptions_SetAllowReconnect(options, false)) ||
            (status = nats.natsOptions_SetSendAsap(options, true)) ||
            (status = nats.natsOptions_SetErrorHandler(options, on_fault, NULL)) ||
-           (status = nats.natsOptions_SetSecure(options, text_starts_with(servers[0], "tls:"))) ||
+           (status = nats.natsOptions_SetSecure(options, text_starts_with(servers[0], "tls:") || *authorities)) ||
            (*authorities && (status = nats.natsOptions_SetCATrustedCertificates(options, authorities))) ||
            (status = set_credentials(options, request)) || (status = nats.natsConnection_Connect(out, options)));
     nats.natsOptions_Destroy(options);

@@ -12,15 +12,15 @@
 #define MAX_RECORD_SIZE (64 * KILOBYTE)
 
 /* A hook's name may hold any character. */
-static char *path_for(const char *agent_dir, const char *stem, const char *hook, const char *ending)
+static char *path_for(const char *agent_dir, const char *snapshot_id, const char *hook, const char *ending)
 {
-    return text_format("%s/" OUTBOX_FOLDER "/%s.%016" PRIx64 ".%s", agent_dir, stem,
+    return text_format("%s/" OUTBOX_FOLDER "/%s.%016" PRIx64 ".%s", agent_dir, snapshot_id,
                        (uint64_t)XXH3_64bits(hook, strlen(hook)), ending);
 }
 
-char *outbox_pack_path(const char *agent_dir, const char *hook)
+char *outbox_pack_path(const char *agent_dir, const char *snapshot_id, const char *hook)
 {
-    return path_for(agent_dir, "pack", hook, "zip");
+    return path_for(agent_dir, snapshot_id, hook, "zip");
 }
 
 static bool add_record(const char *agent_dir, const char *snapshot_id, const json_t *owed, struct error *err)

@@ -11,5 +11,5 @@ bool outbox_remove(const char *agent_dir, const char *snapshot_id, const char *h
 json_t *outbox_load(const char *agent_dir, struct error *err);
 /* Sets is_owed on each entry. */
 void outbox_mark(const char *agent_dir, struct catalog *catalog);
-/* Where a hook's one pack waits, as a new string. */
-char *outbox_pack_path(const char *agent_dir, const char *hook);
+/* Where a delivery's pack waits, as a new string. */
+char *outbox_pack_path(const char *agent_dir, const char *snapshot_id, const char *hook);

@@ -7,11 +7,13 @@ import time
 
 import pytest
 
+from harness.corpus import HISTORY, explain, ordinary_traffic, partner, start_faults
 from harness.faults import emit_numbers, with_clock_set
+from harness.kernel import nanoseconds
 from harness.nats_accounts import make_accounts
 from harness.program import dump, flightrec, manifest, wait_until
 from harness.servers import ENVIRONMENT, Minio, Nats, Relay, Webhook, certificate, hook, settings
-from harness.kernel import nanoseconds
+from harness.store import postgresql
 
 REQUESTS = "flightrec.shop.requests.snapshot"
 
@@ -142,6 +144,14 @@ def test_the_server_is_killed_and_comes_back(processes, nats):
     assert sorted(incidents(api, 2)) == sorted(incidents(web, 2)) and len(set(incidents(web))) == 2
 
 
+def test_a_frozen_server_holds_up_neither_a_snapshot_nor_the_end(processes, nats):
+    agent = join(processes, nats, "web", *rule())
+    nats.process.send_signal(signal.SIGSTOP)
+    agent.ask("emit", "App/Fault")
+    agent.wait_snapshots()
+    assert agent.stop() == 0 and "the other hosts were not told of 1 incident(s)" in agent.log()
+
+
 def test_a_host_that_was_cut_off_joins_while_its_ring_reaches_back(processes, nats):
     relay = Relay(nats.port)
     web = join(processes, nats, "web", *rule())
@@ -234,7 +244,6 @@ def test_a_clock_that_is_30_seconds_off(processes, nats, seconds):
         assert ours["incident"] == theirs["incident"]
         apart = nanoseconds(theirs["firings"][0]["time"]) - nanoseconds(ours["firings"][0]["time"])
         assert apart / 1e9 == pytest.approx(seconds, abs=1)
-        time.sleep(1)  # Snapshots are listed by their second.
 
 
 def test_credentials_and_certificates_are_checked(processes, scratch):
@@ -276,3 +285,39 @@ def test_an_unfit_server_is_named(processes, scratch):
     with Nats(scratch, jetstream=False) as nats:
         assert "JetStream" in problem_of(start(processes, nats, "plain"))
         assert "Secure Connection not available" in problem_of(start(processes, nats, "s", url=f"tls{nats.url[4:]}"))
+
+
+@pytest.mark.slow
+def test_a_long_listing_is_read_to_its_end(scratch):
+    (scratch / "pack").write_text("content")
+    with Minio(scratch) as store:
+        for name in "a[1-1000].txt", "web-0123abcd.zip":
+            store.curl(f"traces/{'0' * 32}/{name}", "-T", scratch / "pack")
+        options = store.options("")
+        said = flightrec("fleet", "fetch", "0" * 32, "--dir", scratch, *options, cwd=scratch, env=ENVIRONMENT).stdout
+    assert said == f"{'0' * 32}/web-0123abcd.zip\n" and (scratch / said.strip()).read_text() == "content"
+
+
+@pytest.mark.slow
+def test_a_slow_request_is_traced_to_the_second_service(processes, scratch, nats):
+    """From the firing to the finding. The second service's agent has no rule."""
+    with partner() as outside, postgresql() as database, Minio(scratch) as store:
+        api = start_faults(processes, [outside, database])
+        web = start_faults(processes, [f"http://127.0.0.1:{api.port}", database])
+        options = [*store.options("shop"), *settings(user__size="32MB")]
+        trap = ["slow-request", "--set=limit=1500ms", "--set=path=/relay/*"]
+        causes = settings(causes__record="auto, samples, calls")
+        first = join(processes, nats, "web-1", *trap, "--pid", web.pid, *options)
+        second = join(processes, nats, "api-2", *causes, "--pid", api.pid, *options)
+        first.wait_attached(web.pid)
+        second.wait_attached(api.pid)
+        with ordinary_traffic(web):
+            time.sleep(HISTORY)
+            web.send("/relay/report")
+            (incident,) = incidents(second)
+            api.get("/mend")
+        wait_until(lambda: len(store.keys(f"shop/{incident}")) == 2, "both uploads")
+        packs = first.ask("fleet", "fetch", incident, "-o", scratch / "packs").stdout.split()
+    finding = explain(*packs)["findings"][0]
+    assert (finding["culprit"], finding["host"]) == ("Acme.Reports.Render", "api-2"), finding
+    assert "web-1" in finding["summary"]

@@ -325,6 +325,8 @@ bool settings_add_needs(const struct settings *settings, struct needs *needs, st
         ok = needs_add_provider(needs, settings->user.providers.items[i], false, err);
     for (size_t i = 0; ok && i < settings->kernel.events.count; i++)
         ok = needs_add_kernel(needs, settings->kernel.events.items[i], false, err);
+    /* Another host's slow request may have its cause here. */
+    needs->explaining |= settings->fleet.url ? CAUSES_OF_A_DELAY : 0;
     needs->causes = set_of(&settings->causes.record, record_words, RECORD_KIND_COUNT) |
                     (string_list_has(&settings->causes.record, "auto") ? needs->explaining : 0);
     needs->sample_rate = settings->causes.sample_rate;

@@ -3,9 +3,6 @@
 #include "event/needs.h"
 #include "event/schema.h"
 
-/* Anything may be behind one. */
-#define CAUSES_OF_A_DELAY ((RECORD_BIT(RECORD_KIND_COUNT) - 1) & ~RECORD_BIT(RECORD_OUTPUT))
-
 /* RECORD_BIT of what explains a symptom that this built-in source shows. */
 unsigned causes_explaining(const char *source_name);
 /* Adds the providers and metrics of needs->causes. Call it last. */

@@ -15,6 +15,8 @@ enum record_kind {
     RECORD_KIND_COUNT,
 };
 #define RECORD_BIT(kind) (1U << (kind))
+/* Anything may be behind one. */
+#define CAUSES_OF_A_DELAY ((RECORD_BIT(RECORD_KIND_COUNT) - 1) & ~RECORD_BIT(RECORD_OUTPUT))
 extern const char *const record_words[]; /* By kind; then "auto", "none" and NULL. */
 
 struct provider_need {

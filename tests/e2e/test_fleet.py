@@ -306,9 +306,8 @@ def test_a_slow_request_is_traced_to_the_second_service(processes, scratch, nats
         web = start_faults(processes, [f"http://127.0.0.1:{api.port}", database])
         options = [*store.options("shop"), *settings(user__size="32MB")]
         trap = ["slow-request", "--set=limit=1500ms", "--set=path=/relay/*"]
-        causes = settings(causes__record="auto, samples, calls")
         first = join(processes, nats, "web-1", *trap, "--pid", web.pid, *options)
-        second = join(processes, nats, "api-2", *causes, "--pid", api.pid, *options)
+        second = join(processes, nats, "api-2", "--pid", api.pid, *options)
         first.wait_attached(web.pid)
         second.wait_attached(api.pid)
         with ordinary_traffic(web):

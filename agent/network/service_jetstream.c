@@ -160,6 +160,11 @@ static bool read_clock(jsCtx *js, const char *group, json_t *greeting, struct er
     return status == NATS_OK || fail(err, status, "writing to the group's stream");
 }
 
+static enum fleet_stream followed_stream(const json_t *request)
+{
+    return json_count_of(request, "stream") == FLEET_HOSTS ? FLEET_HOSTS : FLEET_REQUESTS;
+}
+
 static bool subscribe(jsCtx *js, const json_t *request, const jsStreamInfo *info, natsSubscription **out,
                       struct error *err)
 {
@@ -172,7 +177,7 @@ static bool subscribe(jsCtx *js, const json_t *request, const jsStreamInfo *info
         options.Config.DeliverPolicy = js_DeliverByStartSequence;
         options.Config.OptStartSeq = after + 1;
     }
-    struct fleet_name subjects = fleet_subject(json_text_of(request, "group"), json_count_of(request, "stream"), "*");
+    struct fleet_name subjects = fleet_subject(json_text_of(request, "group"), followed_stream(request), "*");
     natsStatus status = nats.js_SubscribeSync(out, js, subjects.text, NULL, &options, NULL);
     return status == NATS_OK || fail(err, status, "following the group's stream");
 }
@@ -189,7 +194,7 @@ static json_t *join(jsCtx *js, const json_t *request, natsSubscription **out, st
                              (json_int_t)requests->State.LastSeq);
     }
     if (greeting && !(read_clock(js, json_text_of(request, "group"), greeting, err) &&
-                      subscribe(js, request, streams[json_count_of(request, "stream") == FLEET_HOSTS], out, err))) {
+                      subscribe(js, request, streams[followed_stream(request)], out, err))) {
         json_decref(greeting);
         greeting = NULL;
     }

@@ -224,7 +224,8 @@ def test_hooks_learn_the_process_and_the_finding(processes, scratch):
     seen = [each.split("=", 1) for each in (scratch / "seen").read_text().split("\0") if each.startswith("FLIGHTREC_")]
     variables, body = dict(seen), chat.requests[0].body
     assert len(seen) == len(variables)
-    assert (variables["FLIGHTREC_PID"], variables["FLIGHTREC_PROCESS"]) == (pid, "sh") == (str(body["pid"]), body["process"])
+    assert variables["FLIGHTREC_PID"] == str(body["pid"]) == pid
+    assert variables["FLIGHTREC_PROCESS"] == body["process"] == "sh"
     assert variables["FLIGHTREC_INCIDENT"] == body["incident"]
     assert variables["FLIGHTREC_KIND"] == body["finding"]["kind"] == "crash"
     assert variables["FLIGHTREC_FINDING"] == body["finding"]["summary"] and "Likely cause: `" in body["text"]

@@ -250,10 +250,12 @@ def test_credentials_and_certificates_are_checked(processes, scratch):
     tls, stranger = certificate(scratch, "nats"), certificate(scratch, "stranger")
     file = scratch / "credentials"
     file.write_text("NATS_USER=agent\nNATS_PASSWORD=wr0ng-pass\n")
-    with Nats(scratch, "--tls", "--tlscert", tls[0], "--tlskey", tls[1], "--user", "agent", "--pass", "r1ght-pass") as nats:
+    secure = ["--tls", "--tlscert", tls[0], "--tlskey", tls[1], "--user", "agent", "--pass", "r1ght-pass"]
+    with Nats(scratch, *secure) as nats:
+        other_name = f"tls://localhost:{nats.port}"
         right = {"NATS_USER": "agent", "NATS_PASSWORD": "r1ght-pass"}
         untrusting = start(processes, nats, "a", *settings(fleet__ca=stranger[0]), env=right)
-        misnamed = start(processes, nats, "b", *settings(fleet__ca=tls[0]), env=right, url=f"tls://localhost:{nats.port}")
+        misnamed = start(processes, nats, "b", *settings(fleet__ca=tls[0]), env=right, url=other_name)
         mistaken = start(processes, nats, "c", *settings(fleet__ca=tls[0], fleet__credentials=file))
         assert "certificate" in problem_of(untrusting) and "mismatch" in problem_of(misnamed)
         assert "check fleet.credentials" in problem_of(mistaken)

@@ -1,5 +1,6 @@
 """Real servers on loopback: NATS, and MinIO for S3. The webhook's end is Python's own HTTP server."""
 
+import contextlib
 import http.server
 import json
 import os
@@ -104,27 +105,28 @@ class Relay:
 
     def accept(self):
         while True:
-            near = self.listener.accept()[0]
-            if self.is_cut:
+            near, far = self.listener.accept()[0], socket.socket()
+            if self.is_cut or far.connect_ex(("127.0.0.1", self.target)):
                 near.close()
+                far.close()
                 continue
-            far = socket.create_connection(("127.0.0.1", self.target))
             self.links += [near, far]
             for ends in (near, far), (far, near):
                 threading.Thread(target=self.copy, args=ends, daemon=True).start()
 
     @staticmethod
     def copy(source, sink):
-        try:
+        with contextlib.suppress(OSError):
             while data := source.recv(65536):
                 sink.sendall(data)
-        except OSError:
-            pass
+        with contextlib.suppress(OSError):
+            sink.shutdown(socket.SHUT_RDWR)
 
     def cut(self):
         self.is_cut = True
         while self.links:
-            self.links.pop().shutdown(socket.SHUT_RDWR)
+            with contextlib.suppress(OSError):
+                self.links.pop().shutdown(socket.SHUT_RDWR)
 
 
 class Minio(Server):

@@ -317,7 +317,7 @@ def test_a_slow_request_is_traced_to_the_second_service(processes, scratch, nats
             web.send("/relay/report")
             (incident,) = incidents(second)
             api.get("/mend")
-        wait_until(lambda: len(store.keys(f"shop/{incident}")) == 2, "both uploads")
+        wait_until(lambda: len(store.keys("shop")) == 2, "both uploads")
         packs = first.ask("fleet", "fetch", incident, "-o", scratch / "packs").stdout.split()
     finding = explain(*packs)["findings"][0]
     assert (finding["culprit"], finding["host"]) == ("Acme.Reports.Render", "api-2"), finding

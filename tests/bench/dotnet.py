@@ -24,7 +24,8 @@ def without_stacks(processes):
 def dotnet_trace_on(processes, pid, providers, *options):
     line = [*dotnet_trace_command(), "collect", "-p", pid, "--providers", providers, *options]
     environment = without_stacks(processes) | {"DOTNET_ROLL_FORWARD": "Major", "DOTNET_EnableDiagnostics": "0"}
-    tool = processes.start(*line, "-o", processes.scratch / "out.nettrace", env=environment, stdout=subprocess.DEVNULL)
+    output = processes.scratch / f"{pid}.nettrace"
+    tool = processes.start(*line, "-o", output, env=environment, stdout=subprocess.DEVNULL)
     wait_until(lambda: eventpipe_sessions(pid), "dotnet-trace's session")
     yield tool
     assert tool.poll() is None

@@ -1,7 +1,6 @@
 """What watching requests costs: under a steady load, and under wrk."""
 
 import contextlib
-import http.client
 import os
 import re
 import select
@@ -53,9 +52,9 @@ class Server:
         return re.findall(r"cause `(\w+)` (?:is|was) paused", notes)
 
 
-def wrk(server, path, seconds, connections=16):
+def wrk(server, path, seconds):
     """How many requests were answered."""
-    line = [require_tool("wrk"), "-t1", f"-c{connections}", f"-d{seconds}s", f"http://127.0.0.1:{server.shop.port}{path}"]
+    line = [require_tool("wrk"), "-t1", "-c16", f"-d{seconds}s", f"http://127.0.0.1:{server.shop.port}{path}"]
     output = subprocess.check_output(line, text=True)
     assert "Non-2xx" not in output, output
     return int(re.search(r"(\d+) requests in", output).group(1))
@@ -95,8 +94,8 @@ def steady_load():
             lambda: paced(server, f"/work/{WORK_MICROSECONDS}", SECONDS)
         )
         count = len(latencies)
-        percentiles = statistics.quantiles(latencies, n=100)
-        return (service + tracer) / count / 1000, tracer / count / 1000, percentiles[49], percentiles[98], written / count
+        median, p99 = statistics.median(latencies), statistics.quantiles(latencies, n=100)[98]
+        return (service + tracer) / count / 1000, tracer / count / 1000, median, p99, written / count
 
     with stage() as processes:
         servers = {
@@ -142,7 +141,8 @@ def providers_of(*arguments):
 
 
 def kestrel_throughput():
-    """Unless the application's environment forbids it, dotnet-trace has the runtime walk a stack for each event."""
+    """Unless the application's environment forbids it, dotnet-trace has the runtime walk a stack for each event.
+    Its sampling is busy even in an idle process, so that alone is started anew for each round."""
 
     def run(server, providers=None):
         with contextlib.ExitStack() as tools:
@@ -153,10 +153,13 @@ def kestrel_throughput():
         return count / SECONDS, tracer / service, tracer / count / 1000, written / count
 
     plain, sampling = "dotnet-trace, stack walks off", "dotnet-trace, CPU sampling"
-    with stage() as processes:
+    with stage() as processes, contextlib.ExitStack() as lasting:
+        unwalked = Server(processes, stack_walk="0")
+        tool = dotnet_trace_on(processes, unwalked.shop.pid, providers_of(*NO_CAUSES))
+        unwalked.tracers = [lasting.enter_context(tool).pid]
         runs = {
             "no tracing": [Server(processes)],
-            plain: [Server(processes, stack_walk="0"), providers_of(*NO_CAUSES)],
+            plain: [unwalked],
             "slow-request, no causes": [Server(processes, *NO_CAUSES)],
             sampling: [Server(processes), providers_of("triage") + ",Microsoft-DotNETCore-SampleProfiler"],
             "triage": [Server(processes, "triage")],
@@ -176,7 +179,7 @@ def kestrel_throughput():
         ("triage", ">=", None, "no tracing"),
     )
     del samples["no tracing"]
-    report("The tracer's CPU as a share of the server's (targets: 0.05 with no causes, 0.10 with triage)", column(samples, 1))
+    report("The tracer's CPU over the server's (targets: 0.05 with no causes, 0.10 with triage)", column(samples, 1))
     report("The tracer's CPU us for a request", column(samples, 2))
     report("Bytes that it wrote to disk for a request", column(samples, 3))
     for name, causes in paused.items():

@@ -13,8 +13,10 @@ import harness.agent
 import harness.program
 from harness.dotnet import cached
 from harness.faults import NUMBERED_CALLS, NUMBERED_EVENT, kill, mark_and_await_ring, numbers_in, of_kind
+from harness.firings import replayed
 from harness.orders import start_orders
 from harness.program import ROOT, dump, flightrec, manifest, require_tool, require_tracefs, wait_until
+from harness.shop import start_shop
 
 RELEASE = "7dab308"
 RULE = 'on("Acme-Orders/Failed"):snapshot({ name = "failed", cooldown = "1h" })'
@@ -102,6 +104,19 @@ def test_a_snapshot_a_killed_ring_and_limits(released, processes, scratch):
     orders.do("fail 503")
     wait_until(lambda: agent.rule("failed")["suppressed"], "the stored cooldown to suppress the rule")
     assert agent.rule("failed")["fired"] == 0
+
+
+def test_its_requests_replay(released, processes):
+    shop = start_shop(processes)
+    with running(released):
+        agent = processes.agent("slow-request", "--set", "limit=1h", "--pid", shop.pid)
+        agent.wait_attached(shop.pid)
+        shop.send("/hang")
+        shop.get("/status/503")
+        shop.get("/slow/300")
+        snapshot = agent.snapshot()
+    assert replayed(snapshot, 'span("http.request")', "{path} {status}") == ["/status/503 503", "/slow/300 200"]
+    assert "/hang" in replayed(snapshot, 'span("http.request"):slower("200ms")', "{path}")
 
 
 def test_its_recipes_load_by_name_with_their_parameters_and_as_copies(released):

@@ -16,7 +16,6 @@ from harness.store import Store, postgresql, start_store, store_command
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 CONTEXT = {"traceparent": f"00-{TRACE}-b7ad6b7169203331-01", "baggage": "customer=7"}
-CALLS = 'span("http.client")'
 TASKS = "System.Threading.Tasks.TplEventSource"
 
 
@@ -196,7 +195,8 @@ def test_slow_request_alone_records_each_cause_under_its_request(processes, vers
     assert "blocking" in replayed(snapshot, 'on("dotnet.starvation")', "{reason}")
     assert not any(event.get("stack") for event in events if event["event"].startswith("ThreadPool"))
 
-    calls = {path: (float(ms), float(queued)) for path, ms, queued in within("/pool/300", CALLS, "path", "ms", "queued")}
+    calls = within("/pool/300", 'span("http.client")', "path", "ms", "queued")
+    calls = {path: (float(ms), float(queued)) for path, ms, queued in calls}
     assert calls["/slow/300"][0] - calls["/slow/300"][1] >= 290
     assert calls["/ok"][0] > calls["/ok"][1] >= 250
     assert float(dict(within("/pool/300", 'span("http.client.queue")', "path", "ms"))["/ok"]) >= 250

@@ -11,7 +11,8 @@ EMPTY_RECORD = struct.pack("<QQ", 0x2D06800538D394C2, 0)
 
 def compressed(text):
     """Its size, and a Zstandard frame of one raw block."""
-    return struct.pack("<IIBB", len(text), 0xFD2FB528, 0x20, len(text)) + (len(text) << 3 | 1).to_bytes(3, "little") + text
+    block = (len(text) << 3 | 1).to_bytes(3, "little") + text
+    return struct.pack("<IIBB", len(text), 0xFD2FB528, 0x20, len(text)) + block
 
 
 def ring_data(chunks):

@@ -36,6 +36,8 @@ endif()
 # Each platform's file defines the target flightrec_libraries, and the folders that are not its own.
 if(WIN32)
   include(scripts/cmake/windows.cmake)
+elseif(FLIGHTREC_STATIC)
+  include(scripts/cmake/static.cmake)
 else()
   include(scripts/cmake/linux.cmake)
 endif()
@@ -56,6 +58,8 @@ flightrec_embed(flightrec_core analyser_library_files lua/analysers/library/*.lu
 flightrec_embed(flightrec_core report_page_files agent/report/page/*)
 flightrec_embed(flightrec_core config_files config/*.ini config/*.service)
 flightrec_embed(flightrec_core completion_files agent/cli/completion.bash)
+flightrec_embed(flightrec_core own_licence_files LICENSE)
+flightrec_embed(flightrec_core library_licence_files ${library_licences})
 
 add_executable(flightrec agent/cli/main.c)
 target_link_libraries(flightrec PRIVATE flightrec_core)

@@ -1,7 +1,6 @@
 #include "base/encoding.h"
 #include "base/array.h"
 #include "base/unicode.h"
-#include "base/utf16.h"
 
 enum text_encoding text_encoding_of(const void *head, size_t size, size_t *mark_size)
 {
@@ -24,11 +23,26 @@ const uint8_t *text_find(enum text_encoding encoding, const uint8_t *bytes, size
     return NULL;
 }
 
+/* Not iconv, which loads UTF-16 from a module that a static program or a slim container does not have. */
+static bool append_utf16(enum text_encoding encoding, const uint8_t *bytes, size_t size, struct buffer *out)
+{
+    bool is_whole = size % 2 == 0;
+    for (size_t i = 0; i < size; i += 2) {
+        uint32_t character = i + 1 < size ? text_unit_at(encoding, bytes + i) : UNICODE_REPLACEMENT;
+        if (i + 3 < size && utf16_join(&character, text_unit_at(encoding, bytes + i + 2)))
+            i += 2;
+        is_whole &= character < 0xD800 || character > 0xDFFF;
+        utf8_append_character(out, character);
+    }
+    return is_whole;
+}
+
 bool text_decode(enum text_encoding encoding, const uint8_t *bytes, size_t size, struct buffer *out, struct error *err)
 {
     bool ok = encoding == ENCODING_UTF8 ? utf8_append_repaired(out, (const char *)bytes, size) ||
                                               error_set(err, CAUSE_USAGE, "the text is not UTF-8")
-                                        : utf16_decode(bytes, size, encoding == ENCODING_UTF16_BE, out, err);
+                                        : append_utf16(encoding, bytes, size, out) ||
+                                              error_set(err, CAUSE_USAGE, "the UTF-16 text has half a character");
     if (out->failed)
         return error_no_memory(err);
     if (size && text_find(encoding, bytes, size, 0))

@@ -76,6 +76,14 @@ void utf8_append_printable(struct buffer *out, const char *text, size_t size)
     }
 }
 
+bool utf16_join(uint32_t *unit, uint32_t next)
+{
+    bool is_pair = *unit >> 10 == 0xD800 >> 10 && next >> 10 == 0xDC00 >> 10;
+    if (is_pair)
+        *unit = 0x10000 + ((*unit & 0x3FF) << 10) + (next & 0x3FF);
+    return is_pair;
+}
+
 void utf8_append_from_utf16(struct buffer *out, const void *little_endian, size_t units)
 {
     const uint8_t *source = little_endian;
@@ -91,8 +99,8 @@ void utf8_append_from_utf16(struct buffer *out, const void *little_endian, size_
     }
     for (; i < units; i++) {
         uint32_t character = load_u16(source + 2 * i);
-        if (character >> 10 == 0xD800 >> 10 && i + 1 < units && load_u16(source + 2 * i + 2) >> 10 == 0xDC00 >> 10)
-            character = 0x10000 + ((character & 0x3FF) << 10) + (load_u16(source + 2 * ++i) & 0x3FFu);
+        if (i + 1 < units && utf16_join(&character, load_u16(source + 2 * i + 2)))
+            i++;
         if (character < 0x80)
             *at++ = (uint8_t)character;
         else

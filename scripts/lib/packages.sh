@@ -33,3 +33,25 @@ install_packages() {
     "${apt[@]}" update >&2 || echo "apt could not refresh all of its lists; trying with those that it has." >&2
     "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
 }
+
+# cached_libraries NAME SCRIPT [ARGUMENT...]: prints the folder that the script, given it as its last argument, has
+# filled. The script runs once for each version of itself.
+cached_libraries() (
+    name=$1
+    shift
+    folder=$(realpath -m "${FLIGHTREC_TEST_CACHE:-build/cache}/$name-libraries-$(sha256sum <"$1" | cut -c 1-12)")
+    mkdir -p "${folder%/*}"
+    exec 9>"$folder.lock"
+    flock 9
+    if [ ! -e "$folder/.complete" ]; then
+        echo "building the libraries for $name, once" >&2
+        rm -rf "$folder"
+        if ! "$@" "$folder" >"$folder.log" 2>&1; then
+            tail -n 30 "$folder.log" >&2
+            echo "the libraries did not build: see $folder.log" >&2
+            exit 1
+        fi
+        touch "$folder/.complete"
+    fi
+    echo "$folder"
+)

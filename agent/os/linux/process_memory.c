@@ -1,6 +1,7 @@
 #include "os/linux/process_memory.h"
 #include "base/units.h"
 #include "os/linux/procfs.h"
+#include "os/linux/system_calls.h"
 #include "os/task.h"
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,7 +21,7 @@ struct reading {
 static void read_entry(struct task *task)
 {
     struct reading *reading = (struct reading *)task;
-    reading->thread = gettid();
+    reading->thread = (pid_t)syscall(SYS_gettid);
     if (!procfs_read_up_to(reading->path.text, reading->most, &reading->bytes, NULL))
         buffer_free(&reading->bytes);
 }

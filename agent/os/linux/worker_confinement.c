@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "os/linux/heap_limits.h"
 #include "os/linux/sanitizer.h"
+#include "os/linux/system_calls.h"
 #include "os/worker_process.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -14,7 +15,6 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -113,10 +113,8 @@ static void volunteer_for_oom_kill(void)
 
 static void close_inherited_files(void)
 {
-#ifdef SYS_close_range
     if (syscall(SYS_close_range, STDERR_FILENO + 1, ~0u, 0) == 0)
         return;
-#endif
     for (int file = STDERR_FILENO + 1; file < DESCRIPTORS_TO_CLOSE; file++)
         close(file);
 }

@@ -1,18 +1,20 @@
 #include "session/tracefs/trace_folder.h"
+#include "os/linux/system_calls.h"
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/mount.h>
 #include <mntent.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 #define USUAL_PATH "/sys/kernel/tracing"
 #define READ_SIZE 16384
+
+/* From <linux/mount.h>, which came with Linux 5.0. */
+enum { FSOPEN_CLOEXEC = 1, FSMOUNT_CLOEXEC = 1, FSCONFIG_CMD_CREATE = 6 };
 
 static int close_keeping_errno(int descriptor, int result)
 {

@@ -1,13 +1,13 @@
 /* The exit status of a process that is not our child: from /proc while it is a zombie, and from Linux 6.15 on through
  * a pidfd once its parent has reaped it. */
 #include "os/linux/procfs.h"
+#include "os/linux/system_calls.h"
 #include "source/gauges.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>

@@ -9,6 +9,7 @@ behaviour, never speed.
 """
 
 import contextlib
+import dataclasses
 import lzma
 import os
 import platform
@@ -16,16 +17,34 @@ import re
 import stat
 import subprocess
 import tarfile
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from harness.dotnet import cached
-from harness.program import PATIENCE, require_tool, wait_until
+from harness.program import PATIENCE, ROOT, require_tool, wait_until
 
-KERNEL_PACKAGE = os.environ.get("FLIGHTREC_GUEST_KERNEL", "linux-image-cloud-amd64")
 MODULES = ["virtio_pci", "virtio_blk", "crc32c_generic", "ext4"]
 OUTPUT_LIMIT = 1 << 30
+
+
+@dataclasses.dataclass(frozen=True)
+class System:
+    """What a guest boots. With a suite, the kernel and BusyBox are that release's; without, this machine's."""
+
+    kernel: str
+    suite: str = ""
+    architecture: str = "amd64"
+    qemu: tuple = ("qemu-system-x86_64", "-cpu", "qemu64")
+    console: str = "ttyS0"
+
+
+USUAL = System(os.environ.get("FLIGHTREC_GUEST_KERNEL", "linux-image-cloud-amd64"))
+OLDEST = System("linux-image-cloud-amd64", "bullseye")
+# This processor signs return addresses, as today's servers do.
+ARM64_QEMU = ("qemu-system-aarch64", "-machine", "virt", "-cpu", "max,pauth-impdef=on,sve=off")
+ARM64 = System("linux-image-cloud-arm64", "bookworm", "arm64", ARM64_QEMU, "ttyAMA0")
 
 INIT = """#!/bin/busybox sh
 /bin/busybox mkdir -p /proc /sys /dev /tmp /out /disk /run
@@ -63,13 +82,32 @@ def output_of(*command, **options):
     return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
 
 
-def unpack_kernel(folder):
-    relations = subprocess.run(["apt-cache", "depends", KERNEL_PACKAGE], capture_output=True, text=True).stdout
-    if not (image := re.search(r"Depends: (linux-image-\S+)", relations)):
-        pytest.skip(f"apt does not know {KERNEL_PACKAGE}")
-    output_of("apt-get", "download", image[1], cwd=folder)
-    package = next(folder.glob("*.deb"))
-    output_of("dpkg-deb", "--extract", package, folder / "tree")
+@contextlib.contextmanager
+def apt_of(system):
+    """Yields a function that unpacks the system's packages into a folder, and returns what they depend on."""
+    with tempfile.TemporaryDirectory(prefix="fr-") as work:
+        prelude = f"work={work} architecture={system.architecture}; . {ROOT}/scripts/lib/debian.sh"
+        if system.suite:
+            output_of("bash", "-ec", f"{prelude}; prepare_apt deb:{system.suite}")
+
+        def unpack(tree, *names):
+            apt = "private_apt" if system.suite else "apt-get"
+            output_of("bash", "-ec", f'{prelude}; {apt} download "$@"', "bash", *names, cwd=work)
+            relations = ""
+            for package in Path(work).glob("*.deb"):
+                output_of("dpkg-deb", "--extract", package, tree)
+                relations += output_of("dpkg-deb", "--field", package, "Depends")
+                package.unlink()
+            return relations
+
+        yield unpack
+
+
+def unpack_kernel(system, folder):
+    with apt_of(system) as unpack:
+        unpack(folder / "tree", re.search(r"linux-image-[^ ,\n]+", unpack(folder / "tree", system.kernel))[0])
+        if system.suite:
+            unpack(folder / "root", "busybox-static", "libc6", "libgcc-s1", "libstdc++6")
     next(folder.glob("tree/boot/vmlinuz-*")).rename(folder / "vmlinuz")
     available = {path.name.split(".")[0].replace("-", "_"): path for path in folder.glob("tree/**/*.ko*")}
     ordered = {}
@@ -86,15 +124,15 @@ def unpack_kernel(folder):
         add(name)
     for position, (name, code) in enumerate(ordered.items()):
         (folder / f"{position:02}-{name}.ko").write_bytes(code)
-    output_of("rm", "-r", package, folder / "tree")
+    output_of("rm", "-r", folder / "tree")
 
 
-def kernel_folder():
-    """Holds vmlinuz, and the modules for a disk named in the order of loading."""
-    with cached(KERNEL_PACKAGE) as (folder, empty):
+def kernel_folder(system):
+    """Holds vmlinuz, the modules for a disk named in the order of loading, and with a suite its files in root/."""
+    with cached(system.kernel + system.suite) as (folder, empty):
         if empty:
             require_tool("apt-get")
-            unpack_kernel(folder)
+            unpack_kernel(system, folder)
     return folder
 
 
@@ -123,19 +161,24 @@ class Guest:
     that disk, such as {"bps-write": 1000000}.
     """
 
-    def __init__(self, scratch, programs=(), files=None, disk=None, throttle=None, memory="1G"):
+    def __init__(self, scratch, programs=(), files=None, disk=None, throttle=None, memory="1G", system=USUAL):
         if platform.machine() != "x86_64":
             pytest.skip("the guest runs this machine's programs, and needs them to be x86-64")
-        require_tool("qemu-system-x86_64")
-        self.kernel = kernel_folder()
+        require_tool(system.qemu[0])
+        self.system = system
+        self.kernel = kernel_folder(system)
         self.folder = Path(scratch) / "guest"
         self.folder.mkdir()
         self.memory = memory
         self.process = None
         self.boots = 0
-        self.files = {"/bin/busybox": require_tool("busybox"), **(files or {})}
+        busybox = self.kernel / "root/bin/busybox" if system.suite else require_tool("busybox")
+        self.files = {"/bin/busybox": busybox, **(files or {})}
         self.files |= {f"/usr/local/bin/{Path(program).name}": program for program in programs}
         self.files |= {library: library for path in self.files.values() for library in libraries_of(path)}
+        if system.architecture != "amd64":  # ldd cannot list these.
+            libraries = [path for path in self.kernel.glob("root/**/l*.so.[0-9]") if path.exists()]
+            self.files |= {f"/lib/{library.name}": library for library in libraries}
         self.files |= {f"/modules/{module.name}": module for module in self.kernel.glob("*.ko")}
         self.drives = [f"file={self.folder / 'out.tar'}"]
         if disk:
@@ -159,11 +202,11 @@ class Guest:
         with open(self.folder / "out.tar", "wb") as output:
             output.truncate(OUTPUT_LIMIT)
         # With a thread for each CPU, QEMU 7.2 can hang for good when the kernel patches its code to enable an event.
-        command = ["qemu-system-x86_64", "-accel", "tcg,thread=single", "-cpu", "qemu64", "-smp", "2"]
-        command += ["-m", self.memory]
+        command = [*self.system.qemu, "-accel", "tcg,thread=single", "-smp", "2", "-m", self.memory]
         command += ["-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot"]
         command += ["-kernel", self.kernel / "vmlinuz", "-initrd", self.folder / "initramfs"]
-        command += ["-append", "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check cryptomgr.notests"]
+        options = "quiet panic=-1 mitigations=off no_timer_check cryptomgr.notests"
+        command += ["-append", f"console={self.system.console} {options}"]
         for drive in self.drives:
             command += ["-drive", f"{drive},format=raw,if=virtio,cache=unsafe"]
         with open(self.folder / "console", "wb") as console:

@@ -11,7 +11,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("FLIGHTREC_BUILD", ROOT / "build"))
-PROGRAM = BUILD / "flightrec"
+PROGRAM = Path(os.environ.get("FLIGHTREC_PROGRAM", BUILD / "flightrec"))
 # Downloads and built test applications, shared by all builds.
 CACHE = Path(os.environ.get("FLIGHTREC_TEST_CACHE", ROOT / "build" / "cache"))
 DATA = Path(os.environ.get("FLIGHTREC_TEST_DATA", ROOT.parent / "shared" / "data"))

@@ -36,8 +36,6 @@ endif()
 # Each platform's file defines the target flightrec_libraries, and the folders that are not its own.
 if(WIN32)
   include(scripts/cmake/windows.cmake)
-elseif(FLIGHTREC_STATIC)
-  include(scripts/cmake/static.cmake)
 else()
   include(scripts/cmake/linux.cmake)
 endif()

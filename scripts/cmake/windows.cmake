@@ -38,6 +38,15 @@ if(FLIGHTREC_TESTS)
   flightrec_import(cmocka cmocka.h cmocka cmocka-static)
 endif()
 
+# The libraries are inside the program, so their licences go with it.
+file(GLOB notices ${lua_headers}/../share/*/copyright)
+foreach(notice IN LISTS notices)
+  cmake_path(GET notice PARENT_PATH library)
+  cmake_path(GET library FILENAME library)
+  configure_file(${notice} licences/${library}.txt COPYONLY)
+  list(APPEND library_licences ${PROJECT_BINARY_DIR}/licences/${library}.txt)
+endforeach()
+
 add_library(flightrec_libraries INTERFACE)
 target_link_libraries(flightrec_libraries INTERFACE lua inih uv jansson expat xxhash utf8proc zip zlib zstd
   curl nats ssl crypto

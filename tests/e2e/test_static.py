@@ -21,8 +21,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
 
 # Each archive that is linked, and the source package that it comes from, where their names differ.
 SOURCES = {"m": "glibc", "inih": "libinih", "uv_a": "libuv1", "zip": "libzip", "elf": "elfutils", "unwind": "libunwind"}
-SOURCES |= {"unwind-x86_64": "libunwind", "iberty": "libiberty", "nats": "nats.c", "ssl": "openssl"}
-SOURCES |= {"crypto": "openssl", "lzma": "xz-utils", "z": "zlib", "zstd": "libzstd"}
+SOURCES |= {"iberty": "libiberty", "nats": "nats.c", "ssl": "openssl", "crypto": "openssl", "z": "zlib"}
+SOURCES |= {"zstd": "libzstd"}
 
 
 @pytest.mark.parametrize("machine, name", [("x86_64", "X86-64"), ("aarch64", "AArch64")])

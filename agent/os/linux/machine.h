@@ -20,6 +20,7 @@
 #define MACHINE_DWARF_LINK (-1)
 #define MACHINE_UNWIND_IP 16
 #define MACHINE_CODE_MASK UINT64_MAX
+#define MACHINE_RECORD_TOPS_FRAME true
 
 /* Whether the bytes before a return address are a call. *callee is 0 when they do not tell it. */
 static inline bool machine_is_call(const uint8_t code[MACHINE_CALL_SIZE], uint64_t return_address, uint64_t *callee)
@@ -75,6 +76,8 @@ static inline uint32_t machine_unchained_frame_size(const uint8_t *ip)
 #define MACHINE_DWARF_LINK 30
 #define MACHINE_UNWIND_IP 32
 #define MACHINE_CODE_MASK ((UINT64_C(1) << 48) - 1) /* The rest may sign a return address. */
+/* The saved frame pointer and return address may lie anywhere in a frame, so they do not tell where it ends. */
+#define MACHINE_RECORD_TOPS_FRAME false
 
 static inline bool machine_is_call(const uint8_t code[MACHINE_CALL_SIZE], uint64_t return_address, uint64_t *callee)
 {

@@ -194,10 +194,10 @@ static enum step step_by_libunwind(struct unwinder *self, uint64_t placed, struc
     self->lacks_rules = false;
     unw_cursor_t *cursor = &self->cursor;
     int result = fault_guard_run(step_cursor, self) ? self->result : -UNW_EUNSPEC;
-    if (result == 0)
-        return STEP_WAS_LAST;
     if (self->lacks_rules || result == -UNW_EBADREG)
         return STEP_NEEDS_FRAME_POINTER;
+    if (result == 0)
+        return STEP_WAS_LAST;
     unw_word_t ip, sp, fp;
     if (result < 0 || unw_get_reg(cursor, UNW_REG_IP, &ip) < 0 || unw_get_reg(cursor, UNW_REG_SP, &sp) < 0)
         return STEP_FAILED;
@@ -244,9 +244,13 @@ static enum step step_by_rules(struct unwinder *self, const struct code_mapping 
         return step_by_libunwind(self, placed, registers);
     if (recipe->kind == IS_LAST)
         return STEP_WAS_LAST;
-    if (recipe->kind == HAS_NO_RULES || (recipe->kind == FROM_FP && !registers->knows_fp))
+    if (recipe->kind == HAS_NO_RULES || (recipe->kind == FROM_FP && !registers->knows_fp) ||
+        (!recipe->ip_below && !registers->link))
         return STEP_NEEDS_FRAME_POINTER;
     uint64_t sp = (recipe->kind == FROM_FP ? registers->fp : registers->sp) + recipe->size, ip = registers->link;
+    if (registers->doubts_sp && recipe->fp_below)
+        sp = registers->fp + recipe->fp_below;
+    registers->doubts_sp = false;
     if (recipe->ip_below && !read_stack(self->state, sp - recipe->ip_below, &ip))
         return STEP_FAILED;
     registers->ip = ip;
@@ -296,7 +300,8 @@ static enum step step_by_frame_pointer(const struct thread_state *state, struct 
     if (record < registers->sp || !read_stack(state, record, &caller_record) ||
         !read_stack(state, record + 8, &returns_to))
         return STEP_FAILED;
-    *registers = (struct registers){returns_to, record + FRAME_RECORD_SIZE, caller_record, 0, true};
+    *registers =
+        (struct registers){returns_to, record + FRAME_RECORD_SIZE, caller_record, 0, true, !MACHINE_RECORD_TOPS_FRAME};
     return STEP_MADE;
 }
 

@@ -7,6 +7,7 @@
 struct registers {
     uint64_t ip, sp, fp, link;
     bool knows_fp;
+    bool doubts_sp; /* The frame may begin higher. */
 };
 
 struct thread_state {

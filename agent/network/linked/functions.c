@@ -3,15 +3,3 @@
 #define POINT_AT(name) name,
 struct curl_functions curl = {CURL_FUNCTIONS(POINT_AT)};
 struct nats_functions nats = {NATS_FUNCTIONS(POINT_AT)};
-
-bool libraries_load_curl(struct error *err)
-{
-    (void)err;
-    return true;
-}
-
-bool libraries_load_nats(struct error *err)
-{
-    (void)err;
-    return true;
-}

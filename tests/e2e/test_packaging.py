@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import subprocess
 import tempfile
 import zipfile
 from pathlib import Path
@@ -10,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from harness import wine
+from harness.conda import conda_prefix
 from harness.orders import orders_command
-from harness.program import PROGRAM, ROOT, flightrec, require_tool
+from harness.program import PROGRAM, ROOT, flightrec, require_tool, succeeds
 from harness.snapshots import event, write_snapshot
 
 INSTALLED = [
@@ -22,12 +22,6 @@ INSTALLED = [
     "share/flightrec/lua/flightrec.lua",
     "share/doc/flightrec/docs/reading.md",
 ]
-
-
-def succeeds(*command, **options):
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
-    return result
 
 
 def command_names():
@@ -113,6 +107,33 @@ def test_unpacked_from_the_deb(products, scratch):
     does_its_main_job(scratch / "root" / "usr", scratch)
 
 
+def copy_library_headers(destination):
+    """Those of the build's packages, so that no header of this machine's C library or kernel can be found."""
+    packages = succeeds("bash", "-c", '. scripts/lib/packages.sh && echo "${build_packages[@]}"', cwd=ROOT).stdout.split()
+    for path in succeeds(require_tool("dpkg"), "--listfiles", *set(packages) - {"libc6-dev"}).stdout.splitlines():
+        if header := re.fullmatch(r"/usr/include/(?:x86_64-linux-gnu/)?(.*\.h)", path):
+            (destination / header[1]).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, destination / header[1])
+
+
+@pytest.mark.slow
+@pytest.mark.build_independent
+def test_it_builds_against_glibc_2_28(scratch):
+    sysroot = conda_prefix("sysroot_linux-64=2.28") / "x86_64-conda-linux-gnu" / "sysroot"
+    copy_library_headers(scratch / "include")
+    flags = f"--sysroot={sysroot} -isystem {scratch}/include -B{sysroot}/usr/lib64 -L{sysroot}/usr/lib64"
+    options = [f"-DCMAKE_C_FLAGS={flags}", "-DCMAKE_BUILD_TYPE=None", "-DCMAKE_LIBRARY_ARCHITECTURE=x86_64-linux-gnu"]
+    # The other libraries are this machine's, and want its own glibc.
+    options += ["-DCMAKE_EXE_LINKER_FLAGS=-Wl,--allow-shlib-undefined", "-DFLIGHTREC_WERROR=ON"]
+    succeeds("cmake", "-S", ROOT, "-B", scratch, "-G", "Ninja", *options)
+    succeeds("cmake", "--build", scratch, "--parallel", "2")
+    headers = succeeds("ninja", "-C", scratch, "-t", "deps").stdout
+    assert f"{sysroot}/usr/include/stdio.h" in headers and not re.search(r" /usr/include/(\S+-gnu/)?(linux|bits|sys)/", headers)
+    versions = re.findall(r"GLIBC_2\.(\d+)", succeeds("readelf", "--version-info", scratch / "flightrec").stdout)
+    assert max(map(int, versions)) <= 28
+    assert succeeds(scratch / "flightrec", "check", "crash").stdout == flightrec("check", "crash").stdout
+
+
 @pytest.mark.slow
 @pytest.mark.build_independent
 def test_the_windows_zip(scratch):
@@ -128,4 +149,6 @@ def test_the_windows_zip(scratch):
     with wine.Wine(scratch / "wine") as windows:
         windows.run(folder / "flightrec.exe", "pack", snapshot, "-o", scratch / "a.zip")
         shown = windows.run(folder / "flightrec.exe", "show", scratch / "a.zip").stdout
+        assert "==== lua5.4.txt ====" in windows.run(folder / "flightrec.exe", "licences").stdout
+    assert (folder / "licences" / "lua5.4.txt").is_file()
     assert shown == flightrec("show", snapshot).stdout == flightrec("show", scratch / "a.zip").stdout

@@ -14,6 +14,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
 
 BARE = ["-fomit-frame-pointer"]
 SIGNED = [*BARE, "-mbranch-protection=standard"]  # As RHEL 9 and Ubuntu 24.04 build theirs.
+WITHOUT_RULES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]  # As .NET's code is.
 READINGS = {"dump": ["dump", "--json"], "show": ["show"], "folded": ["export", "--format", "folded", "-o", "-"]}
 RULES = f"""\
 on("kernel/{CALL}", {{ fd = 0xFFFFFFFE, offset = 1 }}):each(function() while true do end end)
@@ -83,6 +84,7 @@ def foreign(tmp_path_factory):
 
 def arm64_programs(folder):
     apps = [("workload", "workload", []), ("burner", "burner_bare", BARE), ("burner", "burner_signed", SIGNED)]
+    apps.append(("burner", "burner_framed", WITHOUT_RULES))
     return [compile_app("aarch64-linux-gnu-gcc", app, folder / name, *flags) for app, name, flags in apps]
 
 

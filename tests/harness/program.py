@@ -30,6 +30,12 @@ def flightrec(*arguments, status=0, **options):
     return result
 
 
+def succeeds(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
+    return result
+
+
 def json_lines(text):
     return [json.loads(line) for line in text.split("\n") if line]
 

@@ -1,15 +1,8 @@
 """The static programs, and test applications for other processors and C libraries."""
 
 import functools
-import subprocess
 
-from harness.program import ROOT, require_tool
-
-
-def succeeds(*command, **options):
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
-    return result
+from harness.program import ROOT, require_tool, succeeds
 
 
 @functools.cache

@@ -51,13 +51,13 @@ def test_it_prints_the_licence_of_each_library_that_is_linked():
 
 
 class Root:
-    """A folder that holds only the program. While that runs, it also has /proc and /dev/null."""
+    """A folder that holds only the program and an empty /tmp. While that runs, it also has /proc and /dev/null."""
 
     def __init__(self, processes):
         require_private_mounts()
         self.processes = processes
         self.path = processes.scratch / "root"
-        self.path.mkdir(mode=0o755)
+        (self.path / "tmp").mkdir(parents=True)
         shutil.copy(static_program("x86_64"), self.path)
 
     def write(self, name, data):
@@ -116,7 +116,8 @@ def test_it_records_dotnet_by_a_confined_script_in_utf_16(root, processes):
 @pytest.mark.parametrize("compiler, loader", [("gcc", "ld-linux"), ("musl-gcc", "ld-musl")])
 def test_it_records_glibc_and_musl_applications_alike(root, processes, scratch, compiler, loader):
     require_tracefs()
-    program = compile_app(compiler, "burner", scratch / unique_name("burner"), "-fomit-frame-pointer")
+    # Alpine's compiler asks for that index by itself; Debian's wrapper does not.
+    program = compile_app(compiler, "burner", scratch / unique_name("burner"), "-Wl,--eh-frame-hdr")
     assert loader in succeeds("readelf", "--segments", program).stdout
     app = Orders(processes.start(program))
     root.record(*settings("kernel.events=process"), *sampling(199), "--pid", app.pid, "crash")

@@ -4,6 +4,7 @@
  * signal's, is stepped by libunwind itself. */
 #include "session/perf/unwind.h"
 #include "base/array.h"
+#include "base/text.h"
 #include "os/linux/fault_guard.h"
 #include "os/linux/machine.h"
 #include <libunwind.h>
@@ -260,30 +261,66 @@ static enum step step_by_rules(struct unwinder *self, const struct code_mapping 
     return STEP_MADE;
 }
 
+static bool follows_call(struct code_map *map, uint64_t returns_to, uint64_t *callee)
+{
+    uint8_t code[MACHINE_CALL_SIZE];
+    returns_to &= MACHINE_CODE_MASK;
+    return code_map_find(map, returns_to - 1) &&
+           read_process_memory(map->pid, returns_to - sizeof code, code, sizeof code) == sizeof code &&
+           machine_is_call(code, returns_to, callee);
+}
+
+static bool begins_function(struct code_map *map, uint64_t address)
+{
+    const struct code_mapping *mapping = code_map_find(map, address);
+    struct elf_function function;
+    return mapping && mapping->file && elf_image_find(&mapping->file->image, address - mapping->base, &function) &&
+           mapping->base + function.start == address;
+}
+
+static bool is_musl(const struct code_mapping *mapping)
+{
+    return mapping && mapping->path &&
+           (strstr(mapping->path, "/ld-musl-") || text_ends_with(mapping->path, "-musl/libc.so"));
+}
+
+/* Calls into another file go through a stub or a pointer, so one that names a function is left from earlier. */
+static bool returns_from_musl(struct code_map *map, uint64_t returns_to)
+{
+    uint64_t callee;
+    return !is_musl(code_map_find(map, returns_to - 1)) && follows_call(map, returns_to, &callee) &&
+           !begins_function(map, callee);
+}
+
+/* musl has neither rules nor frame pointers. Its frames are passed over, up to the nearest call that can have entered
+ * it. */
+static enum step step_out_of_musl(struct code_map *map, const struct thread_state *state, struct registers *registers)
+{
+    uint64_t sp = registers->sp, returns_to = registers->link;
+    for (; !returns_from_musl(map, returns_to); sp += sizeof returns_to)
+        if (sp - registers->sp >= MAX_FRAME_SIZE || !read_stack(state, sp, &returns_to))
+            return STEP_WAS_LAST;
+    *registers = (struct registers){.ip = returns_to, .sp = sp};
+    return STEP_MADE;
+}
+
 /* A frame's unused slots hold records of earlier calls. So a record counts only if it follows a call that could have
  * been to this function, and one that names the function is preferred to one that does not tell. */
 static bool find_frame_pointer(struct code_map *map, const struct thread_state *state, uint64_t address,
                                struct registers *registers)
 {
     const struct code_mapping *mapping = code_map_find(map, address);
-    struct elf_function function, other;
+    struct elf_function function;
     if (!mapping || !mapping->file || !elf_image_find(&mapping->file->image, address - mapping->base, &function))
         return false;
     uint64_t returns_to, callee;
     for (uint64_t record = (registers->sp + 15) & ~UINT64_C(15);
          record - registers->sp < MAX_FRAME_SIZE && read_stack(state, record + 8, &returns_to);
          record += FRAME_RECORD_SIZE) {
-        uint8_t code[MACHINE_CALL_SIZE];
-        returns_to &= MACHINE_CODE_MASK;
-        if (!code_map_find(map, returns_to - 1) ||
-            read_process_memory(map->pid, returns_to - sizeof code, code, sizeof code) != sizeof code ||
-            !machine_is_call(code, returns_to, &callee))
+        if (!follows_call(map, returns_to, &callee))
             continue;
-        const struct code_mapping *called = code_map_find(map, callee);
         bool is_named = callee == mapping->base + function.start;
-        bool names_another = !is_named && called && called->file &&
-                             elf_image_find(&called->file->image, callee - called->base, &other) &&
-                             called->base + other.start == callee;
+        bool names_another = !is_named && begins_function(map, callee);
         if (is_named || (!names_another && !registers->knows_fp)) {
             registers->fp = record;
             registers->knows_fp = true;
@@ -360,7 +397,9 @@ size_t unwind(struct unwinder *unwinder, struct code_map *map, const struct thre
             break;
         frames[count++] = registers.ip;
         enum step step = step_by_rules(unwinder, mapping, address, &registers);
-        if (step == STEP_NEEDS_FRAME_POINTER) {
+        if (step == STEP_NEEDS_FRAME_POINTER && is_musl(mapping)) {
+            step = step_out_of_musl(map, state, &registers);
+        } else if (step == STEP_NEEDS_FRAME_POINTER) {
             if (!registers.knows_fp && !find_frame_pointer(map, state, address, &registers))
                 break;
             /* The rules also tell where the caller's stack begins, which a frame pointer may not. */

@@ -2,7 +2,10 @@
 
 # Embeds the files that match the globs as `const struct embedded_file TABLE[]` (agent/base/embedded.h).
 function(flightrec_embed target table)
-  file(GLOB paths CONFIGURE_DEPENDS ${ARGN})
+  set(paths "")
+  if(ARGN)
+    file(GLOB paths CONFIGURE_DEPENDS ${ARGN})
+  endif()
   list(SORT paths)
   set(arrays "")
   set(entries "")

@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
 
 BARE = ["-fomit-frame-pointer"]
 SIGNED = [*BARE, "-mbranch-protection=standard"]  # As RHEL 9 and Ubuntu 24.04 build theirs.
-WITHOUT_RULES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]  # As .NET's code is.
+WITHOUT_RULES = ["-Wl,--no-eh-frame-hdr"]  # As .NET's code is.
 READINGS = {"dump": ["dump", "--json"], "show": ["show"], "folded": ["export", "--format", "folded", "-o", "-"]}
 RULES = f"""\
 on("kernel/{CALL}", {{ fd = 0xFFFFFFFE, offset = 1 }}):each(function() while true do end end)

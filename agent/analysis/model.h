@@ -1,5 +1,9 @@
 /* model.h: what an input shows around its firing, as records: spans, samples, exceptions and the rest, each with its
- * thread, its request and its stack. Its size is bounded. docs/explain.md lists the kinds of record. */
+ * thread, its request and its stack. docs/explain.md lists the kinds of record.
+ *
+ * Each pile has a fixed size. It keeps the longest, the failed and those nearest the firing, and the work of the 200
+ * chief requests. Samples and allocations are thinned at random instead, least near the firing, and their weights make
+ * up for it. */
 #pragma once
 #include "analysis/records.h"
 #include "analysis/survey.h"

@@ -7,7 +7,7 @@ local words = require("analysers.library.words")
 
 local FEWEST_BLOCKED, MOSTLY = 3, 0.6
 
----Each worker once: as it was first seen, or with no stacks from the firing, as the waits tell.
+---Each worker once: as it was first seen at work, or with no stacks from the firing, as the waits tell.
 ---@param case Case
 ---@return Record[]
 local function workers_of(case)
@@ -17,7 +17,7 @@ local function workers_of(case)
   seen = seen[1] and seen
     or records.where(model.during("dotnet.wait", { from = at, to = at, pid = case.pid }), threads.is_pool_worker)
   for index, group in ipairs(records.group(seen, "tid")) do
-    workers[index] = group[1]
+    workers[index] = records.where(group, function(each) return each.method end)[1] or group[1]
   end
   return workers
 end
@@ -40,11 +40,9 @@ return function(case)
   -- Workers past the pool's current size stay parked, so an idle one is free only if the pool did not have to grow.
   local added, all = case:during("dotnet.starvation", 1), workers_of(case)
   local workers = records.where(all, function(worker) return not threads.is_idle(worker) end)
-  local blocked = records.group(
-    records.where(workers, function(worker) return worker.method and threads.state(worker) ~= "runnable" end),
-    "method"
-  )[1]
-  if not blocked or #blocked < (added[1] and 2 or FEWEST_BLOCKED) or #blocked < MOSTLY * #workers then return end
+  local stuck = records.where(workers, function(each) return each.method and threads.state(each) ~= "runnable" end)
+  local blocked = records.group(stuck, "method")[1]
+  if not blocked or #blocked < (added[1] and 2 or FEWEST_BLOCKED) or #stuck < MOSTLY * #workers then return end
   local request = case.request
   if not added[1] and (#all > #workers + 1 or request and request.is_tied) then return end
 
@@ -61,7 +59,8 @@ return function(case)
   end
   if share < 0.2 then return end
   local holder = holder_behind(case, blocked[1])
-  local is_sure = added[1] and share > 0.5 and remote < 0.5 and #blocked >= FEWEST_BLOCKED and not holder
+  local is_clear = #blocked >= math.max(FEWEST_BLOCKED, MOSTLY * #workers) and not holder
+  local is_sure = added[1] and share > 0.5 and remote < 0.5 and is_clear
   case:report({
     kind = "starvation",
     culprit = holder and holder.method or blocked.key,

@@ -62,7 +62,8 @@ return function(case)
   case:report({
     kind = "wait",
     culprit = method,
-    confidence = method and case:confidence(part) or "low",
+    -- Something else keeps a task from ending, and that is the cause.
+    confidence = not method and "low" or shape[1] == "Tasks.Task" and "medium" or case:confidence(part),
     share = part.share,
     summary = ("%s spent %s%s, %s."):format(case.name, case:spent(part.seconds), words.within(method), shape[2]),
     details = { records.path(wait) and "Stack: " .. records.path(wait) },

@@ -34,6 +34,7 @@ class Fault:
     says: str = ""  # What the summary or the details must hold too.
     also: tuple = ()  # Other culprits that were planted with it.
     kernel: bool = True
+    call: str = ""  # The culprit when it is made after an await, with none of the application's frames on its stack.
     history: float = HISTORY
     is_hungry: bool = False  # It needs a CPU, so no two such run at once.
     rivals: int = 0  # Other processes that spin on its one CPU.
@@ -41,7 +42,9 @@ class Fault:
 
     def is_named_by(self, finding):
         words = " ".join([finding["summary"], *finding["details"]])
-        has_culprit = self.culprit in (finding["culprit"] or "") if self.culprit else finding["culprit"] is None
+        culprit = finding["culprit"]
+        planted = [each for each in (self.culprit, self.call) if each]
+        has_culprit = any(each in culprit for each in planted) if culprit else not planted
         return finding["kind"] == self.kind and has_culprit and self.says in words
 
     def misleads(self, finding):
@@ -58,24 +61,25 @@ FIRST = [
         Fault("loop", "cpu", "Acme.Reports.Render", "/report", is_hungry=True),
         Fault("lock-across-call", "lock", "Acme.Prices.Refresh", "/checkout " * 3, "/refresh", says="/feed"),
         Fault("semaphore", "wait", "Acme.Exports.Admit", "/export", says="semaphore"),
-        Fault("slow-query", "database", "Acme.Orders.History", "/history", says="order_history"),
+        Fault("slow-query", "database", "Acme.Orders.History", "/history", says="order_history", call="order_history"),
         Fault("leak", "memory", "Acme.Audit.Remember", "/audit", recipe="high-memory limit=400MB"),
         Fault("unhandled", "crash", "Acme.Nightly.Settle", "/nightly", says="the batch is already closed"),
     ]),
     (None, [
         Fault("sleep", "wait", "Acme.Legacy.Poll", "/legacy", says="sleeping", kernel=False),
         Fault("retry-storm", "downstream", "Acme.Payments.Charge", "/pay",
-              says="/charge, which failed with status 503"),
+              says="/charge, which failed with status 503", call="/charge"),
         Fault("spinning-thread", "cpu", "Acme.Indexer.Rebuild", "/reindex", recipe="busy-thread hold=2s limit=10",
               is_hungry=True),
-        Fault("connection-leak", "pool", "Acme.Taxes.Rate", "/tax /tax", "/tax /tax/hold", early="/tax", says="/rate"),
+        Fault("connection-leak", "pool", "Acme.Taxes.Rate", "/tax /tax", "/tax /tax/hold", early="/tax", says="/rate",
+              call="/rate"),
         Fault("stuck-file", "io", "Acme.Invoices.ReadTemplate", "/invoice", says="template.html"),
         Fault("sync-over-async", "starvation", "Acme.Profiles.Load", "/profile " * 30),
         Fault("stack-overflow", "crash", "Acme.Tree.Depth", "/tree", recipe="crash", says="stack overflow"),
     ]),
     (8, [
         Fault("healthy-8", None, None, history=5, kernel=False),
-        Fault("hung-call", "downstream", "/quote", "/ship", recipe="slow-request limit=1s", also=("Acme.Shipping",)),
+        Fault("hung-call", "downstream", "Acme.Shipping.Quote", "/ship", recipe="slow-request limit=1s", call="/quote"),
         Fault("failing-request", "exception", "Acme.Coupons.Discount", "/coupon " * 5, recipe="http-errors",
               says="KeyNotFoundException"),
         Fault("lock-across-work", "lock", "Acme.Sessions.Compact", "/login", "/compact", "slow-request limit=1s",
@@ -86,7 +90,7 @@ FIRST = [
     ]),
     (None, [
         Fault("logged-error", "log", "Acme.Mailer", "/mail", recipe="log-errors", says="The relay refused 3 messages"),
-        Fault("many-queries", "database", "Acme.Orders.Lines", "/lines", says="queries"),
+        Fault("many-queries", "database", "Acme.Orders.Lines", "/lines", says="queries", call="order_line"),
         Fault("forced-collection", "gc", "Acme.Graph.Trim", "/trim", early="/graph", recipe="gc-pause limit=25ms",
               is_hungry=True),
         Fault("large-objects", "gc", "Acme.Thumbnails.Resize", "/thumbnails", recipe="gc-pause limit=25ms",
@@ -107,7 +111,8 @@ LATER = [
         Fault("convoy", "lock", "Acme.Tickets.Print", "/ticket " * 14),
         Fault("lock-across-query", "lock", "Acme.Inventory.Recount", "/available", "/recount", says="recount"),
         Fault("quadratic", "cpu", "Acme.Newsletter.Deduplicate", "/subscribers", is_hungry=True),
-        Fault("failing-call", "downstream", "Acme.Fraud.Screen", "/screen " * 5, recipe="http-errors", says="502"),
+        Fault("failing-call", "downstream", "Acme.Fraud.Screen", "/screen " * 5, recipe="http-errors", says="502",
+              call="/score"),
         Fault("three-way-deadlock", "deadlock", "Acme.Transfers.Move", "/balance", "/transfers"),
     ]),
     (None, [

@@ -146,13 +146,14 @@ function records.called(record, ...)
   return records.frame({ stack = inner }, ...)
 end
 
----What the application's innermost method had called, or else the innermost code with a name.
+---What the application's innermost method had called, or else the innermost code: its name, or its file's.
 ---@param record Record
 ---@return string?
 function records.callee(record)
   local callee
   for _, frame in ipairs(record.stack) do
     if frame.own then return callee end
+    if frame.kind == "native" and not record.method then return (frame.name:gsub("%+0x%x+$", "")) end
     if frame.kind == "managed" or frame.kind == "native" and not frame.name:find("+0x", 1, true) then
       if not record.method then return frame.name end
       callee = frame.name

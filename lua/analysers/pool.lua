@@ -38,6 +38,10 @@ return function(case)
   explain_database_pool(case)
   local part = case.account.connection
   if not part or part.share < (case.type == "slow" and 0.2 or 0.8) or case:length() < 0.1 then return end
+  local function is_answered(call) return (tonumber(call.fields.status) or 0) > 0 end
+  -- A call that got its answer did not fail for want of a connection.
+  local last = records.best(case:own("http.client"), function(call) return call.to end)
+  if case.type == "failure" and (not last or is_answered(last)) then return end
   local queued = account.chief(part, case)
   local function is_same_server(call)
     return call.fields.host == queued.fields.host and call.fields.port == queued.fields.port
@@ -48,7 +52,7 @@ return function(case)
   )
   local answered = records.where(
     case:during("http.client", math.huge),
-    function(call) return is_same_server(call) and (tonumber(call.fields.status) or 0) > 0 end
+    function(call) return is_same_server(call) and is_answered(call) end
   )
   case:report({
     kind = "pool",

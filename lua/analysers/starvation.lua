@@ -6,6 +6,8 @@ local threads = require("analysers.library.threads")
 local words = require("analysers.library.words")
 
 local FEWEST_BLOCKED, MOSTLY = 3, 0.6
+local STARVED_FOR = 0.5 -- Seconds that work has waited when the runtime says so.
+local AWAITED = { "downstream", "database", "pool" }
 
 ---Each worker once: as it was first seen at work, or with no stacks from the firing, as the waits tell.
 ---@param case Case
@@ -34,6 +36,29 @@ local function holder_behind(case, worker)
   return chain[#chain]
 end
 
+---No one method has the workers, but an answer may still have lain unread for want of one.
+---@param case Case
+---@param added Record[]
+local function cast_doubt(case, added)
+  local starved = records.where(added, function(each) return each.fields.reason == "starvation" end)
+  local share = math.min(0.5, #starved * STARVED_FOR / case:length())
+  if share < 0.15 or not (case:part("call") or case:part("query") or case:part("connection") or case:part("await")) then
+    return
+  end
+  case:report({
+    kind = "starvation",
+    confidence = "low",
+    share = share,
+    summary = ("%s took %s, and for some of that the thread pool had no worker free."):format(
+      case.name,
+      words.duration(case:length())
+    ),
+    advice = "See what its workers were doing with `flightrec stacks`.",
+    evidence = starved,
+    doubts = AWAITED,
+  })
+end
+
 ---@param case Case
 return function(case)
   if case.type ~= "slow" or not case.account.await then return end
@@ -42,7 +67,9 @@ return function(case)
   local workers = records.where(all, function(worker) return not threads.is_idle(worker) end)
   local stuck = records.where(workers, function(each) return each.method and threads.state(each) ~= "runnable" end)
   local blocked = records.group(stuck, "method")[1]
-  if not blocked or #blocked < (added[1] and 2 or FEWEST_BLOCKED) or #stuck < MOSTLY * #workers then return end
+  if not blocked or #blocked < (added[1] and 2 or FEWEST_BLOCKED) or #stuck < MOSTLY * #workers then
+    return cast_doubt(case, added)
+  end
   local request = case.request
   if not added[1] and (#all > #workers + 1 or request and request.is_tied) then return end
 
@@ -83,6 +110,6 @@ return function(case)
       or "Do not block the pool's workers.",
     evidence = { blocked[1], added[1] },
     replaces = share > 0.5 and { "wait", "await" } or nil,
-    doubts = share > 0.5 and { "downstream", "database", "pool" } or nil,
+    doubts = share > 0.5 and AWAITED or nil,
   })
 end

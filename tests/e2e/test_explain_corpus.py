@@ -1,4 +1,6 @@
-"""explain on real faults that were planted in real programs. docs/explain.md gives the method."""
+"""explain on real faults that were planted in real programs. docs/explain.md gives the method and the scores.
+
+A finding is right when it has the planted kind, and the planted method or, with none on the stack, the planted call."""
 
 import os
 import subprocess

@@ -159,6 +159,13 @@ def test_a_quick_answer_is_not_blamed_for_a_slow_way(scratch):
     assert first["kind"] == "downstream" and "GET /price on api-2, which took only 200 ms" in first["details"][-2]
 
 
+def test_a_failure_that_was_answered_is_not_blamed_on_its_slow_connection(scratch):
+    web = Host("web-1")
+    web.request(8, 8.5, "/checkout", "/price", status=502)
+    next(each for each in web.events if each["event"] == "RequestHeadersStart")["time"] = stamp(8.49)
+    assert [each["kind"] for each in explain(web.write(scratch, 8))["findings"]] == ["downstream"]
+
+
 def test_a_crash_on_the_other_host(scratch):
     web, api = Host("web-1"), Host("api-2", 30)
     trade(web, api, at_random(1))

@@ -60,7 +60,7 @@ local function rank(findings)
     end
   end
   for index, finding in ipairs(findings) do
-    if doubted[finding.kind] then
+    if doubted[finding.kind] and finding.confidence ~= "low" then
       finding.confidence = doubted[finding.kind] >= (finding.share or 1) - 0.01 and "low" or "medium"
     end
     finding.score = math.min(1, finding.share or 1) * WEIGHTS[finding.confidence]

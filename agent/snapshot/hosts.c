@@ -317,7 +317,7 @@ json_t *hosts_manifest(struct hosts *hosts)
     for (const struct host *host = hosts->items; manifest && host < hosts->items + hosts->count; host++) {
         const char *id = json_text_of(input_manifest(host->input), "id");
         if (*id && !json_object_get(manifest, "id"))
-            json_object_set_new(manifest, "id", json_sprintf("%s and %zu more", id, hosts->count - 1));
+            json_object_set_new(manifest, "id", json_sprintf("%s and %u more", id, (unsigned)hosts->count - 1));
         buffer_printf(&names, "%s%s", names.size ? ", " : "", host->name);
         keep_later(host, manifest, input_manifest(host->input), "end");
         add_firings(hosts, host, json_object_get(manifest, "firings"), true);

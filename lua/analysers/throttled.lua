@@ -63,8 +63,11 @@ return function(case)
   end
   if case.type ~= "slow" or not running then return end
   local pressure = model.mean("host.cpu_pressure", case) or 0
-  -- Under a quota every thread stops, so that awaits are late too.
-  local lost = runnable.seconds + (quota and case.account.unknown.seconds or 0)
+  -- On a busy host, a thread that ran a little all along was most likely waiting its turn in between.
+  local first, last = running.records[1], running.records[#running.records]
+  local ran_all_along = #running.records >= FEWEST_OF_A_LOOP and last.from - first.from > case:length() / 2
+  local inferred = (quota or pressure >= PRESSED_PERCENT and ran_all_along) and case.account.unknown.seconds or 0
+  local lost = runnable.seconds + inferred
   local usual = model.usual(case.record).median
   if lost < 0.2 * case:length() or lost < (quota and 1 or 3) * running.seconds or case:did_more_work() then return end
   -- Code that has not finished, and that has no history, might never finish on an idle machine either.
@@ -73,7 +76,7 @@ return function(case)
   local rival = find_rival(case)
   local is_rival_why = rival and (quota or rival.rate > 0.6 * (cores or math.huge))
   local why = quota or is_rival_why and "the process's other threads had them" or "other processes had them"
-  local is_shown = quota or is_rival_why or pressure >= PRESSED_PERCENT
+  local is_shown = (quota or is_rival_why or pressure >= PRESSED_PERCENT) and inferred < lost / 2
   case:report({
     kind = "throttled",
     culprit = is_rival_why and rival and rival.key or quota and "the CPU quota" or "other processes",

@@ -72,7 +72,7 @@ FIRST = [
         Fault("connection-leak", "pool", "Acme.Taxes.Rate", "/tax /tax", "/tax /tax/hold", early="/tax", says="/rate",
               call="/rate"),
         Fault("stuck-file", "io", "Acme.Invoices.ReadTemplate", "/invoice", says="template.html"),
-        Fault("spinning-thread", "cpu", "Acme.Indexer.Rebuild", "/reindex", recipe="busy-thread hold=2s limit=10",
+        Fault("spinning-thread", "cpu", "Acme.Indexer.Rebuild", "/reindex", recipe="busy-thread hold=4s limit=10",
               is_hungry=True),
         Fault("sync-over-async", "starvation", "Acme.Profiles.Load", "/profile " * 30),
         Fault("stack-overflow", "crash", "Acme.Tree.Depth", "/tree", recipe="crash", says="stack overflow"),

@@ -21,7 +21,8 @@ enum shared_index {
 const struct shared_option shared_options[SHARED_COUNT + 1] = {
     [SHARED_SCRIPT] = {TAKES_SCRIPTS, {"eval", 'e', "LUA", "A script typed in place"}},
     [SHARED_PARAM] = {TAKES_SCRIPTS, {"set", 0, "[SCRIPT.]NAME=VALUE", "A value for a param, of one script or of all"}},
-    [SHARED_TARGET] = {TAKES_RECORDING, {"target", 0, "GLOB", "The processes with this name, present and future"}},
+    [SHARED_TARGET] = {TAKES_RECORDING,
+                       {"target", 0, "GLOB", "The processes with this name, or in container:GLOB or pod:GLOB"}},
     [SHARED_PID] = {TAKES_RECORDING, {"pid", 0, "N", "The process with this id"}},
     [SHARED_PROVIDER] = {TAKES_RECORDING, {"provider", 0, "SPEC", "Also record NAME[:KEYWORDS[:LEVEL[:ARGS]]]"}},
     [SHARED_DIR] = {TAKES_AGENT, {"dir", 0, "DIR", "The agent's folder (also FLIGHTREC_DIR)"}},

@@ -121,7 +121,8 @@ json_t *status_describe(struct control_host *host)
     if (host->shortfall)
         string_list_add(&status.problems, host->shortfall);
     loss_reports_put_tap(host->losses, status.coverage);
-    json_t *rules = script_set_status(host->scripts, &status.problems, &status.notes);
+    json_t *rules =
+        script_set_status(host->scripts, host->sessions.kernel_is_out_of_reach, &status.problems, &status.notes);
     json_t *sessions = describe_sessions(host, rules, &status);
     json_t *snapshots = incidents_status(host->incidents, &status.problems, &status.notes);
     json_t *deliveries = incidents_deliveries(host->incidents, &status.problems);

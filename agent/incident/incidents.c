@@ -377,8 +377,9 @@ static void share(struct pending *pending, const struct firing *firing)
 static struct pending *join_or_begin(struct incidents *incidents, enum snapshot_kind kind, const struct firing *given)
 {
     struct firing firing = *given;
-    const struct process_info *process =
-        targets_find(incidents->host.collectors.session_host->targets, firing.subject.pid);
+    const struct targets *targets = incidents->host.collectors.session_host->targets;
+    const struct process_info *process = targets_find(targets, firing.subject.pid);
+    firing.container = targets_container(targets, firing.subject.pid);
     if (process) {
         firing.subject.start_stamp = process->start_stamp;
         text_put(firing.subject.name, sizeof firing.subject.name, process->name);

@@ -167,6 +167,7 @@ static bool restore_firing(const json_t *saved, struct draft *draft)
         .rule = (char *)json_text_of(listed, "rule"),
         .reason = (char *)json_text_of(listed, "reason"),
         .subject.pid = (uint32_t)json_count_of(listed, "pid"),
+        .container = container_from_json(json_object_get(listed, "container")),
         .uncertain = json_is_true(json_object_get(listed, "uncertain")),
         .score = json_number_value(json_object_get(listed, "score")),
         .evidence = json_is_array(evidence) ? evidence : NULL,

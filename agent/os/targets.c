@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "os/clock.h"
 #include "os/file.h"
+#include "os/task.h"
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -19,6 +20,7 @@
 #define AFTERLIFE MINUTE
 #define DEEPEST_ANCESTRY 64
 #define CANDIDATES_NAMED 12
+#define FIRST_NAMING_PATIENCE (2 * SECOND)
 
 struct tracked {
     struct process_info info;
@@ -26,8 +28,19 @@ struct tracked {
     bool is_family; /* Chosen by pid or descent, whatever its name. */
     bool is_ours;
     bool is_gone;
+    bool is_unseen;
+    enum runtime_state runtime;
     int64_t changed;
-    uint64_t seen_in; /* The scan that last listed it. */
+    uint64_t seen_in;            /* The scan that last listed it. */
+    struct container *container; /* NULL outside one, and where that matters to no one. */
+    int64_t naming_due;
+};
+
+/* The look-up of one container's names, which are on a disk. */
+struct naming {
+    struct task task;
+    struct targets *targets;
+    struct container container;
 };
 
 struct targets {
@@ -35,7 +48,8 @@ struct targets {
     struct target_listener listener;
     struct string_list globs;
     struct id_map tracked;
-    bool is_everyone, has_scanned;
+    struct naming *naming; /* Under way, or NULL. */
+    bool is_everyone, has_scanned, chooses_containers, lacks_names;
     uint32_t self, ancestor;
     uint64_t scans, churn;
     int64_t scan_time;
@@ -49,12 +63,45 @@ static bool name_is_chosen(const struct targets *targets, const char *name)
     return false;
 }
 
+static bool container_is_chosen(const struct targets *targets, const struct container *container)
+{
+    for (size_t i = 0; container && i < targets->globs.count; i++)
+        if (container_matches(container, targets->globs.items[i]))
+            return true;
+    return false;
+}
+
+/* A runtime starts a process first, and then moves it into its container. */
+static void find_container(struct targets *targets, struct tracked *process)
+{
+    struct container found = {0};
+    container_identify(process->info.pid, found.id);
+    if (!*found.id || (process->container && strcmp(process->container->id, found.id) == 0) ||
+        (!process->container && !(process->container = malloc(sizeof found))))
+        return;
+    const struct tracked *parent = id_map_get(&targets->tracked, process->info.parent);
+    bool is_parents = parent && parent != process && parent->container && strcmp(parent->container->id, found.id) == 0;
+    *process->container = is_parents ? *parent->container : found;
+    process->naming_due = 0;
+    targets->lacks_names = true;
+}
+
+static void free_tracked(void *value)
+{
+    free(((struct tracked *)value)->container);
+    free(value);
+}
+
 /* Reports any change in whether it is a target. A process stays one when it execs under another name. */
 static void judge(struct targets *targets, struct tracked *process, bool was_renamed)
 {
     bool was_target = process->is_target;
-    process->is_target |= !process->is_ours && !process->info.is_kernel &&
-                          (targets->is_everyone || process->is_family || name_is_chosen(targets, process->info.name));
+    if (process->is_ours || process->info.is_kernel)
+        return;
+    process->is_target |= targets->is_everyone || process->is_family || name_is_chosen(targets, process->info.name);
+    if (process->is_target || targets->chooses_containers)
+        find_container(targets, process);
+    process->is_target |= container_is_chosen(targets, process->container);
     if (process->is_target && (!was_target || was_renamed) && targets->has_scanned)
         targets->listener.added(targets->listener.context, &process->info);
 }
@@ -86,22 +133,13 @@ static void inherit(struct targets *targets, struct tracked *process, int depth)
     process->is_ours = process->info.pid == targets->self || (!process->is_family && parent && parent->is_ours);
 }
 
-/* NULL when the process is gone. */
-static struct tracked *examine(struct targets *targets, uint32_t pid, int depth)
+/* For a process that runs. NULL when out of memory. */
+static struct tracked *track(struct targets *targets, struct process_info info, int depth)
 {
-    struct process_info info;
-    struct tracked *process = id_map_get(&targets->tracked, pid);
-    if (process && !process->is_gone && clock_now() - process->changed >= YOUTH &&
-        process_is_unchanged(&process->info)) {
-        process->seen_in = targets->scans;
-        return process;
-    }
-    bool is_alive = process_describe(pid, &info) && !info.has_ended;
-    if (process && (!is_alive || info.start_stamp != process->info.start_stamp))
+    struct tracked *process = id_map_get(&targets->tracked, info.pid);
+    if (process && info.start_stamp != process->info.start_stamp)
         retire(targets, process);
-    if (!is_alive)
-        return NULL;
-    if (!process && (!(process = calloc(1, sizeof *process)) || !id_map_put(&targets->tracked, pid, process))) {
+    if (!process && (!(process = calloc(1, sizeof *process)) || !id_map_put(&targets->tracked, info.pid, process))) {
         free(process);
         return NULL;
     }
@@ -109,8 +147,10 @@ static struct tracked *examine(struct targets *targets, uint32_t pid, int depth)
     if (!is_new && info.name_is_a_guess)
         text_put(info.name, sizeof info.name, process->info.name);
     bool was_renamed = !is_new && strcmp(info.name, process->info.name) != 0;
-    if (is_new)
+    if (is_new) {
+        free(process->container);
         *process = (struct tracked){0};
+    }
     process->info = info;
     process->seen_in = targets->scans;
     if (is_new || was_renamed)
@@ -119,6 +159,23 @@ static struct tracked *examine(struct targets *targets, uint32_t pid, int depth)
         inherit(targets, process, depth);
     judge(targets, process, was_renamed);
     return process;
+}
+
+/* NULL when the process is gone. */
+static struct tracked *examine(struct targets *targets, uint32_t pid, int depth)
+{
+    struct process_info info;
+    struct tracked *process = id_map_get(&targets->tracked, pid);
+    if (process && !process->is_gone &&
+        (process->is_unseen || (clock_now() - process->changed >= YOUTH && process_is_unchanged(&process->info)))) {
+        process->seen_in = targets->scans;
+        return process;
+    }
+    if (process_describe(pid, &info) && !info.has_ended)
+        return track(targets, info, depth);
+    if (process)
+        retire(targets, process);
+    return NULL;
 }
 
 void targets_examine(struct targets *targets, uint32_t pid)
@@ -151,10 +208,11 @@ static bool is_forgettable(void *value, void *context)
 {
     struct tracked *process = value;
     const struct targets *targets = context;
-    bool matters = process->is_target && !targets->is_everyone && targets->scan_time - process->changed < AFTERLIFE;
+    bool matters = process->is_target && (!targets->is_everyone || process->container || process->runtime) &&
+                   targets->scan_time - process->changed < AFTERLIFE;
     if (!process->is_gone || matters)
         return false;
-    free(process);
+    free_tracked(process);
     return true;
 }
 
@@ -174,7 +232,7 @@ static void tell_each(struct targets *targets, bool (*concerns)(const struct tar
 
 static bool was_missed(const struct targets *targets, const struct tracked *process)
 {
-    return !process->is_gone && process->seen_in != targets->scans;
+    return !process->is_gone && !process->is_unseen && process->seen_in != targets->scans;
 }
 
 static bool is_live_target(const struct targets *targets, const struct tracked *process)
@@ -198,6 +256,124 @@ static void read_again(struct targets *targets, struct tracked *process)
     examine(targets, process->info.pid, 0);
 }
 
+static bool is_unseen(const struct targets *targets, const struct tracked *process)
+{
+    (void)targets;
+    return process->is_unseen && !process->is_gone;
+}
+
+static void forget_sighting(struct targets *targets, struct tracked *process)
+{
+    (void)targets;
+    process->seen_in = UINT64_MAX;
+}
+
+static bool has_vanished(const struct targets *targets, const struct tracked *process)
+{
+    return is_unseen(targets, process) && process->seen_in == UINT64_MAX;
+}
+
+void targets_set_unseen(struct targets *targets, const struct process_info *processes, size_t count)
+{
+    tell_each(targets, is_unseen, forget_sighting);
+    for (size_t i = 0; i < count; i++) {
+        struct tracked *process = track(targets, processes[i], 0);
+        if (process)
+            process->is_unseen = true;
+    }
+    tell_each(targets, has_vanished, retire);
+}
+
+/* Containers' names. */
+
+static bool is_being_named(const struct targets *targets, const struct tracked *process)
+{
+    return process->container && strcmp(process->container->id, targets->naming->container.id) == 0;
+}
+
+/* The kubelet writes a name just after the container has started, and some containers never get one. */
+static void give_names(struct targets *targets, struct tracked *process)
+{
+    int64_t now = clock_now();
+    if (!*process->container->name)
+        *process->container = targets->naming->container;
+    process->naming_due = now + LESSER((now - process->changed) / 2, MINUTE) + 100 * MILLISECOND;
+    if (!process->is_gone)
+        judge(targets, process, false);
+}
+
+static void look_up_names(struct task *task)
+{
+    container_look_up(&((struct naming *)task)->container);
+}
+
+static void free_naming(struct task *task)
+{
+    free(task);
+}
+
+static const struct container *next_to_name(struct targets *targets)
+{
+    size_t position = 0;
+    bool lacks_names = false;
+    for (const struct tracked *each;
+         targets->lacks_names && (each = id_map_next(&targets->tracked, &position, NULL));) {
+        if (each->is_gone || !each->container || *each->container->name)
+            continue;
+        if (each->naming_due <= targets->scan_time)
+            return each->container;
+        lacks_names = true;
+    }
+    targets->lacks_names = lacks_names;
+    return NULL;
+}
+
+static void on_named(struct task *task);
+
+/* With no loop, the caller waits for it. */
+static bool start_naming(struct targets *targets, uv_loop_t *loop)
+{
+    const struct container *container = targets->naming ? NULL : next_to_name(targets);
+    if (!container || !(targets->naming = malloc(sizeof *targets->naming)))
+        return false;
+    *targets->naming = (struct naming){{look_up_names, on_named, .free = free_naming}, targets, *container};
+    task_start(loop, &targets->naming->task);
+    return true;
+}
+
+static void finish_naming(struct targets *targets)
+{
+    tell_each(targets, is_being_named, give_names);
+    free(targets->naming);
+    targets->naming = NULL;
+}
+
+static void on_named(struct task *task)
+{
+    struct targets *targets = ((struct naming *)task)->targets;
+    finish_naming(targets);
+    start_naming(targets, targets->timer.loop);
+}
+
+static void abandon_naming(struct targets *targets)
+{
+    if (targets->naming)
+        task_abandon(&targets->naming->task);
+    targets->naming = NULL;
+}
+
+/* So that a container that is running already is a target from the start. */
+static void name_first_containers(struct targets *targets)
+{
+    int64_t deadline = clock_now() + FIRST_NAMING_PATIENCE;
+    while (clock_now() < deadline && start_naming(targets, NULL)) {
+        if (task_wait(&targets->naming->task, FIRST_NAMING_PATIENCE))
+            finish_naming(targets);
+        else
+            abandon_naming(targets);
+    }
+}
+
 void targets_scan(struct targets *targets)
 {
     struct error err;
@@ -212,8 +388,11 @@ void targets_scan(struct targets *targets)
         log_warning("%s", err.message);
     targets->churn = churn;
     id_map_sweep(&targets->tracked, is_forgettable, targets);
-    if (targets->has_scanned)
+    if (targets->has_scanned) {
+        start_naming(targets, targets->timer.loop);
         return;
+    }
+    name_first_containers(targets);
     targets->has_scanned = true;
     tell_each(targets, is_live_target, announce);
     uint64_t period = targets->is_everyone ? WIDE_SCAN_MILLISECONDS : NARROW_SCAN_MILLISECONDS;
@@ -261,6 +440,8 @@ bool targets_open(uv_loop_t *loop, const struct target_choice *choice, struct ta
     targets->listener = listener;
     targets->self = (uint32_t)uv_os_getpid();
     bool ok = !choice->globs || string_list_merge(&targets->globs, choice->globs) || error_no_memory(err);
+    for (size_t i = 0; i < targets->globs.count; i++)
+        targets->chooses_containers |= container_is_target(targets->globs.items[i]);
     targets->is_everyone = !targets->globs.count && !choice->pid_count && !choice->has_command;
     if (!ok || !adopt_pids(targets, choice, err)) {
         targets_close(targets);
@@ -273,15 +454,30 @@ bool targets_open(uv_loop_t *loop, const struct target_choice *choice, struct ta
 static void on_closed(uv_handle_t *timer)
 {
     struct targets *targets = CONTAINER_OF(timer, struct targets, timer);
-    id_map_free(&targets->tracked, free);
+    id_map_free(&targets->tracked, free_tracked);
     string_list_free(&targets->globs);
     free(targets);
 }
 
 void targets_close(struct targets *targets)
 {
-    if (targets)
-        uv_close((uv_handle_t *)&targets->timer, on_closed);
+    if (!targets)
+        return;
+    abandon_naming(targets);
+    uv_close((uv_handle_t *)&targets->timer, on_closed);
+}
+
+void targets_note_runtime(struct targets *targets, uint32_t pid, enum runtime_state state)
+{
+    struct tracked *process = id_map_get(&targets->tracked, pid);
+    if (process && container_confines_agent())
+        process->runtime = state;
+}
+
+enum runtime_state targets_runtime(const struct targets *targets, uint32_t pid)
+{
+    const struct tracked *process = id_map_get(&targets->tracked, pid);
+    return process ? process->runtime : RUNTIME_UNWATCHED;
 }
 
 bool targets_are_everyone(const struct targets *targets)
@@ -301,6 +497,34 @@ const struct process_info *targets_find(const struct targets *targets, uint32_t 
 {
     const struct tracked *process = id_map_get(&targets->tracked, pid);
     return process && is_live_target(targets, process) ? &process->info : NULL;
+}
+
+static struct container container_in_common(const struct targets *targets)
+{
+    struct container common = {0};
+    size_t position = 0, count = 0;
+    for (const struct tracked *process; (process = id_map_next(&targets->tracked, &position, NULL));) {
+        const struct container *own = process->container ? process->container : &(struct container){0};
+        if (!is_live_target(targets, process))
+            continue;
+        if (!count++)
+            common = *own;
+        if (strcmp(common.id, own->id) != 0)
+            *common.id = *common.name = '\0';
+        if (strcmp(common.pod, own->pod) != 0)
+            *common.pod = '\0';
+    }
+    return common;
+}
+
+struct container targets_container(const struct targets *targets, uint32_t pid)
+{
+    const struct tracked *process = id_map_get(&targets->tracked, pid);
+    struct container container = !pid                            ? container_in_common(targets)
+                                 : process && process->container ? *process->container
+                                                                 : (struct container){0};
+    container_add_given_names(&container);
+    return container;
 }
 
 const struct process_info *targets_next(const struct targets *targets, size_t *position)
@@ -330,6 +554,34 @@ static void explain_miss(const char *glob, const struct string_list *names, stru
     buffer_free(&text);
 }
 
+static void explain_container_miss(const struct targets *targets, const char *target, struct string_list *sentences)
+{
+    struct string_list names = {0};
+    size_t position = 0;
+    bool is_matched = false, has_names = false;
+    for (const struct tracked *process; (process = id_map_next(&targets->tracked, &position, NULL));) {
+        if (process->is_gone || !process->container)
+            continue;
+        is_matched |= container_matches(process->container, target);
+        has_names |= *process->container->name != '\0';
+        if (names.count < CANDIDATES_NAMED)
+            string_list_add_once(&names, container_text(process->container).text);
+    }
+    struct buffer text = {0};
+    buffer_printf(&text, "No running container matches the target \"%s\".", target);
+    for (size_t i = 0; i < names.count; i++)
+        buffer_printf(&text, "%s%s%s", i ? ", " : " Some that run are: ", names.items[i],
+                      i + 1 < names.count ? "" : ".");
+    if (names.count && !has_names)
+        buffer_append_text(&text, " Their names cannot be read; `flightrec doctor` says what that takes.");
+    else if (!names.count && container_confines_agent())
+        buffer_append_text(&text, " The agent sees no other container; give it the host's pids, or a process's name.");
+    if (!is_matched)
+        string_list_add(sentences, buffer_text(&text));
+    buffer_free(&text);
+    string_list_free(&names);
+}
+
 static int newest_first(const void *a, const void *b)
 {
     uint64_t a_start = (*(const struct process_info *const *)a)->start_stamp;
@@ -350,8 +602,12 @@ void targets_explain_misses(const struct targets *targets, struct string_list *s
     struct string_list names = {0};
     for (size_t i = 0; i < count; i++)
         string_list_add_once(&names, live[i]->name);
-    for (size_t i = 0; i < targets->globs.count; i++)
-        explain_miss(targets->globs.items[i], &names, sentences);
+    for (size_t i = 0; i < targets->globs.count; i++) {
+        if (container_is_target(targets->globs.items[i]))
+            explain_container_miss(targets, targets->globs.items[i], sentences);
+        else
+            explain_miss(targets->globs.items[i], &names, sentences);
+    }
     string_list_free(&names);
     free(live);
 }

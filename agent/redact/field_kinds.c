@@ -21,7 +21,7 @@ static const struct {
      "id incident kind version session guid activity related_activity name files xxh3 outcome sensitivity ",
      KIND_LABEL},
     {SCOPE_DOCUMENT " ", "time end first last ", KIND_NUMBER},
-    {SCOPE_DOCUMENT " ", "host ", KIND_PERSON},
+    {SCOPE_DOCUMENT " ", "host pod ", KIND_PERSON},
     {SCOPE_DOCUMENT " ", "reason warnings why ", KIND_PROSE},
 
     {SCOPE_NETTRACE " ", "ProcessId HardwareThreadCount ExpectedCPUSamplingRate SystemPageSize ", KIND_NUMBER},

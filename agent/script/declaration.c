@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "builtin/causes.h"
 #include "lua/wire.h"
+#include "os/container.h"
 #include "os/platform.h"
 #include <stdlib.h>
 
@@ -333,7 +334,7 @@ bool declaration_add_needs(const struct declaration *declaration, struct needs *
         const struct source_spec *spec = &declaration->subscriptions[i].spec;
         const char *provider = json_text_of(declared, "provider");
         needs->endings_without_kernel |=
-            declaration->host->settings->kernel.enabled == CHOICE_NO &&
+            (declaration->host->settings->kernel.enabled == CHOICE_NO || container_confines_agent()) &&
             (text_same(spec->name, "process.exit") || text_same(spec->name, "process.crash"));
         if (*provider ? !needs_add_provider(needs, provider, true, err) : !source_add_needs(spec, needs, err))
             return error_wrap(err, "%s:%u", declaration->source->label, (unsigned)json_count_of(declared, "line"));

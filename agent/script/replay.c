@@ -93,8 +93,9 @@ static struct progress tell_progress(void *context, unsigned sessions)
 static bool is_chosen(const struct replay *replay, const struct event *event)
 {
     const struct string_list *globs = &replay->request->settings->agent.targets;
+    /* An event does not tell its container. That choice was made when it was recorded. */
     for (size_t i = 0; event->process && i < globs->count; i++)
-        if (glob_match(globs->items[i], event->process))
+        if (container_is_target(globs->items[i]) || glob_match(globs->items[i], event->process))
             return true;
     return id_map_get(&replay->family, event->pid) != NULL;
 }

@@ -439,12 +439,13 @@ struct script *script_set_next(const struct script_set *set, size_t *position)
     return *position < set->count ? set->slots[(*position)++].current : NULL;
 }
 
-/* Returns whether this platform has all of the rule's sources. Where kernel.enabled = auto finds no kernel session,
- * the session says why. */
-static bool report_sources(const struct declaration *declaration, const struct rule *rule, struct string_list *problems,
-                           struct string_list *elsewhere)
+/* Returns whether this platform has all of the rule's sources. Where kernel.enabled = auto fails to open one
+ * that could exist, the session says why. */
+static bool report_sources(const struct declaration *declaration, const struct rule *rule, bool kernel_is_out_of_reach,
+                           struct string_list *problems, struct string_list *elsewhere)
 {
-    bool lacks_kernel = declaration->host->settings->kernel.enabled == CHOICE_NO;
+    bool lacks_kernel = kernel_is_out_of_reach || declaration->host->settings->kernel.enabled == CHOICE_NO;
+    const char *why = kernel_is_out_of_reach ? "this container cannot have a kernel session" : "kernel.enabled = no";
     const char *unrecorded = NULL;
     size_t index;
     const json_t *id;
@@ -460,16 +461,16 @@ static bool report_sources(const struct declaration *declaration, const struct r
             unrecorded = source->spec.name;
     }
     if (lacks_kernel && rule->extra.kernel_events.count)
-        string_list_addf(problems, "The rule %s cannot record the kernel events %s: kernel.enabled = no.", rule->name,
-                         rule->extra.kernel_events.items[0]);
+        string_list_addf(problems, "The rule %s cannot record the kernel events %s: %s.", rule->name,
+                         rule->extra.kernel_events.items[0], why);
     if (unrecorded)
-        string_list_addf(problems,
-                         "The rule %s cannot fire: %s comes from the kernel session, and kernel.enabled = no.",
-                         rule->name, unrecorded);
+        string_list_addf(problems, "The rule %s cannot fire: %s comes from the kernel session, and %s.", rule->name,
+                         unrecorded, why);
     return true;
 }
 
-json_t *script_set_status(const struct script_set *set, struct string_list *problems, struct string_list *notes)
+json_t *script_set_status(const struct script_set *set, bool kernel_is_out_of_reach, struct string_list *problems,
+                          struct string_list *notes)
 {
     json_t *array = json_array();
     struct string_list elsewhere = {0};
@@ -478,7 +479,8 @@ json_t *script_set_status(const struct script_set *set, struct string_list *prob
         script_status(set->slots[i].current, array, problems);
         const struct declaration *declaration = script_declaration(set->slots[i].current);
         for (size_t rule = 0; rule < declaration->declared_rule_count; rule++)
-            has_rule_here |= report_sources(declaration, &declaration->rules[rule], problems, &elsewhere);
+            has_rule_here |=
+                report_sources(declaration, &declaration->rules[rule], kernel_is_out_of_reach, problems, &elsewhere);
     }
     /* One set of scripts may serve both platforms, but an agent with nothing else to watch is blind. */
     string_list_merge(has_rule_here ? notes : problems, &elsewhere);

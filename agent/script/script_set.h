@@ -43,4 +43,5 @@ const struct string_list *script_set_params(const struct script_set *set);
 /* Visits the scripts in force, from *position = 0 until NULL. */
 struct script *script_set_next(const struct script_set *set, size_t *position);
 /* A new array with an object for each rule. */
-json_t *script_set_status(const struct script_set *set, struct string_list *problems, struct string_list *notes);
+json_t *script_set_status(const struct script_set *set, bool kernel_is_out_of_reach, struct string_list *problems,
+                          struct string_list *notes);

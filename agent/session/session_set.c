@@ -21,9 +21,15 @@ bool session_plan_check(const struct session_plan *plan, struct error *err)
 
 static bool go_on_without_kernel(struct session_set *set, struct error *err)
 {
-    set->kernel_problem = text_format("There is no kernel session, so only the user session is recorded: %s. "
-                                      "Set kernel.enabled = no to accept that.",
-                                      err->message);
+    set->kernel_is_out_of_reach =
+        container_confines_agent() && (err->cause == CAUSE_DENIED || err->cause == CAUSE_MISSING);
+    set->kernel_problem =
+        set->kernel_is_out_of_reach
+            ? text_copy("There is no kernel session in a container with pids of its own, so disk requests, scheduling "
+                        "and OOM kills are not recorded. An agent on the node records them.")
+            : text_format("There is no kernel session, so only the user session is recorded: %s. "
+                          "Set kernel.enabled = no to accept that.",
+                          err->message);
     if (!set->kernel_problem)
         return error_no_memory(err);
     log_warning("%s", set->kernel_problem);
@@ -165,7 +171,7 @@ void session_set_status(struct session_set *set, struct session_status *out)
     struct tracer *tracer;
     *out = (struct session_status){.processes = json_array(), .details = json_object()};
     if (set->kernel_problem)
-        string_list_add(&out->problems, set->kernel_problem);
+        string_list_add(set->kernel_is_out_of_reach ? &out->notes : &out->problems, set->kernel_problem);
     EACH_TRACER (set, tracer, status)
         tracer->ops->status(tracer, out);
 }

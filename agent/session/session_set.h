@@ -12,7 +12,8 @@ struct open_session {
 struct session_set {
     struct open_session items[MAX_SESSIONS];
     size_t count;
-    char *kernel_problem; /* Why recording goes on without the kernel session, or NULL. */
+    char *kernel_problem;        /* Why recording goes on without the kernel session, or NULL. */
+    bool kernel_is_out_of_reach; /* By the nature of the agent's container, which is no fault. */
     size_t stopping;
     tracer_done *stopped;
     void *stopped_context;

@@ -2,6 +2,7 @@
 #pragma once
 #include "base/string_list.h"
 #include "base/units.h"
+#include "os/container.h"
 #include "os/process.h"
 #include <jansson.h>
 
@@ -33,7 +34,8 @@ struct firing {
     int64_t earliest; /* Its oldest evidence: the snapshot should reach back this far. */
     char *rule, *reason;
     struct subject subject;
-    uint32_t topic; /* Tells what was slow from what else the rule sees, as a hash of its route. Else 0. */
+    struct container container; /* The subject's, or else the targets'. */
+    uint32_t topic;             /* Tells what was slow from what else the rule sees, as a hash of its route. Else 0. */
     bool uncertain;
     bool is_remote;   /* Another host's request. */
     double score;     /* With options.worst. */

@@ -106,6 +106,8 @@ json_t *manifest_firing(const struct firing *firing)
         object = with_member(object, "pid", json_integer(firing->subject.pid));
     if (firing->subject.name[0])
         object = with_member(object, "process", json_repaired_string(firing->subject.name));
+    if (container_is_known(&firing->container))
+        object = with_member(object, "container", container_to_json(&firing->container));
     if (firing->options.worst) {
         object = with_member(object, "worst", json_integer(firing->options.worst));
         object = with_member(object, "score", json_real(isfinite(firing->score) ? firing->score : 0));
@@ -166,6 +168,8 @@ json_t *manifest_create(const struct snapshot_summary *summary, const char *id, 
                   json_repaired_string(host ? host : ""), "kind", kind_names[summary->kind], "end",
                   timestamp_text(summary->end).text, "sequence", count_to_json(sequence), "version", FLIGHTREC_VERSION);
     manifest = with_member(manifest, "incident", json_string(summary->incident.text));
+    if (container_is_known(&summary->firings[0].container))
+        manifest = with_member(manifest, "container", container_to_json(&summary->firings[0].container));
     if (summary->pinned_at)
         manifest = with_member(manifest, "pinned", json_string(timestamp_text(summary->pinned_at).text));
     manifest = with_member(manifest, "firings", firings_to_json(summary));

@@ -89,7 +89,11 @@ static void publish_exit(struct lifetimes *lifetimes, struct life *life)
     struct ending ending = life->told.is_known ? life->told : exit_evidence_ending(&life->evidence);
     ending.is_out_of_memory = life->evidence.is_out_of_memory;
     builder_begin(&lifetimes->publisher->builder, OWN_PROVIDER, OWN_PROCESS_EXIT);
-    ending_add_fields(&ending, &lifetimes->publisher->builder);
+    if (!ending.is_known && !ending.is_out_of_memory &&
+        targets_runtime(lifetimes->publisher->host.targets, life->process.pid) == RUNTIME_ENDED_ABRUPTLY)
+        builder_text(&lifetimes->publisher->builder, "cause", "crash");
+    else
+        ending_add_fields(&ending, &lifetimes->publisher->builder);
     publisher_send(lifetimes->publisher, life->process.pid, life->process.name);
 }
 
@@ -366,10 +370,12 @@ void lifetimes_report_unwatched(const struct lifetimes *lifetimes, struct string
 {
     size_t position = 0;
     for (const struct life *life; (life = id_map_next(&lifetimes->lives, &position, NULL));) {
-        if (!life->is_scanned || life->is_command || life->died || exit_watch_is_dependable(life->watch))
+        if (!life->is_scanned || life->is_command || life->died || exit_watch_is_dependable(life->watch) ||
+            targets_runtime(lifetimes->publisher->host.targets, life->process.pid))
             continue;
-        string_list_addf(problems, "A crash of %s (pid %u) may be missed: kernel.enabled = no, and %s.",
-                         life->process.name, (unsigned)life->process.pid,
+        string_list_addf(problems, "A crash of %s (pid %u) may be missed: %s, and %s.", life->process.name,
+                         (unsigned)life->process.pid,
+                         container_confines_agent() ? "the agent is in a container" : "kernel.enabled = no",
                          life->watch ? "only Linux 6.15 and later tell how another's child ended"
                                      : "without the kernel session at most 128 named targets are watched");
         return;

@@ -56,6 +56,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
     (void)protocol_read_reply(data, size);
     (void)protocol_read_dump_reply(data, size, &(struct error){0});
+    (void)protocol_read_identity(data, size, &(struct runtime_identity){0});
     runtime_facts_read_config(data, size, &(struct runtime_facts){0});
     (void)runtime_facts_find_bundled_config(data, size, &(uint64_t){0}, &(uint64_t){0});
 

@@ -19,6 +19,7 @@ static const char opening[] =
 static const char closing[] =
     ".SH ENVIRONMENT\n"
     ".TP\n.B FLIGHTREC_DIR\nThe agent's folder, as \\fB\\-\\-dir\\fR.\n"
+    ".TP\n.B FLIGHTREC_CONTAINER, FLIGHTREC_POD\nNames for the targets' container and pod, where none can be read.\n"
     ".TP\n.B NO_COLOR\nTurns colour off.\n"
     ".TP\n.B TMPDIR\nWhere a zip's logs are unpacked while they are read.\n"
     ".SH FILES\n"

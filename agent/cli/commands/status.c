@@ -1,6 +1,7 @@
 #include "cli/asking.h"
 #include "cli/status_prometheus.h"
 #include "control/client.h"
+#include "os/container.h"
 
 static struct unit_text count_at(const json_t *object, const char *key)
 {
@@ -69,9 +70,12 @@ static void print_facts(const json_t *status)
     const char *latest = json_text_of(snapshots, "latest");
     struct buffer attached = {0}, causes = {0};
     size_t index;
-    json_array_foreach (json_object_get(status, "processes"), index, process)
-        buffer_printf(&attached, "%s%s (%lld)", index ? ", " : "", json_text_of(process, "name"),
-                      json_count_of(process, "pid"));
+    json_array_foreach (json_object_get(status, "processes"), index, process) {
+        struct container container = container_from_json(json_object_get(process, "container"));
+        buffer_printf(&attached, "%s%s (%lld)%s%s", index ? ", " : "", json_text_of(process, "name"),
+                      json_count_of(process, "pid"), container_is_known(&container) ? " in " : "",
+                      container_text(&container).text);
+    }
     json_array_foreach (json_object_get(json_object_get(status, "causes"), "recorded"), index, cause)
         buffer_printf(&causes, "%s%s", index ? ", " : "", json_string_value(cause));
     output_line("%s", "");

@@ -10,6 +10,7 @@ struct cgroup {
     char folder[PATH_MAX];
     size_t top_size; /* How much of the folder is the mount point. The groups in between limit it too. */
     bool is_version_1;
+    bool is_hidden; /* The process is out of sight, so it may have any limit. */
 };
 
 /* `controller` is "cpu" or "memory". A group outside the agent's cgroup namespace is looked for in the mounts of the

@@ -220,9 +220,17 @@ static void report_break(struct attachment *self, const struct lane *lane, const
     process->host->lost(process->host, &loss);
 }
 
+static void report_abrupt_end(const struct traced_process *process, int64_t now)
+{
+    targets_note_runtime(process->host->targets, process->info.pid, RUNTIME_ENDED_ABRUPTLY);
+    process_log_warn(process->log,
+                     "%s (pid %" PRIu32 ") ended abruptly at %s, so the events of its last 100ms are missing. "
+                     "If an unhandled exception ended it, its standard error names that.",
+                     process->info.name, process->info.pid, timestamp_text(now).text);
+}
+
 static void explain_end(struct attachment *self, const struct lane *lane, const struct error *broken, int64_t now)
 {
-    const struct traced_process *process = self->process;
     const struct link *link = lane->current.link;
     bool is_main = lane == MAIN(self);
     if (self->is_stopping || lane->current.intake.has_ended || link->must_be_repeated || (link->was_let_go && !is_main))
@@ -238,10 +246,7 @@ static void explain_end(struct attachment *self, const struct lane *lane, const 
         report_break(self, lane, &(struct error){CAUSE_TIMEOUT, "it did not end the session that was being replaced"},
                      now);
     else if (is_main)
-        process_log_warn(process->log,
-                         "%s (pid %" PRIu32 ") ended abruptly at %s, so the events of its last 100ms are missing. "
-                         "If an unhandled exception ended it, its standard error names that.",
-                         process->info.name, process->info.pid, timestamp_text(now).text);
+        report_abrupt_end(self->process, now);
 }
 
 static void promote_successor(struct attachment *self, struct lane *lane)

@@ -5,6 +5,7 @@
 #include "os/linux/process_path.h"
 #include "os/task.h"
 #include "session/eventpipe/peek.h"
+#include "session/eventpipe/shared_folder.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -74,9 +75,23 @@ static bool open_in_our_tmp(const struct process_info *process, struct endpoint 
     return access(path, W_OK) == 0 && (out->place = open(path, O_PATH | O_CLOEXEC | O_NOFOLLOW)) >= 0;
 }
 
+/* Its clocks cannot be compared with ours, and are taken to be the machine's. */
+static bool open_in_shared_folder(const struct process_info *process, struct endpoint *out, struct error *err)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/dotnet-diagnostic-%" PRIu32 "-%" PRIu64 "-socket", shared_folder_path(),
+             process->pid % UNSEEN_PID_STEP, process->start_stamp);
+    out->clock_offset = clock_offset() - peek_clock_shift(process->pid, "monotonic");
+    out->memory_group.is_hidden = true;
+    return (out->place = open(path, O_PATH | O_CLOEXEC | O_NOFOLLOW)) >= 0 ||
+           error_from_errno(err, errno, "looking for %s", path);
+}
+
 static bool find(const struct process_info *process, struct endpoint *out, struct error *err)
 {
     *out = (struct endpoint){.place = -1, .pid = process->pid};
+    if (pid_is_unseen(process->pid))
+        return open_in_shared_folder(process, out, err);
     struct buffer environment = {0};
     struct error failure;
     bool found = peek_read(process->pid, &environment, &failure, "environ") &&
@@ -201,9 +216,10 @@ static bool connect_and_send(const struct endpoint *endpoint, int connection, co
 
     /* Anyone can put a socket under that name, and nothing is said to one that is not the process's own. */
     struct ucred peer = {0};
+    uint32_t owner = pid_is_unseen(endpoint->pid) ? 0 : endpoint->pid;
     socklen_t peer_size = sizeof peer;
-    if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) != 0 || (uint32_t)peer.pid != endpoint->pid)
-        return error_set(err, CAUSE_FAILED, "its diagnostics socket belongs to process %d", (int)peer.pid);
+    if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) != 0 || (uint32_t)peer.pid != owner)
+        return error_set(err, CAUSE_EXISTS, "its diagnostics socket belongs to process %d", (int)peer.pid);
     return send(connection, request, size, MSG_NOSIGNAL) == (ssize_t)size ||
            error_from_errno(err, errno, "writing to its diagnostics socket");
 }

@@ -27,5 +27,6 @@ struct endpoint_search *endpoint_search_start(uv_loop_t *loop, const struct proc
                                               endpoint_found *found, void *context);
 void endpoint_search_cancel(struct endpoint_search *search); /* Before `found`. Accepts NULL. */
 
-/* Connects and sends a request, without waiting. Returns a non-blocking socket, or -1. */
+/* Connects and sends a request, without waiting. Returns a non-blocking socket, or -1.
+ * CAUSE_EXISTS: the socket is another process's. */
 int endpoint_send(const struct endpoint *endpoint, const void *request, size_t size, struct error *err);

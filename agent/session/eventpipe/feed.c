@@ -309,6 +309,9 @@ static bool open_feed(struct session_host *host, struct ring *ring, struct trace
     feed->timer.data = feed;
     if (host->command)
         command_watch_runtimes(host->command, on_runtime_waits, feed);
+    if (container_confines_agent() && (!host->plan.has_targets || host->plan.settings->agent.targets.count) &&
+        !(feed->roster.shared_folder = shared_folder_watch(host->loop, host->targets)))
+        log_warning("there is no memory to look for sockets in %s", shared_folder_path());
     *out = &feed->tracer;
     return true;
 }

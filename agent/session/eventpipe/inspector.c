@@ -50,6 +50,11 @@ static void diagnose(const struct session_plan *plan, struct diagnosis *diagnosi
     struct error err;
     if (!process_list_take(&list, &err)) {
         diagnosis->report(diagnosis, ".NET", err.message, "Mount /proc, through which .NET processes are found.");
+    } else if (list.refusal.cause && !list.count) {
+        diagnosis->report(diagnosis, ".NET", list.refusal.message, "Give both containers the same user.");
+    } else if (!list.count && container_confines_agent()) {
+        diagnosis->report(diagnosis, ".NET",
+                          "no .NET process is in sight; a sidecar needs the service's pids, or its /tmp mounted", NULL);
     } else {
         size_t ready = 0;
         for (size_t i = 0; i < list.count; i++)

@@ -3,6 +3,7 @@
 #include "os/file.h"
 #include "session/eventpipe/link.h"
 #include "session/eventpipe/peek.h"
+#include "session/eventpipe/shared_folder.h"
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -14,6 +15,9 @@
 
 static bool describe(const struct leftover *item, struct process_info *out)
 {
+    *out = (struct process_info){.pid = item->pid, .start_stamp = item->start_stamp, .name = "dotnet"};
+    if (pid_is_unseen(item->pid))
+        return shared_folder_holds(out);
     return process_describe(item->pid, out) && out->start_stamp == item->start_stamp && !out->has_ended;
 }
 

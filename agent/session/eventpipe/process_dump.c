@@ -10,6 +10,7 @@
 #include "session/eventpipe/peek.h"
 #include "session/eventpipe/protocol.h"
 #include "session/eventpipe/requests.h"
+#include "session/eventpipe/shared_folder.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -29,6 +30,8 @@
 static bool still_runs(const struct process_info *process, struct error *err)
 {
     struct process_info now;
+    if (pid_is_unseen(process->pid))
+        return error_set(err, CAUSE_DENIED, "the size of a dump cannot be told without sharing the process's pids");
     return (process_describe(process->pid, &now) && now.start_stamp == process->start_stamp && !now.has_ended) ||
            error_set(err, CAUSE_MISSING,
                      "it has ended; for a dump of a crash, start it with DOTNET_DbgEnableMiniDump=1");

@@ -138,6 +138,31 @@ struct protocol_reply protocol_read_reply(const uint8_t *data, size_t size)
     return (struct protocol_reply){code == ERROR_UNKNOWN_COMMAND ? REPLY_UNKNOWN_COMMAND : REPLY_REFUSED, whole, code};
 }
 
+static void take_string(struct cursor *cur, char *out, size_t capacity)
+{
+    size_t units = cursor_u32(cur);
+    const uint8_t *start = cursor_take(cur, 2 * units);
+    struct buffer text = {0};
+    if (start)
+        utf8_append_from_utf16(&text, start, units);
+    text_put(out, capacity, buffer_text(&text));
+    buffer_free(&text);
+}
+
+bool protocol_read_identity(const uint8_t *data, size_t size, struct runtime_identity *out)
+{
+    enum { PID_AND_COOKIE_SIZE = 24, STRINGS_BEFORE = 3 }; /* The command line, the system and the processor. */
+    struct cursor cur = cursor_over(data, size);
+    const uint8_t *header = cursor_take(&cur, PROTOCOL_HEADER_SIZE + PID_AND_COOKIE_SIZE);
+    for (int i = 0; i < STRINGS_BEFORE; i++)
+        cursor_take(&cur, 2 * (size_t)cursor_u32(&cur));
+    take_string(&cur, out->assembly, sizeof out->assembly);
+    take_string(&cur, out->version, sizeof out->version);
+    out->version[strcspn(out->version, "+")] = '\0';
+    return header && !cur.failed && memcmp(header, MAGIC, sizeof MAGIC) == 0 &&
+           load_u16(header + COMMAND_AT) == ANSWER_OK;
+}
+
 bool protocol_write_dump(struct buffer *out, const char *path, enum collect_kind kind)
 {
     static const uint32_t codes[] = {[COLLECT_DUMP_MINI] = 1, [COLLECT_DUMP_HEAP] = 2, [COLLECT_DUMP_FULL] = 4};

@@ -12,6 +12,7 @@ enum protocol_command {
     PROTOCOL_COLLECT_TRACING_2 = 0x0302, /* Always takes stacks. */
     PROTOCOL_COLLECT_TRACING_4 = 0x0502, /* Unknown to .NET 8. */
     PROTOCOL_RESUME = 0x0104,
+    PROTOCOL_PROCESS_INFO_2 = 0x0404, /* From .NET 6. */
 };
 
 struct session_request {
@@ -35,6 +36,14 @@ void protocol_store_header(uint8_t *at, size_t message_size, enum protocol_comma
 bool protocol_write_start(struct buffer *out, enum protocol_command command, const struct session_request *request,
                           struct error *err);
 struct protocol_reply protocol_read_reply(const uint8_t *data, size_t size);
+
+struct runtime_identity {
+    char assembly[128]; /* "" until the runtime has loaded it. */
+    char version[32];
+};
+
+/* From the whole answer to PROTOCOL_PROCESS_INFO_2. */
+bool protocol_read_identity(const uint8_t *data, size_t size, struct runtime_identity *out);
 
 /* Fills an empty buffer. False when out of memory. */
 bool protocol_write_dump(struct buffer *out, const char *path, enum collect_kind kind);

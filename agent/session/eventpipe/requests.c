@@ -18,6 +18,8 @@
 #define MOST_GRAPH_MEMORY (256 * MEGABYTE)
 #define THREADING_KEYWORD UINT64_C(0x10000)
 #define CAUSES_KEYWORDS UINT64_C(0x4000000C001) /* No event has one of these and the one above. */
+/* A process whose limit cannot be read is taken to be in a small container, and to use most of it. */
+#define HIDDEN_HEADROOM (64 * MEGABYTE)
 #define LOADER_AND_JIT_KEYWORDS 0x18
 
 /* Before 1.45, libuv's free memory leaves out the file cache, which on a server is most of what can be had. */
@@ -34,7 +36,8 @@ static uint64_t available_memory(void)
 
 uint64_t request_headroom(const struct cgroup *group)
 {
-    uint64_t in_group = cgroup_memory(group).headroom, in_machine = available_memory();
+    uint64_t in_group = group->is_hidden ? HIDDEN_HEADROOM : cgroup_memory(group).headroom,
+             in_machine = available_memory();
     return LESSER(in_group, in_machine);
 }
 

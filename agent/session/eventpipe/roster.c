@@ -62,6 +62,8 @@ static void read_facts(struct candidate *candidate)
 
 void roster_stop_looking(struct roster *roster)
 {
+    shared_folder_close(roster->shared_folder);
+    roster->shared_folder = NULL;
     size_t position = 0;
     for (struct candidate *candidate; (candidate = id_map_next(&roster->candidates, &position, NULL));)
         cancel_search(candidate);
@@ -169,6 +171,7 @@ static bool attach(struct candidate *candidate, struct error *err)
     candidate->next_attached = roster->attached;
     roster->attached = candidate;
     roster->attached_count++;
+    targets_note_runtime(roster->host->targets, process->info.pid, RUNTIME_WATCHED);
     read_facts(candidate);
     return true;
 }
@@ -208,7 +211,7 @@ static void look(struct candidate *candidate, int64_t now)
     /* Rounded, so that many candidates share one wake-up. */
     int64_t grain = pause > SECOND ? SECOND : SHORTEST_PAUSE;
     candidate->next_look = (now + pause) / grain * grain;
-    if (peek_has_threads(candidate->process.info.pid)) {
+    if (pid_is_unseen(candidate->process.info.pid) || peek_has_threads(candidate->process.info.pid)) {
         candidate->search = endpoint_search_start(roster->host->loop, &candidate->process.info, on_searched, candidate);
         roster->search_count += candidate->search != NULL;
     } else {

@@ -3,6 +3,7 @@
 #pragma once
 #include "session/eventpipe/attachment.h"
 #include "session/eventpipe/ledger.h"
+#include "session/eventpipe/shared_folder.h"
 
 /* By then a runtime has made its socket. */
 #define ROSTER_STARTUP_TIME (2 * SECOND)
@@ -34,6 +35,7 @@ struct roster {
     struct candidate *attached;
     size_t attached_count, search_count;
     struct ledger *ledger;
+    struct shared_folder *shared_folder; /* Or NULL. */
     int64_t next_look;
     bool has_newcomers;
     uint64_t lost_by_the_gone;

@@ -13,11 +13,12 @@ static void add_attached(const struct candidate *candidate, struct session_statu
     const char *name = process->info.name;
     uint32_t pid = process->info.pid;
     struct attachment_state state = attachment_state(candidate->attachment);
+    struct container container = targets_container(process->host->targets, pid);
     if (state.is_recording)
         json_array_append_new(status->processes,
-                              json_pack("{s:I, s:o?, s:I, s:I}", "pid", (json_int_t)pid, "name",
-                                        json_repaired_string(name), "events", (json_int_t)process->events, "lost",
-                                        (json_int_t)process->lost));
+                              json_pack("{s:I, s:o?, s:o*, s:I, s:I}", "pid", (json_int_t)pid, "name",
+                                        json_repaired_string(name), "container", container_to_json(&container),
+                                        "events", (json_int_t)process->events, "lost", (json_int_t)process->lost));
     if (state.is_silent)
         string_list_addf(&status->problems, "%s (pid %" PRIu32 ") does not answer; see whether it is stopped or hung.",
                          name, pid);
@@ -53,6 +54,9 @@ static void add_unattached(const struct roster *roster, struct session_status *s
     if (count > MAX_NAMED)
         string_list_addf(&status->problems, "%zu more .NET processes are not recorded; see `flightrec ps`.",
                          count - MAX_NAMED);
+    const char *refusal = shared_folder_refusal(roster->shared_folder);
+    if (refusal && !roster->attached)
+        string_list_addf(&status->problems, "A .NET process is not recorded: %s.", refusal);
     if (unreadable)
         string_list_addf(&status->notes,
                          "%zu target process(es) cannot be examined with these rights, so any .NET events of theirs "

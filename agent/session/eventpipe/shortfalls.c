@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "format/clr/layouts.h"
 #include "session/eventpipe/requests.h"
+#include "session/eventpipe/shared_folder.h"
 #include <inttypes.h>
 
 #define THREADING_KEYWORD UINT64_C(0x10000)
@@ -31,12 +32,30 @@ static void list_event_sources(const struct traced_process *process, struct stri
                          process->info.name, process->info.pid, missing);
 }
 
+/* It is a fault only where that leaves the rules nothing of the process to fire on. */
+static void list_unseen(const struct traced_process *process, struct string_list *problems, struct string_list *notes)
+{
+    const struct needs *needs = process->host->plan.needs;
+    bool reads_events = false, reads_metrics = false;
+    for (size_t i = 0; i < needs->provider_count; i++)
+        reads_events |= needs->providers[i].tapped;
+    for (size_t i = 0; i < needs->metric_count; i++)
+        reads_metrics |= needs->metrics[i].tapped && text_starts_with(needs->metrics[i].name, "process.");
+    string_list_addf(reads_metrics && !reads_events ? problems : notes,
+                     "%s (pid %" PRIu32 ") is reached through its socket alone. So the causes samples and output, its "
+                     "metrics, native stacks and exit status are not recorded, and rules on its CPU and memory "
+                     "cannot fire. For those, share its pids (shareProcessNamespace: true).",
+                     process->info.name, process->info.pid);
+}
+
 void shortfalls_list(const struct traced_process *process, struct string_list *problems, struct string_list *notes)
 {
     const struct needs *needs = process->host->plan.needs;
     const struct provider_need *runtime = needs_find_provider(needs, CLR_PROVIDER);
     const char *name = process->info.name;
     uint32_t pid = process->info.pid;
+    if (pid_is_unseen(pid))
+        list_unseen(process, problems, notes);
     if (process->facts.lacks_event_sources)
         list_event_sources(process, problems, notes);
     if (process->endpoint.always_takes_stacks && runtime && (runtime->keywords & WAIT_HANDLE_KEYWORD))

@@ -5,6 +5,7 @@
 #include "os/clock.h"
 #include "os/linux/procfs.h"
 #include "os/run_program.h"
+#include "session/eventpipe/shared_folder.h"
 #include "session/stderr_watch.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -37,19 +38,6 @@ static bool is_open_for_writing(uint32_t pid, const struct stat *file)
     const char *flags = strstr(text, "flags:"), *inode = strstr(text, "\nino:");
     return flags && (strtoul(flags + strlen("flags:"), NULL, 8) & O_ACCMODE) != O_RDONLY &&
            (!inode || strtoull(inode + strlen("\nino:"), NULL, 10) == file->st_ino);
-}
-
-/* Runtimes name a container's group after its id. The innermost counts, and Podman's monitor is in none. */
-static void find_container(uint32_t pid, char id[CONTAINER_ID_LENGTH + 1])
-{
-    char groups[4096];
-    procfs_read_head(pid, "cgroup", groups, sizeof groups);
-    for (const char *at = groups; *at && !strstr(groups, "conmon");) {
-        size_t length = strspn(at, "0123456789abcdef");
-        if (length == CONTAINER_ID_LENGTH)
-            snprintf(id, CONTAINER_ID_LENGTH + 1, "%.*s", CONTAINER_ID_LENGTH, at);
-        at += length ? length : 1;
-    }
 }
 
 /* The kubelet's links are absolute, and `root` is where they start. */
@@ -133,7 +121,7 @@ static void examine(struct stderr_place *place, uint32_t pid, int handle)
     place->kind = kind_of(&place->stream);
     place->is_stdout_too = stat(procfs_path(pid, "fd/1").text, &output) == 0 && is_same(&output, &place->stream);
     if (place->kind == STDERR_PIPE || place->kind == STDERR_TERMINAL)
-        find_container(pid, place->container);
+        container_identify(pid, place->container);
     if (place->kind != STDERR_FILE)
         return;
     errno = EBADF;
@@ -266,6 +254,8 @@ bool stderr_place_read(const struct stderr_place *place, uint32_t pid, bool only
                          kind);
     if (place->kind == STDERR_SOCKET)
         return read_socket(place, pid, text, err);
+    if (pid_is_unseen(pid))
+        return error_set(err, CAUSE_MISSING, "the agent shares only the folder of its socket");
     if (place->kind == STDERR_UNKNOWN)
         return error_set(err, CAUSE_MISSING, "the process ended before the agent saw where that goes");
     return error_set(err, CAUSE_FAILED,

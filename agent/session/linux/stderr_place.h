@@ -1,9 +1,8 @@
 /* stderr_place.h: where one process's standard error can be read back. Calls block, for ever on a dead disk. */
 #pragma once
 #include "base/buffer.h"
+#include "os/container.h"
 #include <sys/stat.h>
-
-#define CONTAINER_ID_LENGTH 64
 
 enum stderr_kind {
     STDERR_UNKNOWN,

@@ -76,8 +76,9 @@ static void make_plan(struct perf *feed)
     bool catches_crashes = rate || (may_sample(session) && session->needs->causes & RECORD_BIT(RECORD_OUTPUT));
     feed->turn->has_new_plan = catches_crashes || plan->catches_crashes;
     feed->plan_is_stale = false;
-    *plan = (struct sampling_plan){rate,           catches_crashes, !session->has_targets, plan->processes, 0,
-                                   plan->capacity, clock_now()};
+    bool is_for_machine = !session->has_targets && !container_confines_agent();
+    *plan =
+        (struct sampling_plan){rate, catches_crashes, is_for_machine, plan->processes, 0, plan->capacity, clock_now()};
     size_t position = 0;
     for (const struct process_info *each; catches_crashes && (each = targets_next(feed->host->targets, &position));)
         add_to_plan(plan, each);

@@ -33,6 +33,18 @@ int perf_open(struct perf_event_attr *attributes, uint32_t tid, int cpu)
     return (int)syscall(SYS_perf_event_open, attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
+static bool explain_failure(int number, struct error *err)
+{
+    error_from_errno(err, number, "perf_event_open");
+    if (number != EACCES && number != EPERM)
+        return false;
+    /* The kernel itself would first find fault with these flags. */
+    bool is_filtered = syscall(SYS_perf_event_open, NULL, 0, -1, -1, ~0UL) < 0 && errno != EINVAL;
+    return error_advise(err, is_filtered ? "a seccomp profile refuses the call, so use one that allows it"
+                                         : "it needs CAP_PERFMON or CAP_SYS_ADMIN, or kernel.perf_event_paranoid at 2 "
+                                           "or less");
+}
+
 bool perf_fit_attributes(struct perf_event_attr *attributes, struct error *err)
 {
     int descriptor;
@@ -42,10 +54,7 @@ bool perf_fit_attributes(struct perf_event_attr *attributes, struct error *err)
         } else if (errno == EACCES && !attributes->exclude_kernel) {
             attributes->exclude_kernel = attributes->exclude_callchain_kernel = true;
         } else {
-            bool is_refused = errno == EACCES || errno == EPERM;
-            error_from_errno(err, errno, "perf_event_open");
-            return is_refused && error_advise(err, "it needs root or kernel.perf_event_paranoid at 2 or less, and in a "
-                                                   "container CAP_PERFMON or CAP_SYS_ADMIN");
+            return explain_failure(errno, err);
         }
     }
     close(descriptor);

@@ -116,16 +116,18 @@ static void diagnose(const struct session_plan *plan, struct diagnosis *diagnosi
         return;
     struct error err;
     struct trace_folder root = {0};
+    bool is_confined = procfs_in_pid_namespace(), is_required = plan->settings->kernel.enabled == CHOICE_YES;
     if (trace_folder_open_root(&root, &err))
         diagnose_tracefs(plan, &root, diagnosis);
-    else
+    else if (!is_confined || is_required)
         diagnosis->report(diagnosis, "tracefs", err.message,
-                          "Run as root on a kernel with tracefs, or set kernel.enabled = no to record without it.");
+                          "Run as root on a kernel with tracefs, and in a container mount the host's "
+                          "/sys/kernel/tracing. Or set kernel.enabled = no to record without it.");
     trace_folder_close(&root);
-    if (procfs_in_pid_namespace())
+    if (is_confined)
         diagnosis->report(diagnosis, "pid namespace",
-                          "this is a pid namespace, so kernel events cannot be limited to targets or matched to them",
-                          "Run on the host, or share its pids (docker run --pid=host; hostPID: true).");
+                          "this container has pids of its own, so its targets' kernel events cannot be recorded",
+                          is_required ? "Run on the host, or share its pids (--pid=host; hostPID: true)." : NULL);
 }
 
 static json_t *describe_instance(const struct trace_folder *folder, const char *name, bool is_ours)

@@ -1,5 +1,7 @@
 """The Windows build delivers to real servers, and is in one fleet with a Linux agent."""
 
+import re
+
 import pytest
 
 from harness.program import manifest, wait_until
@@ -10,6 +12,7 @@ from windows.model import Etw
 pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
 
 RULE = ["-e", 'on("App/Fault"):snapshot({ name = "fault" })']
+NO_CAUSES = settings(causes__record="none")
 
 
 def test_an_incident_is_shared_told_and_uploaded(wine, processes, scratch):
@@ -18,7 +21,7 @@ def test_an_incident_is_shared_told_and_uploaded(wine, processes, scratch):
     with Etw(wine.prefix) as etw, Nats(scratch, *secure) as nats, Minio(scratch) as store, Webhook() as chat:
         token = {"NATS_TOKEN": "t0ken"}
         linux = processes.agent(*nats.options("linux"), *settings(fleet__ca=tls[0]), *RULE, env=ENVIRONMENT | token)
-        options = [*nats.options("windows"), *settings(fleet__ca=windows_path(tls[0])), *RULE]
+        options = [*nats.options("windows"), *settings(fleet__ca=windows_path(tls[0])), *RULE, *NO_CAUSES]
         options += [*store.options("w", credentials=windows_path(store.credentials)), *hook("chat", url=chat.origin)]
         agent = wine.agent(scratch / "windows", *options, environment=etw.environment | token)
         for each in agent, linux:
@@ -42,8 +45,9 @@ def test_a_webhook_must_have_the_right_certificate(wine, scratch):
         url = f"https://localhost:{chat.server_port}"
         options = [*hook("good", url=f"{url}/good", ca=windows_path(tls[0])), *hook("plain", url=url, grace="0")]
         options += hook("other", url=url, ca=windows_path(stranger[0]), grace="0")
+        options += hook("misnamed", url=chat.origin, ca=windows_path(tls[0]), grace="0")
         agent = wine.agent(scratch / "windows", *options, *RULE, environment=etw.environment)
         said = agent.ask("fire", "fault", status=1).stderr
-        assert "hook plain" in said and "hook other" in said and "hook good" not in said
+        assert sorted(re.findall(r"hook (\w+) could not.*schannel", said)) == ["misnamed", "other", "plain"], said
         assert [each.path for each in chat.requests] == ["/good"]
         assert agent.stop() == 0

@@ -8,12 +8,13 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define VOTERS 200                       /* Calls, in each direction. */
-#define MOST_VOTES 400000                /* For one pair of hosts. */
-#define MOST_COMPARISONS 20000000        /* Of one host's calls with all the others' requests. */
-#define MOST_CALLS 5000                  /* That are listed, of all hosts. */
-#define TRACE_WEIGHT 10.0                /* Weights are logarithms of odds. */
-#define CLEAR_LEAD 12.0                  /* Of the best offset over the next. */
+#define VOTERS 200                /* Calls, in each direction. */
+#define MOST_VOTES 400000         /* For one pair of hosts. */
+#define MOST_COMPARISONS 20000000 /* Of one host's calls with all the others' requests. */
+#define MOST_CALLS 5000           /* That are listed, of all hosts. */
+#define TRACE_WEIGHT 10.0         /* Weights are logarithms of odds. */
+#define CLEAR_LEAD 30.0 /* Of the best offset over the next. Unrelated traffic reaches half of it by chance. */
+#define FAIR_RATIO 3.0  /* The same, where there are too few calls for that. */
 #define LONGEST_TRIP (200 * MILLISECOND) /* There and back, for a pair that only its times vouch for. */
 #define LATE_END (100 * MILLISECOND)     /* A server can finish a request after its client has the answer. */
 #define USUAL_CLOCK_ERROR (50 * MILLISECOND)
@@ -175,7 +176,7 @@ static size_t gather(struct vote *votes, size_t count, int64_t low, int64_t high
 }
 
 /* Of the second's clock over the first's. Steady traffic fits at many offsets, and then tells nothing. */
-static struct host_clock compare_clocks(struct aligner *aligner, size_t first, size_t second)
+static struct host_clock compare_clocks(struct aligner *aligner, size_t first, size_t second, bool must_be_clear)
 {
     aligner->vote_count = 0;
     add_votes(aligner, first, second, 1);
@@ -189,22 +190,25 @@ static struct host_clock compare_clocks(struct aligner *aligner, size_t first, s
     int64_t error = GREATER(width_of(peak), width_of(votes[(agreeing - 1) / 2]));
     size_t near = gather(votes, aligner->vote_count, time_add(peak.low, -error), time_add(peak.high, error));
     double next = find_peak(aligner, votes + near, aligner->vote_count - near).weight;
-    if (next > 0 && peak.weight - next < fmax(CLEAR_LEAD, peak.weight / 4))
+    if (peak.weight - next < fmax(CLEAR_LEAD, peak.weight / 4) && (must_be_clear || peak.weight < FAIR_RATIO * next))
         return (struct host_clock){0};
     bool may_agree = peak.low <= 0 && peak.high >= 0;
     return (struct host_clock){may_agree ? 0 : peak.low / 2 + peak.high / 2, error, .is_known = true};
 }
 
-/* Outwards from the first host, so a host that it never calls is reached through one that it does. */
-static void find_clocks(struct aligner *aligner)
+/* Outwards from the hosts that are known, so one that the first never calls is reached through one that it does. */
+static void find_clocks(struct aligner *aligner, bool must_be_clear)
 {
-    size_t count = hosts_count(aligner->hosts), known[MOST_HOSTS] = {0}, known_count = 1;
-    aligner->clocks[0].is_known = true;
+    size_t count = hosts_count(aligner->hosts), known[MOST_HOSTS], known_count = 0;
+    for (size_t host = 0; host < count; host++)
+        if (aligner->clocks[host].is_known)
+            known[known_count++] = host;
     for (size_t next = 0; next < known_count; next++) {
         const struct host_clock *from = &aligner->clocks[known[next]];
         for (size_t host = 1; host < count; host++) {
-            struct host_clock found =
-                aligner->clocks[host].is_known ? (struct host_clock){0} : compare_clocks(aligner, known[next], host);
+            if (aligner->clocks[host].is_known)
+                continue;
+            struct host_clock found = compare_clocks(aligner, known[next], host, must_be_clear);
             if (!found.is_known)
                 continue;
             aligner->clocks[host] = (struct host_clock){time_add(from->offset, found.offset),
@@ -298,7 +302,9 @@ static json_t *align(struct aligner *aligner)
 {
     json_t *clocks = json_array(), *calls = json_array();
     size_t count = hosts_count(aligner->hosts);
-    find_clocks(aligner);
+    aligner->clocks[0].is_known = true;
+    find_clocks(aligner, true);
+    find_clocks(aligner, false);
     for (size_t i = 0; i < count; i++)
         match_calls(aligner, i, calls);
     for (const struct host_clock *clock = aligner->clocks; clock < aligner->clocks + count; clock++)

@@ -113,6 +113,16 @@ def test_a_replica_that_got_other_calls_is_not_blamed(scratch):
     assert [each["culprit"] for each in found["findings"]] == ["Acme.Pricing.Rebuild"]
 
 
+def test_in_a_tree_of_hosts_with_like_traffic_no_clock_is_found_by_chance(scratch):
+    chance = random.Random(5)
+    hosts = [Host(f"h{number}", chance.uniform(-40, 40) if number else 0) for number in range(40)]
+    for number in range(1, len(hosts)):
+        trade(hosts[(number - 1) // 2], hosts[number], at_random(number))
+    clocks = explain(*(host.write(scratch) for host in hosts))["hosts"]
+    for host, clock in zip(hosts, clocks):
+        assert abs(clock["offset_seconds"] - host.ahead) <= clock["error_seconds"] < 0.02, host.name
+
+
 def test_trace_context_tells_two_like_requests_apart(scratch):
     def first(folder, ours, theirs):
         web, api = Host("web-1"), Host("api-2", 30)

@@ -7,6 +7,7 @@ import http.client
 import http.server
 import json
 import os
+import random
 import threading
 import time
 import urllib.parse
@@ -160,11 +161,11 @@ def partner():
 def ordinary_traffic(shop):
     def browse():
         with contextlib.suppress(OSError, http.client.HTTPException):
-            while not ended.wait(0.02):
+            while not ended.wait(pace.uniform(0.005, 0.035)):
                 for path in ORDINARY:
                     shop.get(path)
 
-    ended = threading.Event()
+    ended, pace = threading.Event(), random.Random(1)
     threading.Thread(target=browse, daemon=True).start()
     try:
         yield

@@ -11,6 +11,7 @@ enum { BAD_SYSTEM_CALL = 31 };
 #define NT_BREAKPOINT 0x80000003u
 #define DEBUGGER_TERMINATED 0x40010004u /* Also what a process gets at log-off and shutdown. */
 #define CLR_UNHANDLED_EXCEPTION 0xE0434352u
+#define OLD_CLR_UNHANDLED_EXCEPTION 0xE0434F4Du /* Before .NET Framework 4. */
 #define CLR_FAIL_FAST 0x80131623u
 #define CLR_ENGINE_FAILURE 0x80131506u
 #define CLR_STACK_OVERFLOW 0x800703E9u
@@ -48,6 +49,7 @@ static const char *cause_of_code(uint32_t code)
         return "killed";
     case NT_BREAKPOINT:
     case CLR_UNHANDLED_EXCEPTION:
+    case OLD_CLR_UNHANDLED_EXCEPTION:
     case CLR_FAIL_FAST:
     case CLR_ENGINE_FAILURE:
     case CLR_STACK_OVERFLOW:

@@ -29,13 +29,16 @@ static const struct guarded_provider {
     {TASKS_PROVIDER, "2e5dba47-a3d2-4d16-8ee0-6671ffdcd7b5", 0x83, 4},
 };
 
-static const char *const kernel_groups[] = {"process", "sched", "disk", "file", "net", "memory", "registry", "samples"};
+static const char *const kernel_groups[] = {"process", "sched",    "disk",    "file", "net",
+                                            "memory",  "registry", "samples", "heap"};
 
 /* Ends *rest at its next colon and returns that part, trimmed; "" when nothing is left. */
 static char *take_part(char **rest)
 {
     char *part = *rest + strspn(*rest, " \t");
-    char *end = part + strcspn(part, ":");
+    /* IIS's classic providers have names such as "IIS: WWW Server". */
+    char *end = glob_match("IIS: *", part) ? part + strlen("IIS: ") : part;
+    end += strcspn(end, ":");
     *rest = *end ? end + 1 : end;
     while (end > part && isspace((unsigned char)end[-1]))
         end--;
@@ -127,6 +130,7 @@ static bool add_one_provider(struct needs *needs, char *spec, bool tapped, struc
     if (!provider)
         return error_no_memory(err);
     provider->keywords |= keywords;
+    provider->has_no_keywords |= keywords == 0;
     provider->level = GREATER(provider->level, level);
     provider->tapped |= tapped;
     provider->tapped_keywords |= tapped ? keywords : 0;
@@ -215,6 +219,7 @@ bool needs_add_recording(struct needs *needs, const struct needs *other, struct 
         if (!provider)
             return error_no_memory(err);
         provider->keywords |= each->keywords;
+        provider->has_no_keywords |= each->has_no_keywords;
         provider->level = GREATER(provider->level, each->level);
         provider->wants_stacks |= each->wants_stacks;
         if (each->arguments && !provider_arguments_merge(&provider->arguments, each->arguments, err))

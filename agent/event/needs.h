@@ -23,9 +23,10 @@ struct provider_need {
     char *name; /* A name or a GUID's text. */
     uint64_t keywords, tapped_keywords;
     uint8_t level;
-    char *arguments;   /* "key=value;key=value", or NULL. */
-    bool tapped;       /* A rule reads it. */
-    bool wants_stacks; /* Its events explain little without them. */
+    char *arguments;      /* "key=value;key=value", or NULL. */
+    bool tapped;          /* A rule reads it. */
+    bool has_no_keywords; /* One who asked for it gave 0, which to ETW is all of them. */
+    bool wants_stacks;    /* Its events explain little without them. */
 };
 
 /* Metrics of this prefix are not sampled by the agent, but come from .NET. */

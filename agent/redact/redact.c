@@ -90,7 +90,7 @@ static enum content content_of(const struct input *input, const struct redact_fi
         return CONTENT_MEMORY;
     if (manifest && strcmp(file->name, SNAPSHOT_MANIFEST) == 0)
         return CONTENT_MANIFEST;
-    if (!is_named && bundle_name_describes_etl(file->name) && !strchr(file->name, '/'))
+    if (!is_named && bundle_name_describes_etl(file->name))
         return CONTENT_ETL_NAMES;
     uint8_t head[READER_HEAD_SIZE];
     size_t size = (size_t)LESSER(file->source->size, sizeof head);

@@ -2,6 +2,7 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "format/etl/decoder.h"
 #include "format/etl/process_names.h"
 #include "format/etl/type_names.h"
 #include "snapshot/bundle_zip.h"
@@ -17,7 +18,8 @@
 
 bool bundle_name_describes_etl(const char *name)
 {
-    return glob_match("*" MANIFEST_XML_SUFFIX, name) || glob_match(ETL_TYPE_NAMES_FILE, name) ||
+    const char *base = glob_match(ETL_MANIFEST_FOLDER "/*", name) ? name + strlen(ETL_MANIFEST_FOLDER "/") : name;
+    return (glob_match("*" ETL_MANIFEST_SUFFIX, base) && !strchr(base, '/')) || glob_match(ETL_TYPE_NAMES_FILE, name) ||
            glob_match(ETL_PROCESS_NAMES_FILE, name);
 }
 
@@ -157,7 +159,7 @@ static bool add_folder_entry(struct bundle *bundle, const char *path, const char
         return true;
     if (info.is_regular)
         return add_file(bundle, name, path, info.size, err);
-    bool is_ours = depth > 0 || strcmp(name, SNAPSHOT_SCRIPTS) == 0 || strcmp(name, SNAPSHOT_ATTACHMENTS) == 0 ||
+    bool is_ours = depth > 0 || text_same(name, ETL_MANIFEST_FOLDER) || strcmp(name, SNAPSHOT_SCRIPTS) == 0 || strcmp(name, SNAPSHOT_ATTACHMENTS) == 0 ||
                    strcmp(name, SNAPSHOT_OUTPUT) == 0 || strcmp(name, SNAPSHOT_DUMPS) == 0;
     return !info.is_folder || !is_ours || depth == MAX_FOLDER_DEPTH || add_folder(bundle, path, name, depth + 1, err);
 }
@@ -167,7 +169,8 @@ static bool add_folder(struct bundle *bundle, const char *folder, const char *pr
     struct string_list names = {0};
     bool is_added = folder_list(folder, &names, err);
     for (size_t i = 0; is_added && i < names.count; i++) {
-        if (bundle->is_one_log && !bundle_name_describes_etl(names.items[i]))
+        if (bundle->is_one_log && !bundle_name_describes_etl(names.items[i]) &&
+            !text_same(names.items[i], ETL_MANIFEST_FOLDER))
             continue;
         char *path = path_join(folder, names.items[i]);
         char *name = text_format("%s%s%s", prefix, *prefix ? "/" : "", names.items[i]);

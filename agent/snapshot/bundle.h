@@ -3,8 +3,6 @@
 #include "format/reader.h"
 #include "os/file.h"
 
-#define MANIFEST_XML_SUFFIX ".manifest.xml"
-
 struct bundle_file {
     struct byte_source source; /* Named by its path, for messages. */
     char *name;                /* Within the bundle, with '/' between folders. */
@@ -31,7 +29,8 @@ struct bundle {
     size_t open_files;
 };
 
-/* Of a folder it holds the files at the top, and a snapshot's scripts and attachments. "-" is standard input. */
+/* Of a folder it holds the files at the top, and a snapshot's manifests, scripts and attachments. "-" is standard
+ * input. */
 bool bundle_open(const char *path, struct bundle **out, struct error *err);
 void bundle_close(struct bundle *bundle); /* Accepts NULL. */
 struct bundle_file *bundle_find(const struct bundle *bundle, const char *name);

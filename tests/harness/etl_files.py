@@ -19,7 +19,7 @@ MANIFEST_ID = 0xFFFE
 CIRCULAR, SYSTEM_LOGGER, COMPRESSED = 0x2, 0x02000000, 0x04000000
 FLUSH_MARKER, EVENTS_LOST = 0x1, 0x2
 HEADER, DISK, MEMORY, PROCESS, FILE, THREAD, TCP, UDP, REGISTRY = 0, 1, 2, 3, 4, 5, 6, 8, 9
-PROFILE, IMAGE, STACK = 0x0F, 0x14, 0x18
+PROFILE, HEAP, IMAGE, STACK = 0x0F, 0x10, 0x14, 0x18
 RUNTIME = uuid.UUID("e13c0d23-ccbc-4e12-931b-d9cc2eee27e4")
 RUNDOWN = uuid.UUID("a669021c-c450-4609-a035-5af59af4df18")
 START_OPCODE, STOP_OPCODE, DC_START, DC_STOP = 1, 2, 3, 4
@@ -123,8 +123,8 @@ def thread_record(opcode, pid, tid, **rest):
     return kernel(THREAD, opcode, 3, struct.pack("<II", pid, tid) + bytes(64), **rest)
 
 
-def image_record(opcode, pid, base, size, path, **rest):
-    payload = struct.pack("<QQIIIIQ16x", base, size, pid, 0, 0, 0, base) + wide(path)
+def image_record(opcode, pid, base, size, path, checksum=0, **rest):
+    payload = struct.pack("<QQIIIIQ16x", base, size, pid, checksum, 0, 0, base) + wide(path)
     return kernel(PROCESS if opcode == 10 else IMAGE, opcode, 3, payload, **rest)
 
 

@@ -49,7 +49,7 @@ class Orders:
             assert more, "Orders has ended"
             self.unread += more
         line, self.unread = self.unread.split(b"\n", 1)
-        return line.decode()
+        return line.decode().removesuffix("\r")
 
     def wait_ready(self):
         word, pid = self.read_line().split()

@@ -13,6 +13,7 @@ from harness.program import PATIENCE, ROOT, require_tool
 
 WINDOWS_BUILD = ROOT / "build" / "windows"
 SHIPPED, ON_MODEL = "flightrec.exe", "flightrec-model.exe"
+NO_EXTRAS = "mshtml,winemenubuilder.exe,winedbg.exe"
 # A test's own -s comes later and wins.
 SMALL = ["kernel.size=1MB", "user.size=1MB", "snapshots.min_free=0", "snapshots.after=0"]
 
@@ -56,7 +57,7 @@ class Wine:
         self.environment = os.environ | {
             "WINEPREFIX": str(prefix),
             "WINEDEBUG": "-all",
-            "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe,winedbg.exe=d",
+            "WINEDLLOVERRIDES": NO_EXTRAS + ",mscoree=d",
             "DISPLAY": "",
             "LC_ALL": "C.UTF-8",
         }

@@ -95,7 +95,7 @@ def test_after_a_wrap_a_real_trace_decodes_only_by_re_emission_or_the_cache(boot
     names = {one["event"] for one in dump(snapshot) if one.get("guid") == TASKS_GUID}
     assert ("ManifestData" in names) == sends_again
     assert any(machine.folder.glob("flightrec-*/*.manifest.xml")) == (cache == "yes")
-    assert any(snapshot.glob("*.manifest.xml")) == (cache == "yes")
+    assert any(snapshot.glob("EtwManifests/*.manifest.xml")) == (cache == "yes")
     named = {"TaskScheduled", "TaskStarted", "TaskCompleted"}
     assert names - {"ManifestData"} == (named if decodes else {"7", "8", "9"})
     warnings = " ".join(manifest(snapshot)["warnings"])
@@ -200,7 +200,7 @@ def test_a_dead_process_keeps_its_manifest_and_its_name(boot):
     source.process.exit(0xC0000005)
     (snapshot,) = agent.wait_snapshots()
     assert_decodes(snapshot)
-    assert numbers(snapshot)[-1] == ticks - 1 and list(snapshot.glob("*.manifest.xml"))
+    assert numbers(snapshot)[-1] == ticks - 1 and list(snapshot.glob("EtwManifests/*.manifest.xml"))
     assert {one.get("process") for one in dump(snapshot, "--event", "Acme/*")} == {"Orders"}
 
 
@@ -238,19 +238,6 @@ def test_a_stalled_tap_costs_the_recording_nothing(boot):
     snapshot = agent.snapshot()
     assert win32.LOG_FILE_FULL in statuses
     assert (numbers(snapshot), manifest(snapshot)["sessions"]["user"]["lost"]) == (list(range(400)), 0)
-
-
-def test_methods_compiled_before_the_window_are_named(boot):
-    machine = boot()
-    source = machine.source()
-    runtime = source.process.runtime()
-    address = runtime.jit("Shop.Cart", "Checkout")
-    agent = machine.agent("-e", 'on("dotnet.exception"):snapshot()')
-    machine.wrap(source)
-    runtime.throw("System.TimeoutException", "late", frames=[address, 0x10])
-    (snapshot,) = agent.wait_snapshots()
-    assert dump(snapshot, "--event", "*/ExceptionThrown")[0]["stack"] == ["Shop.Cart.Checkout", "0x10"]
-    assert json.loads(flightrec("verify", snapshot, "--json").stdout)["unnamed_frames"] == 1
 
 
 def type_names(snapshot):
@@ -341,13 +328,13 @@ def test_a_killed_agent_leaves_small_bounded_sessions_whose_history_is_recovered
     assert manifest(snapshot)["kind"] == "recovered" and numbers(snapshot)[-1] == ticks - 1
 
 
-def test_a_hundred_kills_leave_as_many_sessions_as_one_start(boot):
+def test_a_kill_at_each_call_leaves_as_many_sessions_as_one_start(boot):
     machine = boot()
     agent = machine.agent()
     names = set(machine.etw.sessions)
-    for round_number in range(100):
+    for round_number in range(20):
         agent.kill()
-        calls = len(machine.etw.calls) + 1 + round_number % 20
+        calls = len(machine.etw.calls) + 1 + round_number
         agent = machine.wine.agent(machine.folder, environment=machine.etw.environment, ready=False)
         wait_until(lambda: len(machine.etw.calls) >= calls or agent.process.poll() is not None, "the next ETW call")
         assert agent.process.poll() is None and len(machine.etw.sessions) <= len(names) + 1

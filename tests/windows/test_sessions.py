@@ -81,7 +81,7 @@ def test_sessions_follow_the_settings_and_go_at_a_stop(machine):
     assert (kernel.buffer_size, user.buffer_size) == (64 << 10, 32 << 10)
     assert kernel.enable_flags == 0x17022307 and tap.enable_flags == 0x10000003
     assert 46 in {opcode for _, opcode in kernel.stack_walks}
-    assert user.enabled[ORDERS].arguments == b"Interval\x005\0Specs\0a=b;c\0"
+    assert user.enabled[ORDERS].arguments == b"Interval\x005\0Specs\0a=b;c\0EtwSessionKeyword\x0047\0"
     assert tap.enabled[ORDERS].ids == (True, (0xFFFE,)) and providers.RUNTIME not in tap.enabled
 
     key = [f"{PUBLISHERS}\\{{{ORDERS}}}", "/reg:32"]

@@ -41,7 +41,7 @@ def test_check_gives_the_sessions_and_their_memory(wine, scratch):
     options = ["--dir", scratch / "agent", "-s", "kernel.memory=32MB", "--target", "Orders"]
     said = " ".join(wine.run(SHIPPED, "check", *options, "slow-request").stdout.split())
     assert re.search(r"-kernel has \d+ to 512 buffers of 64KB in non-paged memory: 32MB at most", said), said
-    assert "but not the recording" in said
+    assert "ETW records the kernel events of other processes too" in said
     assert not (scratch / "agent").exists()
     refusal = wine.run(SHIPPED, "check", "-s", "kernel.events=DiskIO/Raed", status=2).stderr
     assert "did you mean DiskIO/Read" in refusal

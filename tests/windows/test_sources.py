@@ -1,6 +1,4 @@
-"""The HTTP, lock and disk sources in the Windows agent, under Wine on the model of ETW."""
-
-import struct
+"""The sources that only Windows has, in the Windows agent, under Wine on the model of ETW."""
 
 import pytest
 
@@ -8,11 +6,9 @@ from harness.firings import assert_silent_after, reasons, replayed
 from harness.wine import SHIPPED
 from windows.model import Etw
 from windows.model.machine import DISK_WRITE
-from windows.model.web import Calls, Requests
 
 pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
 
-CONTENTION = {"level": 4, "keywords": 0x4000}
 
 
 @pytest.fixture
@@ -26,18 +22,6 @@ def shop(wine):
 @pytest.fixture
 def watch(wine, shop, scratch):
     return lambda *arguments: wine.agent(scratch / "agent", *arguments, environment=shop.etw.environment)
-
-
-def test_slow_request_is_silent_on_a_healthy_request_and_fires_on_a_hung_one(shop, watch):
-    requests = shop.host(Requests(shop))
-    agent = watch("slow-request", "--set", "limit=2s")
-    requests.stop(requests.start("GET", "/ok"), 200)
-    assert_silent_after(agent, "slow-request", 1)
-    requests.start("POST", "/hang")
-    (snapshot,) = agent.wait_snapshots()
-    assert reasons(snapshot) == ["POST /hang took longer than 2s"]
-    assert (agent.rule("slow-request")["fired"], agent.rule("slow-request")["suppressed"]) == (1, 0)
-    assert replayed(snapshot, 'span("http.request")', "{process} {method} {path} {status}") == ["Shop GET /ok 200"]
 
 
 def test_slow_disk_is_silent_on_a_healthy_request_and_fires_on_one_that_never_completes(shop, watch):
@@ -66,27 +50,3 @@ def test_of_the_system_s_slow_writes_only_those_to_the_agent_s_logs_are_passed_o
 def test_a_field_that_windows_gives_only_at_completion_is_refused_before_slower(wine):
     rule = 'span("disk.io", { device = "0" }):slower("1s"):snapshot()'
     assert "device is known only once a span has stopped" in wine.run(SHIPPED, "check", "-e", rule, status=2).stderr
-
-
-def test_overlapping_calls_of_one_thread_are_paired_by_activity(shop, watch):
-    calls = Calls(shop)
-    rule = 'span("http.client"):where(function(e) return e.error end):snapshot({ reason = "{host}: {error}" })'
-    agent = watch("-e", rule)
-    stock, bank = calls.start("stock", 80, "/items?key=secret"), calls.start("bank", 8443, "/pay")
-    calls.stop(stock, 418)
-    calls.fail(bank, "refused")
-    (snapshot,) = agent.wait_snapshots()
-    assert reasons(snapshot) == ["bank: refused"]
-    spans = replayed(snapshot, 'span("http.client")', "{host} {port} {path} {status}")
-    assert spans == ["stock 80 /items 418", "bank 8443 /pay -1"]
-
-
-def test_a_wait_for_a_lock_names_the_lock_and_its_owner(shop, watch):
-    runtime = shop.runtime()
-    agent = watch("-e", 'span("dotnet.contention"):snapshot({ reason = "{tid} waited for {owner}" })')
-    runtime.write_record(id=81, version=2, opcode=1, payload=struct.pack("<BHQQQ", 0, 0, 0xABC0, 1, 44), **CONTENTION)
-    runtime.write_record(id=91, version=1, opcode=2, payload=struct.pack("<BHd", 0, 0, 1000), **CONTENTION)
-    (snapshot,) = agent.wait_snapshots()
-    assert reasons(snapshot) == [f"{shop.tid} waited for 44"]
-    (lock,) = replayed(snapshot, 'span("dotnet.contention")', "{lock}")
-    assert int(lock, 0) == 0xABC0

@@ -6,6 +6,7 @@
 #include "format/etl/record.h"
 
 #define ETL_MANIFEST_SUFFIX ".manifest.xml"
+#define ETL_MANIFEST_FOLDER "EtwManifests" /* Beside the logs. PerfView looks for manifests nowhere else. */
 #define ETL_MAX_MANIFEST_SIZE (16u << 20)
 
 struct etl_decoder;

@@ -16,6 +16,16 @@ const enum platform this_platform = PLATFORM_WINDOWS;
 /* Making a link takes a privilege here, and the folders that the agent writes to are closed to others. */
 const int platform_no_follow_flag = 0;
 
+/* libuv 1.50 imports these two from kernel32.dll, where Server 2016 lacks them, and the program would not load. The
+ * linker takes these pointers in their place. Threads then have no names, on which nothing depends. */
+static HRESULT WINAPI refuse_thread_name(HANDLE thread, void *name)
+{
+    (void)thread, (void)name;
+    return E_NOTIMPL;
+}
+HRESULT(WINAPI *const set_thread_name)(HANDLE, void *) __asm__("__imp_SetThreadDescription") = refuse_thread_name;
+HRESULT(WINAPI *const get_thread_name)(HANDLE, void *) __asm__("__imp_GetThreadDescription") = refuse_thread_name;
+
 static struct string_list arguments;
 static UINT console_code_page;
 

@@ -139,6 +139,17 @@ bool process_describe(uint32_t pid, struct process_info *out)
     return described;
 }
 
+bool process_has_module(uint32_t pid, const wchar_t *name)
+{
+    HANDLE snapshot = CreateToolhelp32Snapshot(TH32CS_SNAPMODULE | TH32CS_SNAPMODULE32, pid);
+    MODULEENTRY32W entry = {.dwSize = sizeof entry};
+    BOOL is_there = Module32FirstW(snapshot, &entry);
+    while (is_there && _wcsicmp(entry.szModule, name) != 0)
+        is_there = Module32NextW(snapshot, &entry);
+    handle_close(snapshot);
+    return is_there;
+}
+
 static void count_threads(struct id_map *counts)
 {
     id_map_free(counts, NULL);

@@ -12,6 +12,12 @@
 #ifndef EVENT_FILTER_TYPE_PID
 #define EVENT_FILTER_TYPE_PID 0x80000004
 #endif
+#ifndef EVENT_FILTER_TYPE_EXECUTABLE_NAME
+#define EVENT_FILTER_TYPE_EXECUTABLE_NAME 0x80000008
+#endif
+#ifndef EVENT_FILTER_TYPE_STACKWALK
+#define EVENT_FILTER_TYPE_STACKWALK 0x80001000
+#endif
 #ifndef EVENT_FILTER_TYPE_EVENT_ID
 #define EVENT_FILTER_TYPE_EVENT_ID 0x80000200
 #endif
@@ -29,7 +35,7 @@ struct etw_id_filter {
 };
 
 struct etw_api {
-    /* StartTraceW, ControlTraceW, EnableTraceEx2, QueryAllTracesW, TraceSetInformation */
+    /* StartTraceW, ControlTraceW, EnableTraceEx2, QueryAllTracesW, TraceSetInformation, TraceQueryInformation */
     ULONG (*start_trace)(TRACEHANDLE *session, const wchar_t *name, EVENT_TRACE_PROPERTIES *properties);
     ULONG (*control_trace)(TRACEHANDLE session, const wchar_t *name, EVENT_TRACE_PROPERTIES *properties, ULONG code);
     ULONG(*enable_trace)
@@ -37,7 +43,9 @@ struct etw_api {
      ULONG timeout, ENABLE_TRACE_PARAMETERS *parameters);
     ULONG (*query_all_traces)(EVENT_TRACE_PROPERTIES **properties, ULONG capacity, ULONG *count);
     ULONG (*set_information)(TRACEHANDLE session, TRACE_INFO_CLASS kind, void *information, ULONG size);
-    /* EnumerateTraceGuidsEx. Only TraceGuidQueryInfo is asked: who hosts a provider, and whether it is classic. */
+    ULONG(*query_information)
+    (TRACEHANDLE session, TRACE_INFO_CLASS kind, void *information, ULONG size, ULONG *needed);
+    /* EnumerateTraceGuidsEx. Only TraceGuidQueryInfo is asked: which processes and sessions have a provider. */
     ULONG(*enumerate_guids)
     (TRACE_QUERY_INFO_CLASS kind, void *in, ULONG in_size, void *out, ULONG out_size, ULONG *needed);
 

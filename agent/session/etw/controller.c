@@ -39,7 +39,8 @@ void controller_free(struct controller *controller)
 {
     for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++)
         recording_free(&controller->recordings[kind]);
-    string_list_free(&controller->late_providers);
+    string_list_free(&controller->enabling.late);
+    other_sessions_free(&controller->others);
     buffer_free(&controller->losses);
     free(controller->folder);
     free(controller->profile);
@@ -72,25 +73,65 @@ bool controller_adopt(struct controller *controller, struct string_list *stopped
            recording_adopt(&controller->recordings[SESSION_USER], err);
 }
 
-static bool enable_providers(struct controller *controller, const struct etw_profile *before, bool in_user, bool in_tap)
+static struct enabling_sessions running_sessions(const struct controller *controller)
 {
     const struct recording *user = &controller->recordings[SESSION_USER];
-    struct enabling_sessions sessions = {
-        .user = in_user && user->is_running ? user->state.handle : 0,
-        .tap = in_tap && controller->consumer ? controller->tap.handle : 0,
-    };
-    string_list_free(&controller->late_providers);
-    controller->provider_failure.cause = CAUSE_NONE;
-    return providers_enable(controller->profile, before, sessions, &controller->late_providers,
-                            &controller->provider_failure);
+    return (struct enabling_sessions){.user = user->is_running ? user->state.handle : 0,
+                                      .tap = controller->consumer ? controller->tap.handle : 0};
+}
+
+static void report_gap(struct controller *controller, enum loss_place place, int64_t since)
+{
+    struct loss loss = {SESSION_USER, place, 0, since, clock_now(), EVENT_NO_ID};
+    buffer_append(&controller->losses, &loss, sizeof loss);
+}
+
+static void check_other_sessions(struct controller *controller)
+{
+    int64_t since = other_sessions_check(&controller->others, controller->profile, running_sessions(controller));
+    if (since != TIME_NEVER)
+        report_gap(controller, LOSS_RUNTIME, since);
+}
+
+static bool enable_providers(struct controller *controller, const struct etw_profile *before, bool in_user, bool in_tap)
+{
+    struct enabling_sessions sessions = running_sessions(controller);
+    struct enabling_outcome *outcome = &controller->enabling;
+    int64_t began = clock_now();
+    string_list_free(&outcome->late);
+    *outcome = (struct enabling_outcome){.unpublished = before ? outcome->unpublished : (struct error){0}};
+    sessions = (struct enabling_sessions){in_user ? sessions.user : 0, in_tap ? sessions.tap : 0};
+    bool enabled = providers_enable(controller->profile, before, sessions, outcome);
+    if (outcome->has_gap || outcome->has_tap_gap)
+        report_gap(controller, outcome->has_gap ? LOSS_RUNTIME : LOSS_TAP, began);
+    check_other_sessions(controller);
+    return enabled;
 }
 
 static void set_kernel_stacks(struct controller *controller)
 {
     const struct recording *kernel = &controller->recordings[SESSION_KERNEL];
+    ULONG flags = controller->profile->stack_flags;
     controller->stack_failure.cause = CAUSE_NONE;
-    if (controller->profile->kernel_stacks && kernel->is_running)
-        kernel_stacks_enable(kernel->state.handle, kernel->spec.flags, &controller->stack_failure);
+    if (kernel->is_running && (flags || controller->stacks_file))
+        kernel_stacks_enable(kernel->state.handle, flags, &controller->stack_failure);
+    controller->stacks_file = flags ? kernel->live.number : 0;
+}
+
+/* No document says that they outlast a switch of file. */
+static void keep_kernel_stacks(struct controller *controller)
+{
+    if (controller->stacks_file && controller->stacks_file != controller->recordings[SESSION_KERNEL].live.number)
+        set_kernel_stacks(controller);
+}
+
+/* The kernel names a file when it is opened, which for a database was long ago. Without this, rules see no name. */
+static void name_files_for_tap(struct controller *controller)
+{
+    const struct etw_profile *profile = controller->profile;
+    if (controller->consumer && controller->tap.granted.mode & EVENT_TRACE_SYSTEM_LOGGER_MODE &&
+        profile->loggers[ROLE_TAP].flags & EVENT_TRACE_FLAG_DISK_FILE_IO)
+        kernel_files_request(controller->tap.handle, enabling_timeout(time_add(clock_now(), profile->timeout)), NULL);
 }
 
 static bool start_tap_session(struct controller *controller, struct error *err)
@@ -133,6 +174,8 @@ static bool start_tap(struct controller *controller, struct error *err)
 static bool start_session(struct controller *controller, enum logger_role role)
 {
     struct outage *outage = &controller->outages[role];
+    if (role == ROLE_KERNEL)
+        sampling_keep(&controller->sampling, controller->profile, controller->folder);
     bool started = role == ROLE_TAP
                        ? start_tap(controller, &outage->cause)
                        : recording_start(&controller->recordings[role], controller->profile->min_free, &outage->cause);
@@ -142,6 +185,8 @@ static bool start_session(struct controller *controller, enum logger_role role)
         outage->cause.cause = CAUSE_NONE;
     if (started && role == ROLE_KERNEL)
         set_kernel_stacks(controller);
+    if (started && role == ROLE_TAP)
+        name_files_for_tap(controller);
     return started;
 }
 
@@ -164,6 +209,7 @@ static void keep_first_rundown(struct controller *controller)
     kernel->live.is_rundown = true;
     if (!recording_cut(kernel, NULL))
         kernel->live.is_rundown = false;
+    keep_kernel_stacks(controller);
 }
 
 bool controller_start(struct controller *controller, struct inbox *inbox, struct error *err)
@@ -182,7 +228,7 @@ bool controller_start(struct controller *controller, struct inbox *inbox, struct
     }
     controller->tap_seen_at = clock_now();
     if (!enable_providers(controller, NULL, true, true))
-        return error_set(err, controller->provider_failure.cause, "%s", controller->provider_failure.message);
+        return error_set(err, controller->enabling.failure.cause, "%s", controller->enabling.failure.message);
     keep_first_rundown(controller);
     return true;
 }
@@ -210,9 +256,8 @@ static void poll_tap(struct controller *controller)
     }
     stop_tap(controller, NULL);
     restart(controller, ROLE_TAP);
-    struct loss loss = {SESSION_USER, LOSS_TAP, 0, controller->tap_seen_at, clock_now(), EVENT_NO_ID};
-    buffer_append(&controller->losses, &loss, sizeof loss);
-    controller->tap_seen_at = loss.to;
+    report_gap(controller, LOSS_TAP, controller->tap_seen_at);
+    controller->tap_seen_at = clock_now();
 }
 
 bool controller_is_saving(struct controller *controller)
@@ -260,6 +305,10 @@ void controller_poll(struct controller *controller)
         sample_noise(controller, &controller->recordings[kind]);
     }
     poll_tap(controller);
+    keep_kernel_stacks(controller);
+    if (controller->recordings[SESSION_KERNEL].is_running)
+        sampling_keep(&controller->sampling, controller->profile, controller->folder);
+    check_other_sessions(controller);
 }
 
 void controller_reconfigure(struct controller *controller, struct etw_profile *profile)
@@ -269,14 +318,24 @@ void controller_reconfigure(struct controller *controller, struct etw_profile *p
     const struct logger_spec *tap = &profile->loggers[ROLE_TAP];
     controller_poll(controller); /* The handle of a session that has stopped may be someone else's by now. */
     controller->profile = profile;
-    if (kernel->spec.flags != profile->loggers[ROLE_KERNEL].flags) {
+    /* Samples never come at the machine's high rate: it is lowered before they begin, and raised after they end. */
+    if (profile->sample_rate && kernel->is_running)
+        sampling_keep(&controller->sampling, profile, controller->folder);
+    if (kernel->spec.flags != profile->loggers[ROLE_KERNEL].flags)
         recording_set_flags(kernel, profile->loggers[ROLE_KERNEL].flags);
+    if (profile->stack_flags != before->stack_flags)
         set_kernel_stacks(controller);
-    }
+    if (!profile->sample_rate)
+        sampling_keep(&controller->sampling, profile, controller->folder);
     if (controller->consumer && (controller->tap.granted.mode & EVENT_TRACE_SYSTEM_LOGGER_MODE) &&
         tap->flags != before->loggers[ROLE_TAP].flags)
         logger_update(tap->name, tap->flags, NULL, &controller->tap_narrowed);
-    enable_providers(controller, controller->provider_failure.cause ? NULL : before, true, true);
+    if (tap->flags & ~before->loggers[ROLE_TAP].flags & EVENT_TRACE_FLAG_DISK_FILE_IO)
+        name_files_for_tap(controller);
+    bool had_failed = controller->enabling.failure.cause != CAUSE_NONE;
+    enable_providers(controller, before, true, true);
+    if (had_failed)
+        enable_providers(controller, NULL, true, true);
     free(before);
 }
 
@@ -300,7 +359,9 @@ bool controller_stop_recording(struct controller *controller, struct error *err)
     bool stopped = controller->is_aside || stop_tap(controller, err);
     for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++)
         stopped &= recording_stop(&controller->recordings[kind], err);
-    return stopped;
+    if (!controller->is_aside && !controller->recordings[SESSION_KERNEL].is_running)
+        sampling_put_back(controller->folder);
+    return heap_session_stop(&controller->heap, err) && stopped;
 }
 
 bool controller_stop(struct controller *controller, struct error *err)

@@ -1,9 +1,11 @@
 /* controller.h: the three standing sessions, kept running. Every call blocks; use from one thread at a time.
  * saving.h names what other threads do meanwhile. */
 #pragma once
+#include "session/etw/heap_session.h"
 #include "session/etw/inbox.h"
+#include "session/etw/other_sessions.h"
 #include "session/etw/recording.h"
-#include "session/etw/rundown.h"
+#include "session/etw/sampling.h"
 
 #define STANDING_ROLES (ROLE_TAP + 1)
 
@@ -30,8 +32,12 @@ struct controller {
     struct error tap_narrowed; /* Why the tap has no kernel events. */
 
     struct outage outages[STANDING_ROLES];
-    struct error provider_failure, stack_failure, cache_failure;
-    struct string_list late_providers;
+    struct error stack_failure, cache_failure;
+    uint32_t stacks_file; /* The kernel's segment for which stacks were last asked; 0 while there are none. */
+    struct enabling_outcome enabling;
+    struct other_sessions others;
+    struct sampling sampling;
+    struct heap_session heap;
 
     SRWLOCK savings_lock;
     struct saving *savings;                   /* Those under way, which keep their files from being removed. */

@@ -90,12 +90,19 @@ static void add_failures(const struct controller *controller, struct session_sta
     }
     add_failure(profile->taps_kernel ? &status->problems : &status->notes, "Rules see no kernel events",
                 &controller->tap_narrowed);
-    add_failure(&status->problems, "A provider is not being recorded", &controller->provider_failure);
+    add_failure(&status->problems, "A provider is not being recorded", &controller->enabling.failure);
+    add_failure(&status->problems, "A process that starts from now on will not write the events that were asked for",
+                &controller->enabling.unpublished);
+    add_failure(&status->problems, "CPU samples come at the machine's rate", &controller->sampling.failure);
+    if (controller->sampling.is_shared)
+        string_list_add(&status->notes, "Another session takes CPU samples, so they come at its rate.");
+    other_sessions_describe(&controller->others, profile, &status->problems);
+    heap_session_describe(&controller->heap, &status->problems);
     add_failure(&status->problems, "Kernel events have no call stacks", &controller->stack_failure);
     add_failure(&status->problems, "Events of a process that dies may not decode", &controller->cache_failure);
-    for (size_t i = 0; i < controller->late_providers.count; i++)
+    for (size_t i = 0; i < controller->enabling.late.count; i++)
         string_list_addf(&status->notes, "A process that hosts %s did not answer when it was enabled.",
-                         controller->late_providers.items[i]);
+                         controller->enabling.late.items[i]);
 }
 
 static struct traffic traffic_of(const struct recording *recording)
@@ -123,6 +130,8 @@ void controller_status(const struct controller *controller, struct session_statu
         json_array_append_new(sessions, logger_to_json(&controller->tap));
         note_differences(&controller->profile->loggers[ROLE_TAP], &controller->tap.granted, &status->notes);
     }
+    if (controller->heap.is_running)
+        json_array_append_new(sessions, logger_to_json(&controller->heap.state));
     json_object_set_new(status->details, "etw", sessions);
     add_failures(controller, status);
 

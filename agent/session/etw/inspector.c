@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "os/platform.h"
 #include "session/etw/etw.h"
+#include "session/etw/late_arguments.h"
 #include "session/etw/ring_folder.h"
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,6 +34,16 @@ static void add_ring_cost(const struct logger_spec *spec, enum session_kind kind
                          session_kind_name(kind), size_text(logger_ring_bytes(spec)).text, spec->flush_seconds);
 }
 
+static void add_argument_caution(const struct etw_profile *profile, struct string_list *notes)
+{
+    for (size_t i = 0; i < profile->provider_count; i++)
+        if (profile->providers[i].arguments_size && !late_arguments_are_allowed())
+            string_list_addf(notes,
+                             "This account cannot write the arguments of %s to the registry, so a process that starts "
+                             "after the agent will not get them; use an elevated prompt.",
+                             profile->providers[i].name);
+}
+
 static bool estimate(const struct session_plan *plan, struct session_cost *cost, struct error *err)
 {
     struct controller controller;
@@ -44,6 +55,9 @@ static bool estimate(const struct session_plan *plan, struct session_cost *cost,
             if (role != ROLE_TAP)
                 add_ring_cost(&profile->loggers[role], (enum session_kind)role, cost);
         }
+        if (profile->records_heap)
+            add_logger_cost(&profile->loggers[ROLE_HEAP], cost);
+        add_argument_caution(profile, &cost->notes);
         cost->agent_memory += AGENT_MEMORY;
         string_list_addf(&cost->notes,
                          "Those figures are for this machine's %s CPUs. A snapshot may start one more session for a "

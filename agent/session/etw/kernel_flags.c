@@ -11,6 +11,7 @@
 #define FILES (DISK | EVENT_TRACE_FLAG_FILE_IO | EVENT_TRACE_FLAG_FILE_IO_INIT)
 /* Microsoft's own tools pass this keyword for a rundown like the one at a session's end. It is not documented. */
 #define END_STYLE_RUNDOWN 2
+#define OPEN_FILES_KEYWORD 0x10 /* Nor is this. */
 
 struct named_flags {
     const char *name;
@@ -53,6 +54,7 @@ static const struct named_flags events[] = {
 };
 
 static const struct guid system_guid = ETL_GUID(0x9e814aad, 0x3204, 0x11d2, 0x9a82, 0x006008a86939);
+static const struct guid rundown_guid = ETL_GUID(0x3b9c9951, 0x3480, 0x4220, 0x9377, 0x9c8e5184f5cd);
 static const struct guid process_guid = ETL_GUID(0x3d6fa8d0, 0xfe05, 0x11d0, 0x9dda, 0x00c04fd7ba7c);
 static const struct guid thread_guid = ETL_GUID(0x3d6fa8d1, 0xfe05, 0x11d0, 0x9dda, 0x00c04fd7ba7c);
 static const struct guid fault_guid = ETL_GUID(0x3d6fa8d3, 0xfe05, 0x11d0, 0x9dda, 0x00c04fd7ba7c);
@@ -98,15 +100,15 @@ static bool refuse_name(const char *name, struct error *err)
         suggestion_offer(&suggestion, events[i].name);
     error_set(err, CAUSE_USAGE, "Windows has no kernel group or event named \"%s\"", name);
     return suggestion.best ? error_advise(err, "did you mean %s?", suggestion.best)
-                           : error_advise(err, "the groups are process, sched, disk, file, net, memory, registry "
-                                               "and samples");
+                           : error_advise(err, "the groups are process, sched, disk, file, net, memory, registry, "
+                                               "samples and heap");
 }
 
 bool kernel_flags_add(const struct string_list *names, ULONG *flags, struct error *err)
 {
     for (size_t i = 0; i < names->count; i++) {
         ULONG named = flags_of(names->items[i]);
-        if (!named && !strchr(names->items[i], ':'))
+        if (!named && !strchr(names->items[i], ':') && !text_same(names->items[i], KERNEL_GROUP_HEAP))
             return refuse_name(names->items[i], err);
         *flags |= named;
     }
@@ -138,6 +140,19 @@ bool kernel_stacks_enable(TRACEHANDLE session, ULONG flags, struct error *err)
     struct bounded_call call = {"turning on", "kernel call stacks", .run = run_stack_request};
     ULONG code = bounded_call_make(call, &request, sizeof request);
     return code == ERROR_SUCCESS || error_from_call(err, code, call.doing, call.subject);
+}
+
+bool kernel_files_request(TRACEHANDLE session, ULONG timeout_milliseconds, struct error *err)
+{
+    struct provider_command command = {
+        .session = session,
+        .provider = rundown_guid,
+        .code = EVENT_CONTROL_CODE_ENABLE_PROVIDER,
+        .keywords = OPEN_FILES_KEYWORD,
+        .timeout_milliseconds = timeout_milliseconds,
+    };
+    ULONG code = provider_command_send(&command, "the kernel's list of files");
+    return code == ERROR_SUCCESS || error_from_call(err, code, "asking the kernel for", "its open files");
 }
 
 bool kernel_rundown_request(TRACEHANDLE session, ULONG timeout_milliseconds, struct error *err)

@@ -14,7 +14,7 @@ struct registry_name {
 static struct registry_name value_name(TRACEHANDLE session)
 {
     struct registry_name name;
-    snprintf(name.text, sizeof name.text, "ControllerData_Session_%u", (unsigned)(session & 0xFFFF));
+    snprintf(name.text, sizeof name.text, "ControllerData_Session_%u", session_number(session));
     return name;
 }
 
@@ -25,19 +25,30 @@ static struct registry_name key_name(const struct guid *provider)
     return name;
 }
 
-void late_arguments_publish(TRACEHANDLE session, const struct etw_provider *provider)
+LSTATUS late_arguments_publish(TRACEHANDLE session, const struct guid *provider, const struct buffer *arguments)
 {
     HKEY parent, key;
     /* Only the provider's own key may be volatile, to end with the sessions when Windows does. */
-    if (RegCreateKeyExA(HKEY_LOCAL_MACHINE, PUBLISHERS, 0, NULL, 0, KEY_READ | VIEW, NULL, &parent, NULL))
-        return;
+    LSTATUS code = RegCreateKeyExA(HKEY_LOCAL_MACHINE, PUBLISHERS, 0, NULL, 0, KEY_READ | VIEW, NULL, &parent, NULL);
+    if (code != ERROR_SUCCESS)
+        return code;
     RegCloseKey(parent);
-    if (RegCreateKeyExA(HKEY_LOCAL_MACHINE, key_name(&provider->identity.guid).text, 0, NULL, REG_OPTION_VOLATILE,
-                        KEY_SET_VALUE | VIEW, NULL, &key, NULL))
-        return;
-    RegSetValueExA(key, value_name(session).text, 0, REG_BINARY, (const BYTE *)provider->arguments,
-                   provider->arguments_size);
+    code = RegCreateKeyExA(HKEY_LOCAL_MACHINE, key_name(provider).text, 0, NULL, REG_OPTION_VOLATILE,
+                           KEY_SET_VALUE | VIEW, NULL, &key, NULL);
+    if (code != ERROR_SUCCESS)
+        return code;
+    code = RegSetValueExA(key, value_name(session).text, 0, REG_BINARY, arguments->data, (DWORD)arguments->size);
     RegCloseKey(key);
+    return code;
+}
+
+bool late_arguments_are_allowed(void)
+{
+    HKEY key;
+    LSTATUS code = RegOpenKeyExA(HKEY_LOCAL_MACHINE, PUBLISHERS, 0, KEY_CREATE_SUB_KEY | VIEW, &key);
+    if (code == ERROR_SUCCESS)
+        RegCloseKey(key);
+    return code != ERROR_ACCESS_DENIED;
 }
 
 void late_arguments_withdraw(TRACEHANDLE session, const struct guid *provider)

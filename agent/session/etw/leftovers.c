@@ -55,7 +55,7 @@ bool etw_recover(const struct session_type *type, const struct session_plan *pla
     bool recovered = etw_prepare_controller(plan, NULL, &controller, err) && controller_adopt(&controller, NULL, err) &&
                      ring_folder_create(controller.folder, err);
     if (recovered) {
-        struct saving saving = {.capture = capture, .methods_of.is_everyone = !plan->has_targets};
+        struct saving saving = {.capture = capture, .targets.is_everyone = !plan->has_targets};
         capture->is_immediate = true;
         saving_begin(&saving, &controller);
         saving_pin(&saving, &controller);
@@ -138,6 +138,8 @@ static bool move_aside(struct controller *controller, const char *folder, struct
         etw_history_seal(&recording->history, time_add(clock_now(), controller->profile->timeout), &sentences);
     }
     string_list_free(&sentences);
+    if (stopped)
+        sampling_put_back(controller->folder);
     return stopped && make_room_for_new_rings(controller, err) && path_remove(folder, err) &&
            path_rename_within(controller->folder, folder, controller->profile->timeout, err);
 }
@@ -183,6 +185,8 @@ bool etw_clean_up(const struct session_plan *plan, struct string_list *removed, 
     bool cleaned = etw_prepare_controller(plan, NULL, &controller, err) && controller_adopt(&controller, removed, err);
     for (enum session_kind kind = 0; cleaned && kind < SESSION_KIND_COUNT; kind++)
         cleaned = stop_keeping_history(&controller.recordings[kind], removed, err);
+    if (cleaned)
+        sampling_put_back(controller.folder);
     controller_free(&controller);
     return cleaned;
 }

@@ -20,6 +20,7 @@
 struct properties {
     EVENT_TRACE_PROPERTIES header;
     wchar_t name[MAX_NAME_UNITS + 1], file[MAX_NAME_UNITS + 1];
+    ULONG extensions[LOGGER_MAX_HEAP_PIDS + 5];
 };
 
 static void properties_clear(struct properties *block)
@@ -202,6 +203,21 @@ static ULONG start_once(const struct logger_spec *spec, struct properties block)
     return call_session((struct bounded_call){"starting", .run = run_start, .undo = undo_start}, spec->name, &block, 0);
 }
 
+/* This is not documented; it is what Microsoft's own tools pass. The flags lead to a list, and each item of it begins
+ * with its length in words and its type. */
+static void ask_for_heap_events(struct properties *block, const struct logger_spec *spec)
+{
+    enum { ITEM_PIDS = 2, ITEM_STACKS = 3, ALLOCATION = 0x1021, REALLOCATION = 0x1022 };
+    const ULONG has_extensions = 0x80FF0000, count = (ULONG)spec->heap_pid_count;
+    block->header.Wnode.Guid = (GUID){0x222962ab, 0x6180, 0x4b88, {0xa8, 0x25, 0x34, 0x6b, 0x75, 0xf2, 0xa2, 0x4a}};
+    block->header.EnableFlags = has_extensions | offsetof(struct properties, extensions);
+    const ULONG head[] = {(count + 5) | 2 << 16, (count + 1) | ITEM_PIDS << 16};
+    const ULONG stacks[] = {3 | ITEM_STACKS << 16, ALLOCATION, REALLOCATION};
+    memcpy(block->extensions, head, sizeof head);
+    memcpy(block->extensions + COUNT_OF(head), spec->heap_pids, count * sizeof(ULONG));
+    memcpy(block->extensions + COUNT_OF(head) + count, stacks, sizeof stacks);
+}
+
 bool logger_start(const struct logger_spec *spec, const char *file, struct logger_state *out, struct error *err)
 {
     struct properties block;
@@ -218,10 +234,13 @@ bool logger_start(const struct logger_spec *spec, const char *file, struct logge
     block.header.MaximumBuffers = spec->max_buffers;
     block.header.MaximumFileSize = spec->file_megabytes;
     block.header.FlushTimer = spec->flush_seconds;
+    if (spec->heap_pid_count)
+        ask_for_heap_events(&block, spec);
 
     /* A session that has just been stopped keeps its name for a moment. */
     ULONG code = start_once(spec, block);
-    for (int retry = 0; code == ERROR_ALREADY_EXISTS && retry < STOPPING_RETRIES; retry++) {
+    for (int retry = 0; code == ERROR_ALREADY_EXISTS && retry < (spec->heap_pid_count ? 1 : STOPPING_RETRIES);
+         retry++) {
         Sleep(STOPPING_RETRY_MILLISECONDS);
         code = start_once(spec, block);
     }

@@ -6,12 +6,16 @@
 #define LOGGER_NAME_CAPACITY 256
 #define LOGGER_PATH_CAPACITY 3076 /* ETW's 1,024 UTF-16 units, as UTF-8. */
 
+#define LOGGER_MAX_HEAP_PIDS 8
+
 struct logger_spec {
     char name[LOGGER_NAME_CAPACITY];
     ULONG mode;  /* EVENT_TRACE_*_MODE */
     ULONG flags; /* EVENT_TRACE_FLAG_*, for a system logger. */
     ULONG buffer_kilobytes, min_buffers, max_buffers;
     ULONG file_megabytes, flush_seconds;
+    size_t heap_pid_count; /* Any make it the heap session. */
+    uint32_t heap_pids[LOGGER_MAX_HEAP_PIDS];
 };
 
 struct logger_state {

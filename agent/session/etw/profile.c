@@ -3,8 +3,10 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "session/etw/kernel_flags.h"
+
 #include <stdio.h>
 #include <stdlib.h>
+#include <wchar.h>
 
 /* Without the first, an event that one session has no room for is withheld from everyone else's too. */
 #define ALWAYS (EVENT_TRACE_INDEPENDENT_SESSION_MODE | EVENT_TRACE_PERSIST_ON_HYBRID_SHUTDOWN)
@@ -15,8 +17,11 @@
 #define QUIET_HISTORY_SECONDS 1800
 #define LONGEST_FLUSH_SECONDS 60
 #define LEAST_RUNDOWN_MEGABYTES 64
+#define MOST_RUNDOWN_MEMORY (256 * MEGABYTE)
+/* A target's name may be that of an assembly or an application pool, which these run. */
+#define HOST_EXECUTABLES "dotnet.exe;w3wp.exe"
 
-static const char *const role_names[ROLE_COUNT] = {"kernel", "user", "tap", "rundown", "methods"};
+static const char *const role_names[ROLE_COUNT] = {"kernel", "user", "tap", "rundown", "methods", "heap"};
 
 struct logger_name profile_logger_name(const struct session_plan *plan, enum logger_role role)
 {
@@ -67,17 +72,20 @@ static ULONG flush_period(const struct logger_spec *spec, int64_t wanted)
     return GREATER(whole_units((uint64_t)wanted, SECOND), (ULONG)thrifty);
 }
 
+static struct logger_spec as_memory_ring(struct logger_spec spec, uint64_t size)
+{
+    spec.mode |= EVENT_TRACE_BUFFERING_MODE;
+    spec.min_buffers = spec.max_buffers = GREATER(whole_units(size, logger_buffer_bytes(&spec)), spec.min_buffers);
+    return spec;
+}
+
 static struct logger_spec as_ring(struct logger_spec spec, uint64_t size, const struct settings *settings)
 {
-    if (settings->agent.mode == RING_MODE_MEMORY) {
-        spec.mode |= EVENT_TRACE_BUFFERING_MODE;
-        spec.min_buffers = GREATER(whole_units(size, logger_buffer_bytes(&spec)), spec.min_buffers);
-        spec.max_buffers = spec.min_buffers;
-    } else {
-        spec.mode |= EVENT_TRACE_FILE_MODE_CIRCULAR | EVENT_TRACE_FILE_MODE_PREALLOCATE;
-        spec.file_megabytes = whole_units(size, MEGABYTE);
-        spec.flush_seconds = flush_period(&spec, settings->agent.sync);
-    }
+    if (settings->agent.mode == RING_MODE_MEMORY)
+        return as_memory_ring(spec, size);
+    spec.mode |= EVENT_TRACE_FILE_MODE_CIRCULAR | EVENT_TRACE_FILE_MODE_PREALLOCATE;
+    spec.file_megabytes = whole_units(size, MEGABYTE);
+    spec.flush_seconds = flush_period(&spec, settings->agent.sync);
     return spec;
 }
 
@@ -91,8 +99,11 @@ static bool is_all_user_mode(const struct etw_profile *profile)
 
 static struct logger_spec rundown_logger(ULONG mode, uint64_t size)
 {
-    struct logger_spec spec = pooled_logger(mode | EVENT_TRACE_FILE_MODE_SEQUENTIAL, 64 * KILOBYTE, 0);
-    spec.file_megabytes = GREATER(whole_units(size, MEGABYTE), LEAST_RUNDOWN_MEGABYTES);
+    /* A rundown is one burst, faster than a disk, so the buffers may grow to hold all of it. */
+    size = GREATER(size, LEAST_RUNDOWN_MEGABYTES * MEGABYTE);
+    struct logger_spec spec =
+        pooled_logger(mode | EVENT_TRACE_FILE_MODE_SEQUENTIAL, 64 * KILOBYTE, LESSER(size, MOST_RUNDOWN_MEMORY));
+    spec.file_megabytes = whole_units(size, MEGABYTE);
     return spec;
 }
 
@@ -112,7 +123,8 @@ static void size_loggers(struct etw_profile *profile, const struct settings *set
     loggers[ROLE_TAP] = pooled_logger(tap_mode, settings->user.buffer_size, settings->user.memory);
     loggers[ROLE_TAP].flush_seconds = 1;
     loggers[ROLE_KERNEL_RUNDOWN] = rundown_logger(EVENT_TRACE_SYSTEM_LOGGER_MODE, 0);
-    loggers[ROLE_METHOD_RUNDOWN] = rundown_logger(EVENT_TRACE_USE_PAGED_MEMORY, settings->user.size);
+    loggers[ROLE_METHOD_RUNDOWN] = rundown_logger(EVENT_TRACE_USE_PAGED_MEMORY, 2 * settings->user.size);
+    loggers[ROLE_HEAP] = as_memory_ring(pooled_logger(0, settings->kernel.buffer_size, 0), settings->kernel.size);
 }
 
 static bool set_kernel_flags(struct etw_profile *profile, const struct session_plan *plan, struct error *err)
@@ -123,8 +135,19 @@ static bool set_kernel_flags(struct etw_profile *profile, const struct session_p
     if (!kernel_flags_add(&needs->kernel_events, &recorded, err) ||
         !kernel_flags_add(&needs->kernel_tapped, &tapped, err))
         return false;
+    profile->records_heap = profile->kernel != CHOICE_NO && string_list_has(&needs->kernel_events, KERNEL_GROUP_HEAP);
+    if (profile->records_heap && !plan->has_targets)
+        return error_set(err, CAUSE_USAGE, "kernel.events = heap needs a target: give --target, --pid or a COMMAND");
     profile->taps_kernel = tapped != 0;
     tapped |= plan->watchers[SESSION_KERNEL] ? recorded : 0;
+    if (profile->kernel != CHOICE_NO && needs->causes & RECORD_BIT(RECORD_SAMPLES)) {
+        /* Samples that were asked for by name come at the machine's own rate. */
+        profile->sample_rate = recorded & EVENT_TRACE_FLAG_PROFILE ? 0 : needs->sample_rate;
+        recorded |= profile->stack_flags = EVENT_TRACE_FLAG_PROFILE;
+    }
+    if (profile->kernel != CHOICE_NO && plan->settings->kernel.stacks)
+        profile->stack_flags = recorded;
+    profile->has_stacks |= profile->stack_flags || profile->records_heap;
     profile->loggers[ROLE_KERNEL].flags = recorded;
     profile->loggers[ROLE_TAP].flags = profile->kernel != CHOICE_NO ? tapped | KERNEL_FLAGS_FOR_NAMES : 0;
     profile->loggers[ROLE_KERNEL_RUNDOWN].flags = KERNEL_FLAGS_FOR_NAMES | EVENT_TRACE_FLAG_IMAGE_LOAD;
@@ -162,7 +185,7 @@ static bool add_arguments(struct etw_provider *provider, const char *text, struc
         provider->arguments_size = (uint16_t)(provider->arguments_size + encoded.size);
     }
     buffer_free(&encoded);
-    return fits || error_set(err, CAUSE_USAGE, "the arguments of %s are longer than ETW's %d bytes; shorten them",
+    return fits || error_set(err, CAUSE_USAGE, "the arguments of %s are longer than %d bytes; shorten them",
                              provider->name, PROVIDER_MAX_ARGUMENTS);
 }
 
@@ -174,7 +197,16 @@ const struct etw_provider *profile_find_provider(const struct etw_profile *profi
     return NULL;
 }
 
-static bool add_provider(struct etw_profile *profile, const struct provider_need *need,
+static enum provider_stacks stacks_for(const struct session_plan *plan, const struct provider_need *need,
+                                       bool is_runtime)
+{
+    enum choice setting = plan->settings->user.stacks;
+    if (setting != CHOICE_AUTO)
+        return setting == CHOICE_YES ? STACKS_ALL : STACKS_NONE;
+    return is_runtime && (need->wants_stacks || plan->needs->user_stacks) ? STACKS_OF_CAUSES : STACKS_NONE;
+}
+
+static bool add_provider(struct etw_profile *profile, const struct session_plan *plan, const struct provider_need *need,
                          const struct provider_directory *directory, struct error *err)
 {
     struct provider_identity identity;
@@ -196,10 +228,35 @@ static bool add_provider(struct etw_profile *profile, const struct provider_need
         text_put(provider->name, sizeof provider->name, need->name);
     profile->provider_count += !known;
     provider->identity = identity;
-    provider->keywords |= need->keywords;
+    /* To ETW no keywords means all, which for the runtime would include forced collections. */
+    bool is_runtime = guid_equal(&identity.guid, &clr_provider_guid);
+    bool wants_all = !is_runtime && (need->has_no_keywords || (known && !known->keywords));
+    provider->keywords = wants_all ? 0 : provider->keywords | need->keywords;
+    provider->tapped_keywords |= need->tapped_keywords;
+    provider->is_scoped = identity.is_user_mode || (!identity.is_registered && !identity.is_classic);
+    provider->stacks = GREATER(provider->stacks, stacks_for(plan, need, is_runtime));
+    profile->has_stacks |= provider->stacks != STACKS_NONE;
     provider->level = GREATER(provider->level, need->level);
     provider->is_tapped |= need->tapped;
     return !need->arguments || !need->arguments[0] || add_arguments(provider, need->arguments, err);
+}
+
+/* ETW compares whole names of executables. A glob, a pid or a COMMAND's descendants could be any. */
+static void list_executables(struct etw_profile *profile, const struct session_plan *plan)
+{
+    const struct string_list *names = &plan->settings->agent.targets;
+    struct buffer list = {0};
+    bool are_whole = profile->is_scoped && names->count && !plan->has_family;
+    for (size_t i = 0; i < names->count; i++) {
+        are_whole &= !strpbrk(names->items[i], "*?;");
+        buffer_printf(&list, "%s.exe;", names->items[i]);
+    }
+    buffer_append_text(&list, HOST_EXECUTABLES);
+    if (!are_whole || list.failed ||
+        !MultiByteToWideChar(CP_UTF8, 0, buffer_text(&list), -1, profile->executables,
+                             COUNT_OF(profile->executables) - 1))
+        profile->executables[0] = L'\0';
+    buffer_free(&list);
 }
 
 static bool fill(struct etw_profile *profile, const struct session_plan *plan,
@@ -207,16 +264,18 @@ static bool fill(struct etw_profile *profile, const struct session_plan *plan,
 {
     const struct settings *settings = plan->settings;
     profile->kernel = settings->kernel.enabled;
-    profile->kernel_stacks = settings->kernel.stacks && profile->kernel != CHOICE_NO;
-    profile->user_stacks = plan->needs->user_stacks;
+    profile->is_scoped = plan->has_targets && settings->kernel.scope != SCOPE_MACHINE;
+    list_executables(profile, plan);
     profile->caches_manifests = settings->user.manifest_cache;
     profile->min_free = settings->snapshots.min_free;
     profile->timeout = settings->snapshots.timeout;
     for (size_t i = 0; i < plan->needs->provider_count; i++)
-        if (!add_provider(profile, &plan->needs->providers[i], directory, err))
+        if (!add_provider(profile, plan, &plan->needs->providers[i], directory, err))
             return false;
-    for (size_t i = 0; plan->watchers[SESSION_USER] && i < profile->provider_count; i++)
+    for (size_t i = 0; plan->watchers[SESSION_USER] && i < profile->provider_count; i++) {
         profile->providers[i].is_tapped = !profile->providers[i].identity.is_classic;
+        profile->providers[i].tapped_keywords = 0;
+    }
     size_loggers(profile, settings);
     for (enum logger_role role = 0; role < ROLE_COUNT; role++)
         text_put(profile->loggers[role].name, LOGGER_NAME_CAPACITY, profile_logger_name(plan, role).text);
@@ -235,9 +294,11 @@ struct etw_profile *profile_make(const struct session_plan *plan, const struct p
 
 void profile_add_notes(const struct etw_profile *profile, const struct session_plan *plan, struct string_list *notes)
 {
-    if (plan->has_targets)
-        string_list_add(notes, "Targets narrow what the rules see, but not the recording: ETW records the whole "
-                               "machine, so snapshots hold other processes' events too.");
+    if (profile->is_scoped)
+        string_list_addf(notes, "ETW records %s of other processes too. pack, report and export leave those out.",
+                         profile->executables[0] ? "the kernel events" : "the events");
+    if (plan->needs->causes & RECORD_BIT(RECORD_SAMPLES) && profile->kernel == CHOICE_NO)
+        string_list_add(notes, "With kernel.enabled = no there are no CPU samples.");
     if (plan->settings->user.probes.count)
         string_list_add(notes, "user.probe is for Linux and has no effect here.");
     if (profile->kernel == CHOICE_NO)

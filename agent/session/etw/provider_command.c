@@ -28,8 +28,8 @@ static ULONG run_command(void *arguments)
         .FilterDescCount = command->filter_count,
     };
     GUID guid = guid_to_windows(&command->provider);
-    return etw_api()->enable_trace(command->session, &guid, command->code, command->level, command->keywords, 0,
-                                   command->timeout_milliseconds, &parameters);
+    return etw_api()->enable_trace(command->session, &guid, command->code, command->level, command->keywords,
+                                   command->match_all, command->timeout_milliseconds, &parameters);
 }
 
 ULONG provider_command_send(struct provider_command *command, const char *name)

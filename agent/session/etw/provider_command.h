@@ -10,7 +10,7 @@ struct provider_command {
     struct guid provider;
     ULONG code; /* EVENT_CONTROL_CODE_* */
     UCHAR level;
-    uint64_t keywords;
+    uint64_t keywords, match_all;
     bool with_stacks;
     ULONG timeout_milliseconds; /* For the provider's callbacks; 0 does not wait for them. */
 
@@ -18,10 +18,10 @@ struct provider_command {
     struct {
         ULONG type, size;
         uint64_t data[FILTER_MAX_BYTES / sizeof(uint64_t)];
-    } filters[2];
+    } filters[3];
 };
 
-/* Two at most, of FILTER_MAX_BYTES at most. */
+/* Three at most, of FILTER_MAX_BYTES at most. */
 void provider_command_filter(struct provider_command *command, ULONG type, const void *data, size_t size);
 /* Blocks. Returns Windows' code, or CALL_UNANSWERED. `name` is the provider's, for messages. */
 ULONG provider_command_send(struct provider_command *command, const char *name);

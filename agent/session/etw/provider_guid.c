@@ -20,7 +20,9 @@ const struct guid clr_rundown_provider_guid = ETL_GUID(0xa669021c, 0xc450, 0x460
 static const struct guid tasks_guid = ETL_GUID(0x2e5dba47, 0xa3d2, 0x4d16, 0x8ee0, 0x6671ffdcd7b5);
 static const struct guid framework_guid = ETL_GUID(0x8e9f5090, 0x2d75, 0x4d03, 0x8a81, 0xe5afbf85daf1);
 
-/* .NET's own providers whose GUID is not their name's hash. */
+static const struct guid iis_guid = ETL_GUID(0xde4649c9, 0x15e8, 0x4fea, 0x9d85, 0x1cdda520c334);
+
+/* .NET's and IIS's providers whose GUID is not their name's hash. */
 static const struct {
     const char *name;
     const struct guid *guid;
@@ -29,6 +31,7 @@ static const struct {
     {CLR_RUNDOWN_PROVIDER, &clr_rundown_provider_guid},
     {"System.Threading.Tasks.TplEventSource", &tasks_guid},
     {"System.Diagnostics.Eventing.FrameworkEventSource", &framework_guid},
+    {"Microsoft-Windows-IIS", &iis_guid},
 };
 
 /* A hashed name alone proves nothing: drivers use TraceLogging too. */
@@ -37,6 +40,10 @@ static const char *const user_mode_names[] = {
     "Microsoft?AspNetCore*",
     "Microsoft?Extensions*",
     "Microsoft-Diagnostics-DiagnosticSource",
+    "Microsoft-Windows-ASPNET",
+    "Microsoft-AdoNet-SystemData",
+    "Microsoft.Data.SqlClient.EventSource",
+    "Npgsql*",
 };
 
 static bool sha1(struct buffer *input, uint8_t digest[SHA1_SIZE])
@@ -177,6 +184,16 @@ bool provider_identify(const struct provider_directory *directory, const char *n
     return true;
 }
 
+static void read_sessions(const uint8_t *rows, size_t count, struct provider_hosts *out)
+{
+    for (size_t i = 0; i < count && out->session_count < PROVIDER_MAX_SESSIONS; i++) {
+        TRACE_ENABLE_INFO row;
+        memcpy(&row, rows + i * sizeof row, sizeof row);
+        if (row.IsEnabled && !provider_hosts_have_session(out, row.LoggerId))
+            out->sessions[out->session_count++] = (struct provider_session){row.LoggerId, row.MatchAllKeyword};
+    }
+}
+
 static void read_hosts(const uint8_t *answer, size_t size, struct provider_hosts *out)
 {
     TRACE_GUID_INFO header;
@@ -188,6 +205,8 @@ static void read_hosts(const uint8_t *answer, size_t size, struct provider_hosts
     for (ULONG i = 0; i < header.InstanceCount && offset + sizeof instance <= size;
          i++, offset += instance.NextOffset) {
         memcpy(&instance, answer + offset, sizeof instance);
+        size_t room = (size - offset - sizeof instance) / sizeof(TRACE_ENABLE_INFO);
+        read_sessions(answer + offset + sizeof instance, LESSER(instance.EnableCount, room), out);
         if (instance.Flags & TRACE_PROVIDER_FLAG_PRE_ENABLE)
             continue;
         out->has_classic |= (instance.Flags & TRACE_PROVIDER_FLAG_LEGACY) != 0;
@@ -225,6 +244,14 @@ void provider_find_hosts(const struct guid *provider, struct provider_hosts *out
     ULONG code = bounded_call_make(call, &search, sizeof search);
     *out = search.hosts;
     out->is_known = code == ERROR_SUCCESS || code == ERROR_WMI_GUID_NOT_FOUND;
+}
+
+bool provider_hosts_have_session(const struct provider_hosts *hosts, uint16_t number)
+{
+    for (size_t i = 0; i < hosts->session_count; i++)
+        if (hosts->sessions[i].number == number)
+            return true;
+    return false;
 }
 
 bool provider_hosts_have(const struct provider_hosts *hosts, uint32_t pid)

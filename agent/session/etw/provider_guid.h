@@ -4,6 +4,7 @@
 #include "session/etw/api.h"
 
 #define PROVIDER_MAX_HOSTS 256
+#define PROVIDER_MAX_SESSIONS 8 /* ETW's limit. */
 
 extern const struct guid clr_provider_guid, clr_rundown_provider_guid;
 
@@ -44,13 +45,27 @@ struct provider_identity {
 bool provider_identify(const struct provider_directory *directory, const char *name, struct provider_identity *out,
                        struct error *err);
 
+/* A session that has a provider enabled. */
+struct provider_session {
+    uint16_t number;
+    uint64_t match_all;
+};
+
+static inline uint16_t session_number(TRACEHANDLE session)
+{
+    return (uint16_t)session;
+}
+
 struct provider_hosts {
     bool is_known; /* False where Windows does not say. */
     bool has_classic;
     size_t count;
     uint32_t pids[PROVIDER_MAX_HOSTS];
+    size_t session_count;
+    struct provider_session sessions[PROVIDER_MAX_SESSIONS];
 };
 
-/* The processes in which a provider is running now. */
+/* The processes in which a provider is running now, and the sessions that have it. */
 void provider_find_hosts(const struct guid *provider, struct provider_hosts *out);
+bool provider_hosts_have_session(const struct provider_hosts *hosts, uint16_t number);
 bool provider_hosts_have(const struct provider_hosts *hosts, uint32_t pid);

@@ -61,9 +61,12 @@ static bool supply_manifest(void *context, const struct etl_manifest_text *manif
     struct capture *capture = reading->saving->capture;
     if (string_list_has(&reading->in_logs, manifest->file_name))
         return true;
-    char *path = path_join(capture->folder, manifest->file_name);
-    bool written = path ? file_write_whole(path, manifest->xml, manifest->size, &capture->error)
+    char *folder = path_join(capture->folder, ETL_MANIFEST_FOLDER);
+    char *path = folder ? path_join(folder, manifest->file_name) : NULL;
+    bool written = path ? folder_create(folder, &capture->error) &&
+                              file_write_whole(path, manifest->xml, manifest->size, &capture->error)
                         : error_no_memory(&capture->error);
+    free(folder);
     free(path);
     return written;
 }
@@ -151,11 +154,16 @@ static void take_rundowns(struct saving *saving)
     struct capture *capture = saving->capture;
     char *kernel = path_join(capture->folder, "trace.kernelRundown.etl");
     char *methods = path_join(capture->folder, "trace.clrRundown.etl");
+    char *files = path_join(capture->folder, "trace.kernelFiles.etl");
     struct provider_hosts asked;
     if (kernel && saving->needs_kernel_rundown)
         rundown_take_kernel(saving->profile, kernel, &capture->warnings);
+    if (files && saving->needs_file_rundown)
+        rundown_take_files(saving->profile, files, &capture->warnings);
     if (methods && saving->needs_method_rundown)
-        rundown_take_methods(saving->profile, &saving->methods_of, methods, &asked, &capture->warnings);
+        rundown_take_methods(saving->profile, saving->profile->has_stacks ? &saving->targets : &saving->surveyed,
+                             methods, &asked, &capture->warnings);
+    free(files);
     free(kernel);
     free(methods);
 }

@@ -5,6 +5,7 @@
 #include "os/clock.h"
 #include "os/file.h"
 #include "session/etw/late_arguments.h"
+#include "session/etw/profile.h"
 #include <stdlib.h>
 
 static void take_spec(struct recording *recording, const struct logger_spec *spec)

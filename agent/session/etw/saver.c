@@ -108,10 +108,19 @@ void saver_pin(struct saver *saver, struct capture *capture)
     }
 }
 
-void saver_flush(struct capture *capture, const struct rundown_choice *methods_of)
+bool saver_has_others(const struct saver *saver, const struct capture *capture)
+{
+    for (const struct slot *slot = saver->slots; slot < saver->slots + SESSION_MAX_CAPTURES; slot++)
+        if (slot->saver && slot != capture->state)
+            return true;
+    return false;
+}
+
+void saver_flush(struct capture *capture, const struct process_choice *targets, const struct process_choice *surveyed)
 {
     struct slot *slot = capture->state;
-    slot->saving.methods_of = *methods_of;
+    slot->saving.targets = *targets;
+    slot->saving.surveyed = *surveyed;
     follow_pinning(slot, &slot->collecting);
 }
 

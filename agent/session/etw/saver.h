@@ -16,8 +16,10 @@ bool saver_open(uv_loop_t *loop, struct controller *controller, struct task_queu
                 struct saver_listener listener, struct saver **out, struct error *err);
 /* A session type's `pin`, `flush`, `write` and `release`. */
 void saver_pin(struct saver *saver, struct capture *capture);
-void saver_flush(struct capture *capture, const struct rundown_choice *methods_of);
+void saver_flush(struct capture *capture, const struct process_choice *targets, const struct process_choice *surveyed);
 void saver_write(struct capture *capture);
 void saver_release(struct capture *capture);
+/* Whether another capture than this is under way. */
+bool saver_has_others(const struct saver *saver, const struct capture *capture);
 /* Once every capture is done. Accepts NULL. */
 void saver_close(struct saver *saver);

@@ -46,6 +46,11 @@ void saving_pin(struct saving *saving, struct controller *controller)
         recording_check(&controller->recordings[kind]);
         saving->is_pinned[kind] = saving->is_pinned[kind] || cut(saving, controller, kind);
     }
+    char *path = text_format("%s\\heap-%p", controller->folder, (void *)saving);
+    if (path && heap_session_save(&controller->heap, path, controller->profile->timeout, &saving->capture->warnings))
+        saving->heap_file = path;
+    else
+        free(path);
 }
 
 static void request_state(struct saving *saving, struct controller *controller, enum session_kind kind)
@@ -223,11 +228,17 @@ void saving_collect(struct saving *saving, struct controller *controller)
                              controller->outages[kind].cause.message);
     }
     add_early_methods(saving, controller);
+    struct saved_log *heap = saving->heap_file ? add_log(saving, saving->heap_file, SESSION_KIND_COUNT, true) : NULL;
+    if (heap)
+        strcpy(heap->name, "trace.userheap.etl");
 
     const struct etw_profile *profile = controller->profile;
+    other_sessions_describe(&controller->others, profile, &capture->warnings);
+    saving->needs_file_rundown = was_running[SESSION_KERNEL] &&
+                                 controller->recordings[SESSION_KERNEL].spec.flags & EVENT_TRACE_FLAG_DISK_FILE_IO;
     saving->needs_kernel_rundown =
         was_running[SESSION_KERNEL] && !has_kernel_rundown(&controller->recordings[SESSION_KERNEL].history);
-    saving->needs_method_rundown = was_running[SESSION_USER] && (profile->user_stacks || profile->kernel_stacks);
+    saving->needs_method_rundown = was_running[SESSION_USER] && (profile->has_stacks || saving->surveyed.count);
     saving->ring_folder = controller->folder;
     saving->profile = malloc(sizeof *profile);
     if (saving->profile)
@@ -247,5 +258,8 @@ void saving_release(struct saving *saving, struct controller *controller)
     for (size_t i = 0; i < saving->log_count; i++)
         free(saving->logs[i].path);
     free(saving->logs);
+    if (saving->heap_file)
+        path_remove(saving->heap_file, NULL);
+    free(saving->heap_file);
     free(saving->profile);
 }

@@ -14,7 +14,7 @@ struct saved_log {
 
 struct saving {
     struct capture *capture;
-    struct rundown_choice methods_of;
+    struct process_choice targets, surveyed; /* The second are those whose threads' stacks were taken. */
 
     struct saving *next;
     uint32_t pinned[SESSION_KIND_COUNT]; /* The number of the segment that holds the firing. */
@@ -22,7 +22,8 @@ struct saving {
     struct error cut_failures[SESSION_KIND_COUNT]; /* The latest. */
     struct saved_log *logs;
     size_t log_count, log_capacity;
-    bool needs_kernel_rundown, needs_method_rundown;
+    char *heap_file; /* Or NULL. */
+    bool needs_kernel_rundown, needs_file_rundown, needs_method_rundown;
     struct etw_profile *profile; /* A copy, since a reload may replace the controller's. */
     const char *ring_folder;
 };

@@ -39,7 +39,8 @@ struct etw_tracer {
     bool is_polling, is_stopping, wants_early_rundown;
     struct news coming, known;
     struct string_list notes;
-    struct rundown_choice early_choice;
+    struct process_choice early_choice, polled_targets;
+    struct process_choice surveyed; /* Those whose threads' stacks the next snapshot holds. */
     size_t reconfigurations, queued_cache_bytes;
     struct saver *saver;
     tracer_done *stopped;
@@ -66,6 +67,7 @@ static void gather_news(struct controller *controller, struct news *news)
     controller->losses = (struct buffer){0};
     controller_status(controller, &news->status);
     news->writers.ids[ROLE_TAP] = controller->consumer ? controller->tap.writer_thread : 0;
+    news->snapshot_size = controller->heap.is_running ? logger_ring_bytes(&controller->heap.spec) : 0;
     /* The history, the ring as it is, and as much again for what follows. */
     for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++) {
         const struct recording *recording = &controller->recordings[kind];
@@ -80,6 +82,7 @@ static void run_poll(struct task *task)
 {
     struct etw_tracer *etw = CONTAINER_OF(task, struct etw_tracer, polling);
     controller_poll(&etw->controller);
+    heap_session_follow(&etw->controller.heap, etw->controller.profile, &etw->polled_targets);
     gather_news(&etw->controller, &etw->coming);
 }
 
@@ -99,27 +102,28 @@ static void finish_poll(struct task *task)
     }
 }
 
+static void choose_targets(const struct targets *targets, struct process_choice *choice)
+{
+    *choice = (struct process_choice){.is_everyone = targets_are_everyone(targets)};
+    size_t position = 0;
+    for (const struct process_info *target; !choice->is_everyone && (target = targets_next(targets, &position));) {
+        choice->pids[choice->count++] = target->pid;
+        choice->is_everyone = choice->count == COUNT_OF(choice->pids);
+    }
+}
+
 static void poll_soon(struct etw_tracer *etw)
 {
     if (etw->is_polling || etw->is_stopping)
         return;
     etw->is_polling = true;
+    choose_targets(etw->host->targets, &etw->polled_targets);
     task_enqueue(etw->host->loop, &etw->queue, &etw->polling);
 }
 
 static void on_saved(void *context)
 {
     poll_soon(context);
-}
-
-static void choose_for_rundown(const struct targets *targets, struct rundown_choice *choice)
-{
-    *choice = (struct rundown_choice){.is_everyone = targets_are_everyone(targets)};
-    size_t position = 0;
-    for (const struct process_info *target; !choice->is_everyone && (target = targets_next(targets, &position));) {
-        choice->pids[choice->count++] = target->pid;
-        choice->is_everyone = choice->count == COUNT_OF(choice->pids);
-    }
 }
 
 /* A process that has crashed cannot say what its methods were. */
@@ -144,7 +148,7 @@ static void on_timer(uv_timer_t *timer)
     poll_soon(etw);
     if (etw->wants_early_rundown) {
         etw->wants_early_rundown = false;
-        choose_for_rundown(etw->host->targets, &etw->early_choice);
+        choose_targets(etw->host->targets, &etw->early_choice);
         task_enqueue(etw->host->loop, &etw->queue, &etw->early_rundown);
     }
 }
@@ -296,6 +300,17 @@ static void barrier(struct tracer *tracer, unsigned sessions, int64_t time)
         live_barrier(etw_of(tracer)->live, time);
 }
 
+/* The survey takes the stacks itself. Their methods are named by the snapshot's rundown. */
+static void sample_stacks(struct tracer *tracer, uint32_t pid)
+{
+    struct process_choice *surveyed = &etw_of(tracer)->surveyed;
+    size_t index = 0;
+    while (index < surveyed->count && surveyed->pids[index] != pid)
+        index++;
+    if (index == surveyed->count && index < COUNT_OF(surveyed->pids))
+        surveyed->pids[surveyed->count++] = pid;
+}
+
 static void status(struct tracer *tracer, struct session_status *out)
 {
     struct etw_tracer *etw = etw_of(tracer);
@@ -374,6 +389,7 @@ static const struct tracer_ops etw_ops = {
     .target_removed = target_removed,
     .progress = progress,
     .barrier = barrier,
+    .sample_stacks = sample_stacks,
     .is_settled = is_settled,
     .status = status,
     .stop = stop,
@@ -395,7 +411,7 @@ static bool start(struct etw_tracer *etw, struct error *err)
     gather_news(controller, &etw->known);
     live_ignore_writers(etw->live, etw->known.writers);
     use_profile(etw, controller->profile);
-    etw->wants_early_rundown = controller->profile->user_stacks || controller->profile->kernel_stacks;
+    etw->wants_early_rundown = controller->profile->has_stacks;
     uv_timer_start(&etw->timer, on_timer, POLL_MILLISECONDS, POLL_MILLISECONDS);
     return true;
 }
@@ -433,9 +449,12 @@ static void pin(struct tracer *tracer, struct capture *capture)
 
 static void flush(struct tracer *tracer, struct capture *capture)
 {
-    struct rundown_choice methods_of;
-    choose_for_rundown(etw_of(tracer)->host->targets, &methods_of);
-    saver_flush(capture, &methods_of);
+    struct etw_tracer *etw = etw_of(tracer);
+    struct process_choice targets;
+    choose_targets(etw->host->targets, &targets);
+    saver_flush(capture, &targets, &etw->surveyed);
+    if (!saver_has_others(etw->saver, capture))
+        etw->surveyed.count = 0;
 }
 
 const struct session_type etw_session = {

@@ -11,6 +11,13 @@ static ULONG lacking_enumerate_guids(TRACE_QUERY_INFO_CLASS kind, void *in, ULON
     return ERROR_NOT_SUPPORTED;
 }
 
+static ULONG lacking_query_information(TRACEHANDLE session, TRACE_INFO_CLASS kind, void *information, ULONG size,
+                                       ULONG *needed)
+{
+    (void)session, (void)kind, (void)information, (void)size, (void)needed;
+    return ERROR_NOT_SUPPORTED;
+}
+
 static void fill_table(void)
 {
     table = (struct etw_api){
@@ -19,6 +26,7 @@ static void fill_table(void)
         .enable_trace = EnableTraceEx2,
         .query_all_traces = QueryAllTracesW,
         .set_information = TraceSetInformation,
+        .query_information = lacking_query_information,
         .enumerate_guids = lacking_enumerate_guids,
         .open_trace = OpenTraceW,
         .process_trace = ProcessTrace,
@@ -29,10 +37,12 @@ static void fill_table(void)
         .event_write = EventWrite,
         .event_unregister = EventUnregister,
     };
-    /* Wine lacks it, and the commands that only read traces are useful there. */
+    /* Wine lacks these, and the commands that only read traces are useful there. */
     win32_function *found = win32_find_function(L"advapi32.dll", "EnumerateTraceGuidsEx");
     if (found)
         table.enumerate_guids = (ULONG(*)(TRACE_QUERY_INFO_CLASS, void *, ULONG, void *, ULONG, ULONG *))found;
+    if ((found = win32_find_function(L"advapi32.dll", "TraceQueryInformation")))
+        table.query_information = (ULONG(*)(TRACEHANDLE, TRACE_INFO_CLASS, void *, ULONG, ULONG *))found;
 }
 
 const struct etw_api *etw_api(void)

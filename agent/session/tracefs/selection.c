@@ -32,6 +32,7 @@ static const struct group {
       "vmscan:mm_vmscan_kswapd_*", "compaction:mm_compaction_begin", "compaction:mm_compaction_end",
       "oom:mark_victim"}},
     {"registry", {NULL}},
+    {"heap", {NULL}},
 };
 
 const struct chosen_event *selection_find(const struct selection *selection, const char *name)

@@ -1,11 +1,14 @@
 /* The table of ETW calls, for test programs: each call goes to the model, which holds all the rules. */
+#include "client.h"
+
 #include "base/array.h"
-#include "session/etw/api.h"
 #include "wire.h"
 #include <stdlib.h>
 
 #define MOST_ITEMS 8
 #define MOST_HANDLES 1024
+#define MOST_FRAMES 192 /* ETW's limit. */
+#define WANTS_STACK (APPLICATION_ERROR_MASK | 2ul)
 
 /* A consumer or a registered provider. Its slot is never reused, so a stale handle is the model's to refuse. */
 struct handle {
@@ -128,6 +131,13 @@ static ULONG set_information(TRACEHANDLE session, TRACE_INFO_CLASS kind, void *i
     struct model_call call = MODEL_CALL("set_information", session, kind);
     model_call_add(&call, information, size);
     return finish(&call);
+}
+
+static ULONG query_information(TRACEHANDLE session, TRACE_INFO_CLASS kind, void *information, ULONG size, ULONG *needed)
+{
+    struct model_call call = MODEL_CALL("query_information", session, kind);
+    model_call_add(&call, information, size);
+    return finish_into(&call, information, size, needed);
 }
 
 static ULONG enumerate_guids(TRACE_QUERY_INFO_CLASS kind, void *in, ULONG in_size, void *out, ULONG out_size,
@@ -259,14 +269,31 @@ static ULONG event_register(const GUID *guid, PENABLECALLBACK callback, void *co
     return model_call_end(&call, status);
 }
 
+ULONG model_write_event(REGHANDLE registration, const EVENT_DESCRIPTOR *descriptor, const GUID *activity,
+                        const GUID *related, ULONG count, EVENT_DATA_DESCRIPTOR *data)
+{
+    void *frames[MOST_FRAMES];
+    ULONG status = WANTS_STACK;
+    for (int has_stack = 0; has_stack < 2 && status == WANTS_STACK; has_stack++) {
+        struct model_call call = MODEL_CALL("event_write", registration, (uint64_t)has_stack);
+        size_t depth = has_stack ? RtlCaptureStackBackTrace(2, COUNT_OF(frames), frames, NULL) : 0;
+        model_call_add(&call, descriptor, sizeof *descriptor);
+        model_call_add(&call, activity, sizeof *activity);
+        model_call_add(&call, related, sizeof *related);
+        model_call_add(&call, frames, depth * sizeof *frames);
+        for (ULONG i = 0; i < count; i++) {
+            model_call_add(&call, &data[i].Reserved, 1); /* Its type: payload, or TraceLogging's metadata. */
+            model_call_add(&call, (const void *)(uintptr_t)data[i].Ptr, data[i].Size);
+        }
+        status = finish(&call);
+    }
+    return status;
+}
+
 static ULONG event_write(REGHANDLE registration, const EVENT_DESCRIPTOR *descriptor, ULONG count,
                          EVENT_DATA_DESCRIPTOR *data)
 {
-    struct model_call call = MODEL_CALL("event_write", registration);
-    model_call_add(&call, descriptor, sizeof *descriptor);
-    for (ULONG i = 0; i < count; i++)
-        model_call_add(&call, (const void *)(uintptr_t)data[i].Ptr, data[i].Size);
-    return finish(&call);
+    return model_write_event(registration, descriptor, NULL, NULL, count, data);
 }
 
 static ULONG event_unregister(REGHANDLE registration)
@@ -281,6 +308,11 @@ static ULONG event_unregister(REGHANDLE registration)
     return status;
 }
 
+__attribute__((constructor)) static void join_model(void)
+{
+    model_supply_event_log();
+}
+
 const struct etw_api *etw_api(void)
 {
     static const struct etw_api api = {
@@ -289,6 +321,7 @@ const struct etw_api *etw_api(void)
         .enable_trace = enable_trace,
         .query_all_traces = query_all_traces,
         .set_information = set_information,
+        .query_information = query_information,
         .enumerate_guids = enumerate_guids,
         .open_trace = open_trace,
         .process_trace = process_trace,

@@ -4,12 +4,15 @@ import struct
 import uuid
 from dataclasses import replace
 
+from harness import etl_files as etl
 from windows.model import win32
 from windows.model.session import Session
 from windows.model.win32 import Properties, Refusal, require
 
 MOST_SESSIONS, MOST_SYSTEM_LOGGERS, MOST_SESSIONS_OF_A_PROVIDER = 64, 8 - 2, 8
 KERNEL_LOGGER = "nt kernel logger"
+HEAP_PIDS, HEAP_STACKS = 2, 3
+OPEN_FILES = 0x10
 FILE_MODES = win32.SEQUENTIAL | win32.CIRCULAR | win32.APPEND | win32.NEW_FILE
 EXCLUSIONS = {
     win32.CIRCULAR: win32.SEQUENTIAL | win32.APPEND | win32.NEW_FILE,
@@ -52,6 +55,22 @@ def check_room(etw, name, asked):
     require(loggers < MOST_SYSTEM_LOGGERS or not asked.mode & win32.SYSTEM_LOGGER, win32.NO_SYSTEM_RESOURCES)
 
 
+def read_extensions(block, asked):
+    """Flags that have their top bit set lead to a list of items, each a row of numbers."""
+    if asked.enable_flags >> 16 != 0x80FF:
+        return {}
+    at, items = asked.enable_flags & 0xFFFF, {}
+    require(at + 4 <= asked.size, win32.INVALID_PARAMETER)
+    words, count = struct.unpack_from("<HH", block, at)
+    require(at + 4 * words <= asked.size, win32.INVALID_PARAMETER)
+    rest = struct.unpack_from(f"<{words - 1}I", block, at + 4)
+    for _ in range(count):
+        size = rest[0] & 0xFFFF
+        items[rest[0] >> 16], rest = rest[1:size], rest[size:]
+    require(not rest, win32.INVALID_PARAMETER)
+    return items
+
+
 def start_trace(etw, name, block):
     etw.begin_call("start_trace", name)
     asked = Properties.read(block)
@@ -65,12 +84,16 @@ def start_trace(etw, name, block):
     check_mode(etw, asked, file_name)
     check_rights(etw, asked.mode)
     check_room(etw, name, asked)
+    extensions = read_extensions(block, asked)
     if file_name:
         check_file(etw, file_name, asked.max_file_size << (10 if asked.mode & win32.SIZE_IN_KB else 20))
     # Logger ids are reused, so a handle kept after its session has stopped may come to name another's.
     handle = min(set(range(2, MOST_SESSIONS + 3)) - {other.handle for other in etw.sessions.values()})
     session = etw.sessions[name] = Session(etw, name, handle, asked, file_name)
     set_kernel_flags(etw, session, asked.enable_flags)
+    if session.guid == win32.HEAP:
+        session.heap_pids = set(extensions.get(HEAP_PIDS, ()))
+        session.stack_walks = {(win32.HEAP, hook & 0xFF) for hook in extensions.get(HEAP_STACKS, ()) if hook >> 8 == 16}
     session.describe(block, asked)
     return handle
 
@@ -150,11 +173,16 @@ def read_filters(etw, filters, enablement, hosts):
     require(len({kind for kind, _ in filters}) == len(filters), win32.INVALID_PARAMETER)
     for kind, data in filters:
         require(len(data) <= 1024, win32.INVALID_PARAMETER)
-        if kind == win32.FILTER_EVENT_ID:
+        if kind in (win32.FILTER_EVENT_ID, win32.FILTER_STACKS):
+            require(kind == win32.FILTER_EVENT_ID or etw.unconfirmed.stack_filter, win32.INVALID_PARAMETER)
             require(len(data) >= 4, win32.INVALID_PARAMETER)
             wanted, count = struct.unpack_from("<?xH", data)
             require(0 < count <= 64 and len(data) >= 4 + 2 * count, win32.INVALID_PARAMETER)
-            enablement.ids = wanted, struct.unpack_from(f"<{count}H", data, 4)
+            chosen = wanted, struct.unpack_from(f"<{count}H", data, 4)
+            setattr(enablement, "ids" if kind == win32.FILTER_EVENT_ID else "stack_ids", chosen)
+        elif kind == win32.FILTER_EXECUTABLE:
+            require(win32.read_wide(data), win32.INVALID_PARAMETER)
+            enablement.executables = set(win32.read_wide(data).lower().split(";"))
         elif kind == win32.FILTER_PID:
             require(0 < len(data) <= 32 and len(data) % 4 == 0, win32.INVALID_PARAMETER)
             enablement.pids = set(struct.unpack(f"<{len(data) // 4}I", data)) & {host.process.pid for host in hosts}
@@ -193,6 +221,10 @@ def enable_trace(etw, handle, provider, code, enablement, timeout=0, filters=())
     if provider == win32.SYSTEM_CONTROL:
         run_kernel_down(etw, session, code, enablement.match_any, list(filters))
         return
+    if provider == win32.KERNEL_RUNDOWN:
+        if code == win32.ENABLE and enablement.match_any & OPEN_FILES:
+            etw.machine.list_files(session)
+        return
     hosts = etw.machine.hosts(provider)
     read_filters(etw, filters, enablement, hosts)
     is_new, follows_enable = provider not in session.enabled, session.last_call == ("enable", provider)
@@ -200,12 +232,12 @@ def enable_trace(etw, handle, provider, code, enablement, timeout=0, filters=())
     if code == win32.ENABLE:
         enable(etw, session, provider, enablement)
     elif code == win32.DISABLE:
-        session.enabled.pop(provider, None)
+        enablement = session.enabled.pop(provider, enablement)
     else:
         require(hosts or not etw.unconfirmed.capture_state_needs_host, win32.GUID_NOT_FOUND)
         if etw.unconfirmed.capture_state_needs_enable and not follows_enable:
             return
-    hosts = [host for host in hosts if enablement.pids is None or host.process.pid in enablement.pids]
+    hosts = [host for host in hosts if enablement.covers(host.process)]
     for host in hosts:
         host.notify(session, code, enablement, is_new)
     if timeout:
@@ -217,16 +249,26 @@ def enable_trace(etw, handle, provider, code, enablement, timeout=0, filters=())
 
 
 def set_information(etw, handle, kind, data):
-    stack_tracing, sampling_interval, entry_size = 3, 5, 24
+    entry_size = 24
     etw.begin_call("set_information", etw.name_of(handle))
-    if kind == sampling_interval:
-        require(len(data) == 8 and not handle, win32.INVALID_PARAMETER)
+    if kind == win32.SAMPLING_INTERVAL:
+        require(len(data) == 8 and not handle and not any(data[:4]), win32.INVALID_PARAMETER)
+        require(etw.rights == "administrator", win32.ACCESS_DENIED)
+        before, etw.sampling_interval = etw.sampling_interval, min(max(*struct.unpack("<4xI", data), 1221), 10**7)
+        etw.machine.write(etl.kernel(etl.PROFILE, 72, 2, struct.pack("<III", 0, etw.sampling_interval, before)))
         return
-    require(kind == stack_tracing, win32.NOT_SUPPORTED)
+    require(kind == win32.STACK_TRACING, win32.NOT_SUPPORTED)
     session = find_session(etw, handle)
     require(session.mode & win32.SYSTEM_LOGGER, win32.INVALID_PARAMETER)
     require(len(data) % entry_size == 0 and len(data) <= 256 * entry_size, win32.BAD_LENGTH)
     session.stack_walks = {(uuid.UUID(bytes_le=guid), opcode) for guid, opcode in struct.iter_unpack("<16sB7x", data)}
+
+
+def query_information(etw, handle, kind, data):
+    etw.begin_call("query_information")
+    require(kind == win32.SAMPLING_INTERVAL, win32.NOT_SUPPORTED)
+    require(len(data) == 8 and not handle and not any(data[:4]), win32.INVALID_PARAMETER)
+    return struct.pack("<II", 0, etw.sampling_interval)
 
 
 def enumerate_guids(etw, kind, data):
@@ -235,17 +277,17 @@ def enumerate_guids(etw, kind, data):
     etw.begin_call("enumerate_guids")
     require(kind == query_info and len(data) == 16, win32.INVALID_PARAMETER)
     provider = uuid.UUID(bytes_le=data)
-    enables = [
-        struct.pack("<IBxHI4xQQ", 1, wish.level, session.handle, wish.properties, wish.match_any, wish.match_all)
-        for session in etw.sessions.values()
-        if (wish := session.enabled.get(provider))
-    ]
-    flags = is_classic if provider in etw.classic else 0
-    instances = [(host.process.pid, flags) for host in etw.machine.hosts(provider)]
-    instances = instances or ([(0, is_only_enabled)] if enables else [])
+    wishes = {one.handle: one.enabled[provider] for one in etw.sessions.values() if provider in one.enabled}
+    instances = [host.process for host in etw.machine.hosts(provider)] or [None] * bool(wishes)
     require(instances, win32.GUID_NOT_FOUND)
-    step = 16 + 32 * len(enables)
-    return struct.pack("<I4x", len(instances)) + b"".join(
-        struct.pack("<IIII", step if index + 1 < len(instances) else 0, len(enables), *instance) + b"".join(enables)
-        for index, instance in enumerate(instances)
-    )
+    answer = struct.pack("<I4x", len(instances))
+    for number, process in enumerate(instances, 1):
+        rows = [
+            struct.pack("<IBxHI4xQQ", 1, wish.level, handle, wish.properties, wish.match_any, wish.match_all)
+            for handle, wish in wishes.items()
+            if not process or wish.covers(process)
+        ]
+        step = 16 + 32 * len(rows) if number < len(instances) else 0
+        owner = (process.pid, is_classic * (provider in etw.classic)) if process else (0, is_only_enabled)
+        answer += struct.pack("<IIII", step, len(rows), *owner) + b"".join(rows)
+    return answer

@@ -13,7 +13,7 @@ from windows.model import controller, win32
 from windows.model.machine import Machine
 from windows.model.providers import Provider
 from windows.model.server import Server
-from windows.model.session import filetime_now, raw_now
+from windows.model.session import Enablement, filetime_now, raw_now
 from windows.model.unconfirmed import Unconfirmed
 
 Call = namedtuple("Call", "name session provider")
@@ -27,6 +27,8 @@ class Etw:
         self.free_disk = 1 << 40
         self.latency = 0.2  # The most seconds from a buffer's flush to its delivery.
         self.holds_delivery = False
+        self.sampling_interval = 10_000  # In ticks of 100 ns, for the whole machine.
+        self.event_log = []  # The Application log's entries: source, id, pid and text.
         self.sessions = {}
         self.calls = []
         self.hanging = 0  # How many calls `fail` is holding now.
@@ -98,13 +100,21 @@ class Etw:
             self._faults.clear()
             self.changed.notify_all()
 
-    def start_foreign(self, name, mode=win32.REAL_TIME):
+    def start_foreign(self, name, mode=win32.REAL_TIME, flags=0):
         """Another tool's session."""
         block = bytearray(4096)
-        win32.Properties(len(block), flags=win32.TRACED_GUID, mode=mode, name_offset=120).write(block, "", "")
+        asked = win32.Properties(len(block), flags=win32.TRACED_GUID, mode=mode, enable_flags=flags, name_offset=120)
+        asked.write(block, "", "")
         with self.changed:
             controller.start_trace(self, name, block)
             return self.sessions[name]
+
+    def enable_foreign(self, session, provider, keywords, **arguments):
+        """Returns when the provider's processes have taken the command."""
+        pairs = "".join(f"{key}\0{value}\0" for key, value in arguments.items()).encode()
+        with self.changed:
+            wish, filters = Enablement(5, keywords, 0), [(win32.FILTER_ARGUMENTS, pairs)]
+            controller.enable_trace(self, session.handle, provider, win32.ENABLE, wish, win32.INFINITE, filters)
 
     def stop(self, name):
         with self.changed:
@@ -125,7 +135,8 @@ class Etw:
                 log.close()
             for guid, wish in session.enabled.items():
                 for host in self.machine.hosts(guid):
-                    host.notify(session, win32.DISABLE, wish, False)
+                    if wish.covers(host.process):
+                        host.notify(session, win32.DISABLE, wish, False)
             if self.unconfirmed.stopped_name_lingers:
                 self.lingering.add(session.name.lower())
             self.changed.notify_all()
@@ -140,7 +151,7 @@ class Etw:
         return drive.resolve() / path[3:]
 
     def begin_call(self, name, session=None, provider=None):
-        if name != "event_write":
+        if name not in ("event_write", "enumerate_guids", "query_information"):
             self.calls.append(Call(name, session, provider))
         for fault in self._faults:
             if fault["call"] == name and fault["times"] and fault["session"] in (session or "").lower():

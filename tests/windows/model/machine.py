@@ -20,7 +20,8 @@ class Process:
         self.pid, self.image, self.command_line = pid, image, command_line
         self.tid = next(machine.ids)
         self.providers = []
-
+        self.libraries = []  # Each one's base, size, path and checksum.
+        self.exit_status = 0
     def records(self, opcode, status=259):
         """The process, its thread and its image, in the order in which they come or go."""
         image_opcode = 10 if opcode == etl.START_OPCODE else opcode
@@ -29,6 +30,7 @@ class Process:
             etl.thread_record(opcode, self.pid, self.tid),
             etl.image_record(image_opcode, self.pid, IMAGE_BASE, IMAGE_SIZE, f"\\Device\\Volume1\\{self.image}"),
         ]
+        records += [etl.image_record(image_opcode, self.pid, *library) for library in self.libraries]
         return records[::-1] if opcode == etl.STOP_OPCODE else records
 
     def host(self, provider):
@@ -37,8 +39,8 @@ class Process:
             self.providers.append(provider)
             for session in list(self.etw.sessions.values()):
                 wish = session.enabled.get(provider.guid)
-                if wish and wish.pids is None:
-                    provider.notify(session, win32.ENABLE, wish, True)
+                if wish and wish.covers(self):
+                    provider.notify(session, win32.ENABLE, replace(wish, arguments=b""), True)
         return provider
 
     def event_source(self, name, events, **options):
@@ -49,6 +51,35 @@ class Process:
         runtime = self.host(Runtime(self))
         self.host(runtime.rundown)
         return runtime
+
+    def load(self, base, size, path, checksum):
+        with self.etw.changed:
+            self.libraries.append((base, size, path, checksum))
+            self.machine.write(etl.image_record(10, self.pid, *self.libraries[-1]))
+
+    def sample(self, frames):
+        payload = struct.pack("<QIHH", frames[0], self.tid, 1, 0)
+        with self.etw.changed:
+            self.machine.write(etl.kernel(etl.PROFILE, 46, 2, payload, pid=self.pid, tid=self.tid), frames)
+
+    def _use_heap(self, opcode, payload, frames=()):
+        record = etl.kernel(etl.HEAP, opcode, 2, payload, kind="system", pid=self.pid, tid=self.tid)
+        with self.etw.changed:
+            for session in self.etw.sessions.values():
+                if self.pid in session.heap_pids:
+                    session.log_kernel_record(replace(record, time=raw_now()), frames)
+
+    def allocate(self, address, size, frames, heap=0x1000):
+        self._use_heap(33, struct.pack("<QQQI", heap, size, address, 1), frames)
+
+    def reallocate(self, old, address, size, frames, heap=0x1000):
+        self._use_heap(34, struct.pack("<QQQQQI", heap, address, old, size, 0, 1), frames)
+
+    def free(self, address, heap=0x1000):
+        self._use_heap(36, struct.pack("<QQI", heap, address, 1))
+
+    def destroy_heap(self, heap):
+        self._use_heap(35, struct.pack("<Q", heap))
 
     def disk_start(self, opcode=DISK_READ):
         """Returns the request, which hangs unless disk_complete follows."""
@@ -122,27 +153,40 @@ class Machine:
         if flags:
             session.log_record(etl.kernel(etl.HEADER, 8, 2, b"", time=raw_now()))
 
+    def list_files(self, session):
+        for path in self.files:
+            session.log_record(replace(self.file_record(36, path), time=raw_now()))
+
+    def takers(self, record, only=None):
+        """The sessions that want a provider's record, with what each has asked for."""
+        process = self.processes.get(record.pid)
+        wishes = {one: one.enabled.get(record.provider) for one in self.etw.sessions.values() if only in (None, one)}
+        return {
+            session: wish
+            for session, wish in wishes.items()
+            if wish and wish.admits(record) and (not process or wish.covers(process))
+        }
+
     def write(self, record, frames=(), only=None):
         """Gives a record to each session that wants it. Returns EventWrite's status."""
         record = self._stamped(record)
-        sessions = [session for session in self.etw.sessions.values() if only in (None, session)]
         if record.is_kernel:
-            for session in sessions:
+            for session in list(self.etw.sessions.values()):
                 if self._is_wanted(record, session.enable_flags):
                     session.log_kernel_record(record, frames)
             return 0
         if 80 + len(record.payload) + sum(16 + len(data) for _, data in record.items) > 0xFFFF:
             return win32.ARITHMETIC_OVERFLOW
-        takers = [one for one in sessions if (wish := one.enabled.get(record.provider)) and wish.admits(record)]
+        takers = self.takers(record, only)
         packed = record.pack() if takers else b""
         refusals = {session: session.refusal(packed) for session in takers}
         spoils_all = any(code and not session.mode & win32.INDEPENDENT for session, code in refusals.items())
-        for session in takers:
-            wants_stack = frames and session.enabled[record.provider].properties & win32.PROPERTY_STACK
+        for session, wish in takers.items():
+            stack = [etl.stack_item(frames)] if frames and wish.wants_stack(record) else []
             if spoils_all and not session.mode & win32.INDEPENDENT:
                 session.lose()
             else:
-                session.log_record(replace(record, items=[etl.stack_item(frames)]) if wants_stack else record)
+                session.log_record(replace(record, items=record.items + stack))
         return max(refusals.values(), default=0)
 
     def adopt_trace(self, records):

@@ -8,6 +8,7 @@ from windows.model import win32
 
 RUNTIME = uuid.UUID("e13c0d23-ccbc-4e12-931b-d9cc2eee27e4")
 RUNDOWN = uuid.UUID("a669021c-c450-4609-a035-5af59af4df18")
+SESSION_KEYWORDS = 0xF << 44
 FIELD_TYPES = {
     int: ("win:Int64", struct.Struct("<q").pack),
     float: ("win:Double", struct.Struct("<d").pack),
@@ -46,8 +47,19 @@ class EventSource(Provider):
         super().__init__(process, guid)
         self.xml, self.events, self.keywords, self.framework = xml, events or {}, keywords, framework
         self.manifests_sent = 0
+        self.arguments = None  # Those of the last session that it accepted, if it is .NET Framework's.
+
+    def take_new_session(self, wish):
+        """.NET Framework's: a session with arguments must match one of four keywords, and name that among them."""
+        words = wish.arguments.decode().split("\0")
+        arguments = dict(zip(words[::2], words[1::2]))
+        bits = [str(bit) for bit in range(44, 48) if wish.match_all >> bit & 1]
+        if not arguments or bits == [arguments.pop("EtwSessionKeyword", None)]:
+            self.arguments = arguments
 
     def answer(self, session, code, wish, is_new_session):
+        if self.framework and code == win32.ENABLE and is_new_session:
+            self.take_new_session(wish)
         is_asked_again = code == win32.CAPTURE_STATE or (code == win32.ENABLE and self.framework)
         if (code == win32.ENABLE and is_new_session) or (is_asked_again and self.sends_again):
             self.send_manifest(None if self.process.etw.unconfirmed.tap_sees_manifests else session)
@@ -67,7 +79,8 @@ class EventSource(Provider):
     def write(self, event, activity=uuid.UUID(int=0), **values):
         payload = b"".join(FIELD_TYPES[kind][1](values[name]) for name, kind in self.events[event].items())
         parts = {"id": 1 + list(self.events).index(event), "level": 4, "opcode": opcode_of(event)}
-        return self.write_record(payload=payload, keywords=self.keywords, activity=activity, **parts)
+        keywords = self.keywords | SESSION_KEYWORDS * self.framework
+        return self.write_record(payload=payload, keywords=keywords, activity=activity, **parts)
 
 
 def opcode_of(event):
@@ -88,7 +101,7 @@ def described_source(process, name, events, padding=0, **options):
 
 
 class Runtime(Provider):
-    JIT, EXCEPTIONS, METHOD_SIZE = 0x10, 0x8000, 0x100
+    JIT, METHOD_SIZE = 0x10, 0x100
     GC, TYPES, SAMPLED_ALLOCATIONS = 0x1, 0x80000, 0x200000
 
     def __init__(self, process):
@@ -113,10 +126,6 @@ class Runtime(Provider):
 
     def finalize(self, type_id):
         self.write_record(id=29, level=5, keywords=self.GC, payload=struct.pack("<QQH", type_id, 0x1000, 0))
-
-    def throw(self, kind, message, frames=()):
-        payload = etl.wide(kind) + etl.wide(message) + struct.pack("<QIHH", 0, 0x80131500, 0x10, 0)
-        self.write_record(frames, id=80, version=1, level=2, opcode=1, keywords=self.EXCEPTIONS, payload=payload)
 
 
 class Rundown(Provider):

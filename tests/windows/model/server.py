@@ -5,6 +5,7 @@ and thread and then the arguments, or the status and then the results. A request
 """
 
 import itertools
+import re
 import socket
 import socketserver
 import struct
@@ -13,6 +14,7 @@ import traceback
 import uuid
 from collections import deque
 from pathlib import PureWindowsPath
+from types import SimpleNamespace
 
 from harness import etl_files as etl
 from windows.model import controller, win32
@@ -21,7 +23,9 @@ from windows.model.providers import Provider
 from windows.model.session import Enablement, raw_now
 from windows.model.win32 import Refusal, require
 
-INTERNAL_ERROR = 1359
+NO_MORE_ITEMS, INTERNAL_ERROR, INVALID_QUERY, NO_SUCH_LOG, WANTS_STACK = 259, 1359, 15001, 15007, 0x20000002
+RELATED_ITEM, SCHEMA_ITEM, TRAITS_ITEM = 1, 11, 12
+ALL_KEYWORDS = 2**64 - 1
 
 
 class RemoteProvider(Provider):
@@ -38,15 +42,18 @@ class RemoteProvider(Provider):
         return bool(self.callbacks) and self in self.process.providers
 
     def answer(self, session, code, wish, is_new_session):
-        wishes = [one.enabled[self.guid] for one in self.process.etw.sessions.values() if self.guid in one.enabled]
+        """A callback tells of all sessions together, and says ENABLE for as long as one is left."""
+        enabled = [one.enabled.get(self.guid) for one in self.process.etw.sessions.values()]
+        wishes = [one for one in enabled if one and one.covers(self.process)]
+        arguments = wish.arguments if code == win32.ENABLE else b""
         if code != win32.CAPTURE_STATE:
             code = win32.ENABLE if wishes else win32.DISABLE
-        match_any = 0
+        match_any, match_all = 0, ALL_KEYWORDS * bool(wishes)
         for one in wishes:
-            match_any |= one.match_any or 2**64 - 1
+            match_any, match_all = match_any | (one.match_any or ALL_KEYWORDS), match_all & one.match_all
         if self.has_callback:
             level = max((one.level or 255 for one in wishes), default=0)
-            self.callbacks.append(([code, level, match_any, wish.match_all], wish.arguments))
+            self.callbacks.append(([code, level, match_any, match_all], arguments))
             self.process.etw.changed.notify_all()
 
 
@@ -66,6 +73,7 @@ class Calls:
         self.handles = {}
         self.next_handle = itertools.count(0x1000)
         self.owners = {}
+        self.subscriptions = []
 
     def _keep(self, pid, thing):
         handle = next(self.next_handle)
@@ -86,7 +94,7 @@ class Calls:
         for handle in [handle for handle, pid in self.owners.items() if pid == process.pid]:
             del self.owners[handle]
             self.handles.pop(handle).is_closed = True
-        process.exit()
+        process.exit(process.exit_status)
 
     def start_trace(self, caller, numbers, parts):
         return [0, controller.start_trace(self.etw, text_of(parts[0]), parts[1])], [parts[1]]
@@ -110,6 +118,9 @@ class Calls:
     def set_information(self, caller, numbers, parts):
         controller.set_information(self.etw, *numbers, bytes(parts[0]))
         return [0], []
+
+    def query_information(self, caller, numbers, parts):
+        return [0], [controller.query_information(self.etw, *numbers, bytes(parts[0]))]
 
     def enumerate_guids(self, caller, numbers, parts):
         return [0], [controller.enumerate_guids(self.etw, numbers[0], bytes(parts[0]))]
@@ -172,14 +183,48 @@ class Calls:
         return [0, *values], [arguments]
 
     def event_write(self, caller, numbers, parts):
+        """The caller walks its own stack, when it is told that a session wants that."""
         self.etw.begin_call("event_write")
         provider = self._find(numbers[0], RemoteProvider)
-        require(parts[0] and len(parts) <= 1 + 128, win32.INVALID_PARAMETER)
-        names = ("id", "version", "level", "opcode", "task", "keywords")
-        descriptor = dict(zip(names, struct.unpack("<HBxBBHQ", parts[0])))
-        record = etl.Record(provider=provider.guid, pid=caller[0], tid=caller[1], **descriptor)
-        record.payload = b"".join(parts[1:])
-        return [self.etw.machine.write(record)], []
+        descriptor, activity, related, stack, *data = parts
+        require(descriptor and len(data) <= 2 * 128, win32.INVALID_PARAMETER)
+        names = ("id", "version", "channel", "level", "opcode", "task", "keywords")
+        described = dict(zip(names, struct.unpack("<HBBBBHQ", descriptor)))
+        record = etl.Record(provider=provider.guid, pid=caller[0], tid=caller[1], **described)
+        record.payload, schema, traits = (
+            b"".join(part for kind, part in zip(data[::2], data[1::2]) if kind[0] == wanted) for wanted in range(3)
+        )
+        record.activity = guid_of(activity) or record.activity
+        items = (RELATED_ITEM, bytes(related)), (TRAITS_ITEM, traits), (SCHEMA_ITEM, schema)
+        record.items = [item for item in items if item[1]]
+        if not numbers[1] and any(wish.wants_stack(record) for wish in self.etw.machine.takers(record).values()):
+            return [WANTS_STACK], []
+        return [self.etw.machine.write(record, [frame for (frame,) in struct.iter_unpack("<Q", stack)])], []
+
+    def exit_status(self, caller, numbers, parts):
+        self.etw.machine.processes[caller[0]].exit_status = numbers[0]
+        return [0], []
+
+    def report_event(self, caller, numbers, parts):
+        """As on Server 2016, the entry does not say which process wrote it."""
+        self.etw.event_log.append((text_of(parts[0]), numbers[0], 0, text_of(parts[1])))
+        return [0], []
+
+    def subscribe(self, caller, numbers, parts):
+        require(text_of(parts[0]) == "Application", NO_SUCH_LOG)
+        query = re.fullmatch(r"\*(?:\[System\[Provider\[@Name='([^']*)'\]\]\])?", text_of(parts[1]))
+        require(query, INVALID_QUERY)
+        self.subscriptions.append(SimpleNamespace(source=query[1], read=len(self.etw.event_log)))
+        return [0, len(self.subscriptions) - 1], []
+
+    def next_entries(self, caller, numbers, parts):
+        subscription = self.subscriptions[numbers[0]]
+        entries = list(itertools.islice(self.etw.event_log, subscription.read, subscription.read + numbers[1]))
+        subscription.read += len(entries)
+        entries = [entry for entry in entries if subscription.source in (None, entry[0])]
+        require(entries, NO_MORE_ITEMS)
+        texts = [etl.wide(text) for entry in entries for text in entry[::3]]
+        return [0, *(number for entry in entries for number in entry[1:3])], texts
 
     def event_unregister(self, caller, numbers, parts):
         self.etw.begin_call("event_unregister")

@@ -29,12 +29,22 @@ class Enablement:
     ids: tuple = None  # Whether the ids are those wanted, and the ids.
     pids: set = None
     arguments: bytes = b""
+    executables: set = None
+    stack_ids: tuple = None  # As `ids`.
+
+    def covers(self, process):
+        is_named = self.executables is None or process.image.lower() in self.executables
+        return is_named and (self.pids is None or process.pid in self.pids)
+
+    def wants_stack(self, record):
+        is_chosen = not self.stack_ids or (record.id in self.stack_ids[1]) == self.stack_ids[0]
+        return self.properties & win32.PROPERTY_STACK and is_chosen
 
     def admits(self, record):
         is_self_describing = any(kind == 11 for kind, _ in record.items)
         if self.ids and not is_self_describing and (record.id in self.ids[1]) != self.ids[0]:
             return False
-        if (self.level and record.level > self.level) or (self.pids is not None and record.pid not in self.pids):
+        if self.level and record.level > self.level:
             return False
         has_any = not self.match_any or record.keywords & self.match_any
         return not record.keywords or bool(has_any and record.keywords & self.match_all == self.match_all)
@@ -117,6 +127,7 @@ class Session:
         self.enable_flags = 0
         self.enabled = {}  # By provider.
         self.stack_walks = set()  # Of kernel events, as (GUID, opcode).
+        self.heap_pids = set()
         self.counts = win32.Properties()
         self.filling = {}  # By CPU.
         self.memory = deque()
@@ -252,6 +263,8 @@ class Session:
         self.flush()
         if unconfirmed.switch_loses_events:
             self.counts.events_lost += 3
+        if not unconfirmed.switch_keeps_stacks:
+            self.stack_walks = set()
         previous, self.log = self.log, LogFile(self, file_name)
         self.file_name = file_name
         if previous:

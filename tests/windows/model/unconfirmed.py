@@ -9,6 +9,8 @@ class Unconfirmed:
     switch_loses_events: bool = False  # Of other writers, caught in the middle of it. They are counted.
     switch_adds_rundown: bool = False
     switch_restarts_counts: bool = True  # The new file's sequence numbers and EventsLost.
+    switch_keeps_stacks: bool = True  # Those of kernel events.
+    stack_filter: bool = True  # Stacks for chosen ids only; if not, it is refused.
     flush_updates_header: bool = False
     count_exceeds_ring: bool = True  # BuffersWritten, after a wrap.
     capture_state_needs_enable: bool = False  # Directly before it, or it reaches no provider.

@@ -210,6 +210,14 @@ static bool await_barrier(struct inbox *inbox, struct haul *haul)
     return has_come;
 }
 
+static bool enable_as_agent(const struct etw_profile *profile, struct enabling_sessions sessions, struct error *err)
+{
+    struct enabling_outcome outcome = {0};
+    bool enabled = providers_enable(profile, NULL, sessions, &outcome);
+    string_list_free(&outcome.late);
+    return enabled || error_set(err, outcome.failure.cause, "%s", outcome.failure.message);
+}
+
 static bool test_tap(struct bench *bench, struct inbox *inbox, struct error *err)
 {
     struct haul haul;
@@ -222,9 +230,8 @@ static bool test_tap(struct bench *bench, struct inbox *inbox, struct error *err
     /* The agent's own way: the tap asks for manifests alone, and the recording asks for one again. */
     struct bench recording = *bench;
     struct string_list unused = {0};
-    bool ok =
-        start_roomy(&recording, ROLE_USER, err) &&
-        providers_enable(bench->profile, NULL, (struct enabling_sessions){.tap = bench->state.handle}, &unused, err);
+    bool ok = start_roomy(&recording, ROLE_USER, err) &&
+              enable_as_agent(bench->profile, (struct enabling_sessions){.tap = bench->state.handle}, err);
     if (ok) {
         await_barrier(inbox, &haul);
         providers_request_state(bench->profile, recording.state.handle, &unused);

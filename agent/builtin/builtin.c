@@ -6,6 +6,8 @@
 #include "builtin/causes.h"
 #include "os/platform.h"
 
+#include <stdlib.h>
+
 #define MAX_NAME 4096
 
 static const struct builtin *const families[] = {
@@ -59,7 +61,9 @@ static bool is_from(const struct input *input, const char *name, const struct sc
 const struct input *builtin_input(const struct builtin *builtin, const char *name, const struct schema *schema)
 {
     for (const struct input *input = builtin->inputs; input->event; input++) {
-        if (text_same(input->event, schema->name) && is_from(input, name, schema))
+        bool is_it = *input->event == '#' ? strtol(input->event + 1, NULL, 10) == schema->id
+                                          : text_same(input->event, schema->name);
+        if (is_it && is_from(input, name, schema))
             return input;
     }
     return NULL;

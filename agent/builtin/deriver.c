@@ -138,6 +138,15 @@ void *derive_follow_alias(const struct deriver *deriver, uint64_t alias, const s
     return entry ? open_spans_find(spans, entry->key) : NULL;
 }
 
+uint64_t derive_take_alias(struct deriver *deriver, uint64_t alias)
+{
+    struct alias *entry = open_spans_find(&deriver->aliases, alias);
+    uint64_t key = entry ? entry->key : 0;
+    if (entry)
+        open_spans_end(&deriver->aliases, &entry->span);
+    return key;
+}
+
 void *derive_find_activity(const struct deriver *deriver, const struct event *event)
 {
     if (!event->activity)

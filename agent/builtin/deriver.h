@@ -22,7 +22,7 @@
 /* A raw event that a source reads. */
 struct input {
     const char *provider; /* NULL for the one in the source's name, as in counter/PROVIDER/NAME. */
-    const char *event;    /* NULL ends a list. */
+    const char *event;    /* A name, or "#" and an id. NULL ends a list. */
     enum source_interest interest;
     void (*handle)(struct deriver *deriver, const struct event *event); /* NULL where nothing is derived. */
 };
@@ -75,6 +75,8 @@ void derive_stop(struct deriver *deriver, const struct event *cause, struct open
 void derive_alias(struct deriver *deriver, uint64_t alias, const struct open_span *span, const struct event *event);
 /* The entry of `spans` that the alias leads to, or NULL. */
 void *derive_follow_alias(const struct deriver *deriver, uint64_t alias, const struct open_spans *spans);
+/* Forgets the alias, and returns the key that it led to, or 0. */
+uint64_t derive_take_alias(struct deriver *deriver, uint64_t alias);
 /* The open span of the event's activity, or of its nearest ancestor that has one. Else NULL. */
 void *derive_find_activity(const struct deriver *deriver, const struct event *event);
 /* An entry for a stop whose start was not seen, from the duration that the stop itself gives. */

@@ -1,7 +1,8 @@
 /* http.client, and http.client.queue: the first part of a call, until it has a connection. */
 #include "builtin/activity.h"
-#include "builtin/deriver.h"
+#include "builtin/framework.h"
 
+#include "base/text.h"
 #include "base/units.h"
 
 struct call {
@@ -57,11 +58,8 @@ static void note_failure(struct deriver *deriver, const struct event *event)
         derive_read_text(deriver, event, "exceptionMessage", call->error, sizeof call->error);
 }
 
-static void stop_call(struct deriver *deriver, const struct event *event)
+static void end_call(struct deriver *deriver, const struct event *event, struct call *call)
 {
-    struct call *call = derive_find_activity(deriver, event);
-    if (!call)
-        return;
     struct event_builder *builder = begin_call(deriver, call);
     derive_copy(deriver, "status", event, "statusCode");
     if (call->error[0]) {
@@ -70,6 +68,36 @@ static void stop_call(struct deriver *deriver, const struct event *event)
     }
     builder_float(builder, "queued", call->queued / MILLISECOND);
     derive_stop(deriver, event, &call->span);
+}
+
+static void stop_call(struct deriver *deriver, const struct event *event)
+{
+    struct call *call = derive_find_activity(deriver, event);
+    if (call)
+        end_call(deriver, event, call);
+}
+
+void plain_call_start(struct deriver *deriver, const struct event *event, uint64_t key, const char *host, int64_t port,
+                      const char *path)
+{
+    struct call *call = open_spans_begin(&deriver->open, key, event);
+    if (!call)
+        return;
+    text_put(call->host, sizeof call->host, host);
+    text_put(call->path, sizeof call->path, path);
+    call->port = port;
+    call->has_connection = true; /* Nothing tells when it got one. */
+    begin_call(deriver, call);
+    derive_start(deriver, event, &call->span);
+}
+
+void plain_call_stop(struct deriver *deriver, const struct event *event, uint64_t key, const char *error)
+{
+    struct call *call = open_spans_find(&deriver->open, key);
+    if (!call)
+        return;
+    text_put(call->error, sizeof call->error, error);
+    end_call(deriver, event, call);
 }
 
 static void stop_queueing(struct deriver *deriver, const struct event *event)
@@ -83,7 +111,8 @@ static void stop_queueing(struct deriver *deriver, const struct event *event)
 
 bool http_calls_record(struct needs *needs, bool tapped, struct error *err)
 {
-    return needs_add_activity_ids(needs, err) && needs_add_provider(needs, HTTP_CLIENT_PROVIDER ":0:4", tapped, err);
+    return needs_add_activity_ids(needs, err) && needs_add_provider(needs, HTTP_CLIENT_PROVIDER ":0:4", tapped, err) &&
+           framework_calls_record(needs, tapped, err);
 }
 
 static bool add_needs(const struct source_spec *spec, struct needs *needs, struct error *err)
@@ -97,6 +126,7 @@ static const struct input call_inputs[] = {
     {HTTP_CLIENT_PROVIDER, "RequestHeadersStart", INTEREST_TARGETS, note_connection},
     {HTTP_CLIENT_PROVIDER, "RequestFailed", INTEREST_TARGETS, note_failure},
     {HTTP_CLIENT_PROVIDER, "RequestStop", INTEREST_TARGETS, stop_call},
+    FRAMEWORK_CALL_INPUTS,
     {0},
 };
 static const struct input queue_inputs[] = {

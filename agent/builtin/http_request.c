@@ -4,6 +4,7 @@
  * the bridge adds the rest, unless another tool has taken the bridge or only a cause asked for requests. */
 #include "builtin/activity.h"
 #include "builtin/bridge.h"
+#include "builtin/framework.h"
 
 #include "base/array.h"
 #include "base/text.h"
@@ -37,6 +38,7 @@ struct request {
     uint64_t alias;
     int64_t status;
     bool is_told, is_bridged;
+    bool is_hosts;                    /* IIS has told of it, and ASP.NET Core not yet. */
     bool is_stream, asked_for_stream; /* The first may be a guess from its path. */
     char method[16], path[PATH_CAPACITY], id[128];
 };
@@ -45,6 +47,7 @@ struct request {
 struct knowledge {
     struct open_span span;
     bool has_event_source, has_bridge;
+    enum request_host host;
     bool is_hub;
 };
 
@@ -93,9 +96,8 @@ static void tell_start(struct deriver *deriver, const struct event *event, struc
 
 static void tell_stop(struct deriver *deriver, const struct event *event, struct request *request)
 {
-    struct open_span *alias = request->alias ? open_spans_find(&deriver->aliases, request->alias) : NULL;
-    if (alias)
-        open_spans_end(&deriver->aliases, alias);
+    if (request->alias)
+        derive_take_alias(deriver, request->alias);
     builder_int(begin_fields(deriver, request), "status", request->status);
     derive_stop(deriver, event, &request->span);
 }
@@ -161,11 +163,55 @@ static void judge_response(struct deriver *deriver, const struct event *event, c
     }
 }
 
+void hosted_request_start(struct deriver *deriver, const struct event *event, enum request_host host, uint64_t key,
+                          const char *method, const char *path)
+{
+    struct knowledge *process = knowledge_of_process(deriver, event);
+    bool is_taken = process && !process->has_event_source && host >= process->host;
+    struct request *request = is_taken ? open_spans_begin(&deriver->open, key, event) : NULL;
+    if (!request)
+        return;
+    process->host = host;
+    request->is_hosts = true;
+    text_put(request->method, sizeof request->method, method);
+    text_put(request->path, sizeof request->path, path);
+    request->is_stream = open_spans_find(&deriver->known, own_route_key(request)) != NULL;
+    tell_start(deriver, event, request);
+}
+
+void hosted_request_stop(struct deriver *deriver, const struct event *event, uint64_t key, int64_t status)
+{
+    struct request *request = open_spans_find(&deriver->open, key);
+    if (!request)
+        return;
+    request->status = status;
+    if (status == STATUS_SWITCHING) {
+        request->is_stream = true;
+        learn_stream(deriver, event, own_route_key(request), false);
+    }
+    tell_stop(deriver, event, request);
+}
+
+/* Inside IIS, the requests that came before ASP.NET Core first spoke have been told already. */
+static bool was_told_by_host(struct deriver *deriver, struct knowledge *process, const struct event *event)
+{
+    for (struct open_span *span = deriver->open.oldest; process->host && span; span = span->newer) {
+        struct request *request = (struct request *)span;
+        if (span->pid == event->pid && request->is_hosts) {
+            request->is_hosts = false;
+            return process->has_event_source = true;
+        }
+    }
+    process->host = HOST_NONE;
+    return false;
+}
+
 static void handle_start(struct deriver *deriver, const struct event *event)
 {
     struct knowledge *process = event->activity ? knowledge_of_process(deriver, event) : NULL;
+    bool is_new = process && !was_told_by_host(deriver, process, event);
     struct request *request =
-        process ? open_spans_begin(&deriver->open, activity_key(event->pid, event->activity), event) : NULL;
+        is_new ? open_spans_begin(&deriver->open, activity_key(event->pid, event->activity), event) : NULL;
     if (!request)
         return;
     process->has_event_source = true;
@@ -299,7 +345,8 @@ static void handle_bridged(struct deriver *deriver, const struct event *event)
 
 bool requests_record(struct needs *needs, bool tapped, struct error *err)
 {
-    return needs_add_activity_ids(needs, err) && needs_add_provider(needs, HOSTING_PROVIDER ":0:4", tapped, err);
+    return needs_add_activity_ids(needs, err) && needs_add_provider(needs, HOSTING_PROVIDER ":0:4", tapped, err) &&
+           framework_requests_record(needs, tapped, err);
 }
 
 static bool add_needs(const struct source_spec *spec, struct needs *needs, struct error *err)
@@ -314,6 +361,7 @@ static const struct input inputs[] = {
     {HOSTING_PROVIDER, "RequestStop", INTEREST_TARGETS, handle_stop},
     {BRIDGE_PROVIDER, "Event", INTEREST_TARGETS, handle_bridged},
     {BRIDGE_PROVIDER, "NewDiagnosticListener", INTEREST_TARGETS, handle_subscription},
+    FRAMEWORK_REQUEST_INPUTS,
     {0},
 };
 

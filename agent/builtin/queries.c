@@ -1,6 +1,7 @@
 /* db.query: the commands of EF Core, SqlClient and Npgsql. One that EF Core runs through the others counts once. */
 #include "builtin/activity.h"
 #include "builtin/bridge.h"
+#include "builtin/framework.h"
 
 #include "base/array.h"
 #include "base/text.h"
@@ -24,7 +25,7 @@
 struct query {
     struct open_span span;
     struct guid caller; /* The activity that ran it. */
-    bool is_ef, is_npgsql;
+    bool is_ef, is_npgsql, is_plain;
     bool is_repeated; /* EF Core has told of it. */
     char system[16];
     char text[TEXT_CAPACITY];
@@ -145,9 +146,34 @@ static void stop_npgsql(struct deriver *deriver, const struct event *event)
         stop_query(deriver, event, query, "");
 }
 
+/* On .NET Core the bridge has just told of the same command. */
+void plain_query_start(struct deriver *deriver, const struct event *event, uint64_t key, const char *text)
+{
+    struct query *query = open_spans_begin(&deriver->open, key, event);
+    if (!query)
+        return;
+    query->is_plain = true;
+    text_put(query->system, sizeof query->system, "sqlserver");
+    text_put(query->text, sizeof query->text, text);
+    size_t left = MOST_SEARCHED;
+    for (struct open_span *span = query->span.older; span && left-- && !query->is_repeated; span = span->older) {
+        const struct query *outer = (struct query *)span;
+        query->is_repeated = span->pid == event->pid && !outer->is_plain && strcmp(outer->system, query->system) == 0;
+    }
+    start_query(deriver, event, query);
+}
+
+void plain_query_stop(struct deriver *deriver, const struct event *event, uint64_t key, const char *error)
+{
+    struct query *query = open_spans_find(&deriver->open, key);
+    if (query)
+        stop_query(deriver, event, query, error);
+}
+
 bool queries_record(struct needs *needs, bool tapped, struct error *err)
 {
     return needs_add_activity_ids(needs, err) && needs_add_provider(needs, NPGSQL_PROVIDER ":0:4", tapped, err) &&
+           framework_queries_record(needs, tapped, err) &&
            needs_add_provider(needs, BRIDGE_SPEC(EF_FILTERS SQL_FILTERS("Microsoft") SQL_FILTERS("System")), tapped,
                               err);
 }
@@ -162,6 +188,8 @@ static const struct input inputs[] = {
     {BRIDGE_PROVIDER, "Event", INTEREST_TARGETS, handle_bridged},
     {NPGSQL_PROVIDER, "CommandStart", INTEREST_TARGETS, start_npgsql},
     {NPGSQL_PROVIDER, "CommandStop", INTEREST_TARGETS, stop_npgsql},
+    FRAMEWORK_QUERY_INPUTS(ADO_PROVIDER),
+    FRAMEWORK_QUERY_INPUTS(SQL_CLIENT_PROVIDER),
     {0},
 };
 

@@ -11,6 +11,7 @@
 
 struct raw_name {
     char provider[256];
+    char mask[64]; /* KEYWORDS[:LEVEL], if the name has them after its provider. */
     const char *event;
 };
 
@@ -30,6 +31,9 @@ static struct raw_name split_name(const char *name)
     struct raw_name raw;
     text_put(raw.provider, sizeof raw.provider, name + (name[0] == '*' && name[1] != '/'));
     raw.provider[strcspn(raw.provider, "/")] = '\0';
+    char *colon = raw.provider + strcspn(raw.provider, ":");
+    text_put(raw.mask, sizeof raw.mask, colon + (*colon != '\0'));
+    *colon = '\0';
     const char *slash = strchr(name, '/');
     raw.event = slash ? slash + 1 : "";
 
@@ -63,6 +67,9 @@ bool raw_source_describe(const char *name, struct source_info *out, struct error
         return error_set(err, CAUSE_USAGE, "\"%s\" is not one provider's name; only the part after / may be a glob",
                          raw.provider);
 
+    if (strpbrk(raw.mask, ",;=\"") || glob_match("*:*:*", raw.mask))
+        return error_set(err, CAUSE_USAGE,
+                         "\"%s\" is not PROVIDER:KEYWORDS:LEVEL/EVENT; give arguments with --provider", name);
     *out = (struct source_info){.is_active = true, .is_per_process = !is_hosts_own(&raw)};
     if (text_same(raw.provider, KERNEL_PROVIDER))
         return describe_kernel(raw.event, out, err);
@@ -88,6 +95,8 @@ static bool add_kernel_needs(const char *event, struct needs *needs, struct erro
 
 static const char *mask_for(const struct raw_name *raw)
 {
+    if (raw->mask[0])
+        return raw->mask;
     for (size_t i = 0; i < COUNT_OF(runtime_masks) && text_same(raw->provider, CLR_PROVIDER); i++) {
         if (glob_match(runtime_masks[i].event, raw->event))
             return runtime_masks[i].mask;

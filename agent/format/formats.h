@@ -15,7 +15,7 @@ bool jsonl_recognise(const uint8_t *head, size_t size);
 bool jsonl_open(struct byte_source *source, struct reader **out, struct error *err);
 
 /* Several .etl files are one trace: each one's manifests and rundown serve the others.
- * `manifests` are the files named *.manifest.xml beside them, ETL_TYPE_NAMES_FILE and ETL_PROCESS_NAMES_FILE. */
+ * `manifests` are the files named *.manifest.xml beside them, and the agent's trace.*.txt. */
 bool etl_recognise(const uint8_t *head, size_t size);
 bool etl_open(struct byte_source *const *logs, size_t log_count, struct byte_source *const *manifests,
               size_t manifest_count, struct reader **out, struct error *err);

@@ -12,9 +12,11 @@ struct process_info {
     uint64_t image_stamp; /* Changes when it executes another program. */
     bool is_kernel;       /* A kernel thread, or Windows' Idle and System. */
     bool has_ended;       /* A zombie. */
+    bool is_hosted;       /* On Windows: dotnet.exe runs it. */
     bool name_is_a_guess; /* It has no command line, as while it exits or is stuck. */
     /* A .NET program's entry assembly, else the executable's base name without ".exe". */
     char name[PROCESS_NAME_CAPACITY];
+    char pool[64]; /* The IIS application pool that it serves, by which it can be chosen too; or "". */
 };
 
 struct process_usage {

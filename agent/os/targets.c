@@ -98,7 +98,8 @@ static void judge(struct targets *targets, struct tracked *process, bool was_ren
     bool was_target = process->is_target;
     if (process->is_ours || process->info.is_kernel)
         return;
-    process->is_target |= targets->is_everyone || process->is_family || name_is_chosen(targets, process->info.name);
+    process->is_target |= targets->is_everyone || process->is_family || name_is_chosen(targets, process->info.name) ||
+                          name_is_chosen(targets, process->info.pool);
     if (process->is_target || targets->chooses_containers)
         find_container(targets, process);
     process->is_target |= container_is_chosen(targets, process->container);
@@ -600,8 +601,11 @@ void targets_explain_misses(const struct targets *targets, struct string_list *s
             live[count++] = &process->info;
     qsort(live, count, sizeof *live, newest_first);
     struct string_list names = {0};
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         string_list_add_once(&names, live[i]->name);
+        if (live[i]->pool[0])
+            string_list_add_once(&names, live[i]->pool);
+    }
     for (size_t i = 0; i < targets->globs.count; i++) {
         if (container_is_target(targets->globs.items[i]))
             explain_container_miss(targets, targets->globs.items[i], sentences);

@@ -513,7 +513,9 @@ static bool claim_folder(struct recorder *recorder, struct error *err)
     /* The folder exists only now, and the name comes from its real path. */
     struct session_plan *plan = &parts->session_host.plan;
     *plan = session_plan_make(parts->settings, &recorder->needs, plan->has_targets);
-    plan->has_family = recorder->options->pid_count || recorder->options->command;
+    plan->pids = recorder->options->pids;
+    plan->pid_count = recorder->options->pid_count;
+    plan->has_family = plan->pid_count || recorder->options->command;
     /* So that `flightrec mark` from COMMAND or a hook reaches this agent. */
     int status = uv_os_setenv("FLIGHTREC_DIR", folder);
     if (status)

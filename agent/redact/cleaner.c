@@ -20,7 +20,7 @@ void cleaner_end_learning(struct cleaner *cleaner)
 {
     cleaner->secrets.is_learning = false;
     memset(cleaner->secrets.removed, 0, sizeof cleaner->secrets.removed);
-    cleaner->emptied = cleaner->stand_ins.replaced = 0;
+    cleaner->emptied = cleaner->of_others = cleaner->stand_ins.replaced = 0;
 }
 
 bool cleaner_has_failed(const struct cleaner *cleaner)

@@ -20,7 +20,8 @@ struct cleaner {
     bool failed;  /* Out of memory. */
     struct secrets secrets;
     struct stand_ins stand_ins;
-    uint64_t emptied; /* Values of unknown meaning. */
+    uint64_t emptied;   /* Values of unknown meaning. */
+    uint64_t of_others; /* Events of other processes than the targets. */
 
     /* Private. */
     struct id_map classes;

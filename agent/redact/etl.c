@@ -10,6 +10,8 @@
 
 #define UNUSED 0xFF  /* As ETW fills a buffer. */
 #define GARBLED 0xEE /* As no buffer or record begins. */
+#define BUFFER_SAVED_AT 0x04
+#define BUFFER_USED_AT 0x30
 #define BUFFER_FLAGS_AT 0x34
 #define LOG_MODE_AT 64 /* In the first record. */
 #define EVENT_HEADER_SIZE 80
@@ -18,7 +20,7 @@
 
 struct job {
     struct cleaner *cleaner;
-    struct etl_decoder *decoder;
+    struct etl_trace *trace;
     const struct etl_log *log;
     struct byte_sink *sink;
     struct etl_buffer buffer;
@@ -48,35 +50,43 @@ static bool is_description(const struct etl_record *record)
            (layout && layout->lesson == LESSON_EVENT_INFO);
 }
 
-static bool clean_record(struct job *job, const struct etl_record *record, uint8_t *start, size_t step,
-                         struct error *err)
+static void clean_record(struct job *job, const struct etl_record *record, const struct event *event, uint8_t *start,
+                         size_t step)
 {
     uint8_t *payload = start + (record->payload.data - start), *end = payload + record->payload.size;
-    const struct event *event = etl_decode(job->decoder, record, err);
-    if (!event)
-        return false;
     if (!is_description(record))
         clean_payload(job->cleaner, event->schema, payload, record->payload.size, record->pointer_size);
     clean_extended_items(job->cleaner, start);
     if (start[2] == 0x0D && start[3] == 0xC0) /* The room of an event whose writer failed. */
         end = start + 4;
     memset(end, 0, (size_t)(start + step - end));
-    return true;
 }
 
+/* Those of other processes than the targets are taken out. */
 static bool clean_records(struct job *job, struct error *err)
 {
     struct buffer *records = &job->buffer.records;
     struct etl_record record = {.raw_time = job->log->header.clock.raw_origin};
-    size_t at = 0;
+    size_t at = 0, kept = 0;
     for (size_t step; (step = etl_parse_record(records->data + at, records->size - at, record.raw_time, &record));
          at += step) {
         record.clock = &job->log->header.clock;
-        if (!clean_record(job, &record, records->data + at, step, err))
+        const struct event *event = etl_decode(job->trace->decoder, &record, err);
+        if (!event)
             return false;
+        if (!etl_scope_keeps(&job->trace->scope, &record, event)) {
+            job->cleaner->of_others++;
+            continue;
+        }
+        clean_record(job, &record, event, records->data + at, step);
+        memmove(records->data + kept, records->data + at, step);
+        kept += step;
     }
     if (!bytes_are_all(records->data + at, records->size - at, UNUSED))
         memset(records->data + at, GARBLED, records->size - at);
+    if (kept < at)
+        memmove(records->data + kept, records->data + at, records->size - at);
+    records->size -= at - kept;
     return true;
 }
 
@@ -93,13 +103,18 @@ static bool write_buffer(struct job *job, uint64_t offset, struct error *err)
     uint8_t head[ETL_BUFFER_HEADER_SIZE];
     if (!log->source->read_at(log->source, offset, head, sizeof head, err) || !clean_records(job, err))
         return false;
+    uint32_t used = (uint32_t)(sizeof head + records->size);
+    if (used != header->used) {
+        store_u32(head + BUFFER_USED_AT, used);
+        store_u32(head + BUFFER_SAVED_AT, used);
+    }
     store_u32(head, size);
     head[BUFFER_FLAGS_AT] &= (uint8_t)~ETL_BUFFER_COMPRESSED;
     if (offset == 0 && records->size >= LOG_MODE_AT + sizeof(uint32_t))
         store_u32(records->data + LOG_MODE_AT, log->header.mode & ~(uint32_t)ETL_MODE_COMPRESSED);
     return job->sink->write(job->sink, head, sizeof head, err) &&
            job->sink->write(job->sink, records->data, records->size, err) &&
-           fill_bytes(UNUSED, size - header->used, job->sink, err);
+           fill_bytes(UNUSED, size - used, job->sink, err);
 }
 
 /* A slot that was never written, or a damaged stretch. Moves *offset past it. */
@@ -148,9 +163,22 @@ static bool write_buffers(struct job *job, const uint64_t *sound, struct error *
     return true;
 }
 
+/* It reads the trace to its end, so only the first call has work to do. */
+static bool find_targets(struct etl_trace *trace, struct error *err)
+{
+    const struct event *event;
+    enum read_result result = READ_END;
+    while (trace->scope.is_given && (result = etl_trace_next(trace, &event, err)) == READ_EVENT)
+        if (!etl_scope_learn(&trace->scope, event))
+            return error_no_memory(err);
+    return result == READ_END;
+}
+
 bool clean_etl(struct cleaner *cleaner, struct etl_trace *trace, const struct etl_log *log, struct byte_sink *sink,
                struct error *err)
 {
+    if (!find_targets(trace, err))
+        return false;
     uint64_t *sound = malloc((log->buffer_count + 1) * sizeof *sound);
     if (!sound)
         return error_no_memory(err);
@@ -158,7 +186,7 @@ bool clean_etl(struct cleaner *cleaner, struct etl_trace *trace, const struct et
         sound[i] = log->buffers[i].offset;
     qsort(sound, log->buffer_count, sizeof *sound, compare_offsets);
     sound[log->buffer_count] = log->source->size;
-    struct job job = {.cleaner = cleaner, .decoder = trace->decoder, .log = log, .sink = sink};
+    struct job job = {.cleaner = cleaner, .trace = trace, .log = log, .sink = sink};
     bool ok = write_buffers(&job, sound, err);
     buffer_free(&job.buffer.records);
     buffer_free(&job.packed);

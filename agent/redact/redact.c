@@ -359,6 +359,8 @@ static json_t *describe(const struct copy *copy)
             json_object_set_new(removed, titles[kind], json_integer((json_int_t)cleaner->secrets.removed[kind]));
     if (cleaner->stand_ins.replaced)
         json_object_set_new(removed, "personal and free text", json_integer((json_int_t)cleaner->stand_ins.replaced));
+    if (cleaner->of_others)
+        json_object_set_new(removed, "events of other processes", json_integer((json_int_t)cleaner->of_others));
     if (cleaner->emptied)
         json_object_set_new(removed, "undecoded bytes", json_integer((json_int_t)cleaner->emptied));
     return json_pack("{so sO sO}", "removed", removed, "left_out", copy->left_out, "notes", copy->notes);

@@ -7,8 +7,6 @@
 
 #define STDERR_TAIL ((size_t)256 << 10)
 
-extern const bool stderr_watch_is_possible; /* On this platform. */
-
 /* On the loop. Starting may block, and comes before COMMAND runs. It follows the host's needs as they change. */
 void stderr_watch_start(const struct session_host *host);
 void stderr_watch_add(const struct process_info *target);

@@ -17,8 +17,6 @@ struct thread_survey_output {
 /* It keeps the processes' files from one round to the next. */
 struct thread_survey;
 
-extern const bool thread_survey_is_possible; /* On this platform. */
-
 struct thread_survey *thread_survey_create(void);    /* NULL when out of memory. */
 void thread_survey_free(struct thread_survey *self); /* Accepts NULL. */
 /* Adds nothing for a process that has ended. */

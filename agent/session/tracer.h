@@ -16,9 +16,11 @@ struct session_plan {
     const struct needs *needs;
     /* "flightrec-" and a hash of the agent's folder: every session, instance and probe group is named from it. */
     char name[32];
-    bool has_targets; /* By --target, --pid or a COMMAND. */
-    bool has_family;  /* By --pid or a COMMAND, so that a target may have any name. */
-    unsigned aside;   /* For leftovers: 0 means those in the sessions' own place, and n the nth that were set aside. */
+    bool has_targets;     /* By --target, --pid or a COMMAND. */
+    const uint32_t *pids; /* Those of --pid. */
+    size_t pid_count;
+    bool has_family; /* By --pid or a COMMAND, so that a target may have any name. */
+    unsigned aside;  /* For leftovers: 0 means those in the sessions' own place, and n the nth that were set aside. */
     unsigned watchers[SESSION_KIND_COUNT]; /* How many `watch` commands want all that a session records. */
 };
 

@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "format/etl/decoder.h"
 #include "format/etl/process_names.h"
+#include "format/etl/scope.h"
 #include "format/etl/type_names.h"
 #include "snapshot/bundle_zip.h"
 #include "snapshot/store.h"
@@ -20,7 +21,7 @@ bool bundle_name_describes_etl(const char *name)
 {
     const char *base = glob_match(ETL_MANIFEST_FOLDER "/*", name) ? name + strlen(ETL_MANIFEST_FOLDER "/") : name;
     return (glob_match("*" ETL_MANIFEST_SUFFIX, base) && !strchr(base, '/')) || glob_match(ETL_TYPE_NAMES_FILE, name) ||
-           glob_match(ETL_PROCESS_NAMES_FILE, name);
+           glob_match(ETL_PROCESS_NAMES_FILE, name) || glob_match(ETL_SCOPE_FILE, name);
 }
 
 bool bundle_name_is_log(const char *name)
@@ -159,8 +160,9 @@ static bool add_folder_entry(struct bundle *bundle, const char *path, const char
         return true;
     if (info.is_regular)
         return add_file(bundle, name, path, info.size, err);
-    bool is_ours = depth > 0 || text_same(name, ETL_MANIFEST_FOLDER) || strcmp(name, SNAPSHOT_SCRIPTS) == 0 || strcmp(name, SNAPSHOT_ATTACHMENTS) == 0 ||
-                   strcmp(name, SNAPSHOT_OUTPUT) == 0 || strcmp(name, SNAPSHOT_DUMPS) == 0;
+    bool is_ours = depth > 0 || text_same(name, ETL_MANIFEST_FOLDER) || strcmp(name, SNAPSHOT_SCRIPTS) == 0 ||
+                   strcmp(name, SNAPSHOT_ATTACHMENTS) == 0 || strcmp(name, SNAPSHOT_OUTPUT) == 0 ||
+                   strcmp(name, SNAPSHOT_DUMPS) == 0;
     return !info.is_folder || !is_ours || depth == MAX_FOLDER_DEPTH || add_folder(bundle, path, name, depth + 1, err);
 }
 

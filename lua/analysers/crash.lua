@@ -19,6 +19,9 @@ local MOST_LINES_AFTER = 400
 ---How each ending begins, and the sentence for it.
 local ENDINGS = {
   { "^Unhandled exception%. ?(.*)", "died of an unhandled exception" },
+  { "^Exception Info: (.*)", "died of an unhandled exception" }, -- These three are from Windows' Application log.
+  { "^Description: The application requested process termination()", "ended itself with FailFast" },
+  { "^Faulting module name: ([^,]*)", "crashed in a native module" },
   { "^Process terminated%. ?(.*)", "ended itself with FailFast" },
   { "^Stack overflow%.()", "died of a stack overflow" },
   { "^Out of memory%.()", "ran out of memory" },
@@ -64,6 +67,7 @@ local function read_last_words(lines)
       local next_line = (lines[start + 1] or {}).name or ""
       if text and (not ending.is_node or next_line:find("^    at ")) then
         local found = { how = ending[2], text = type(text) == "string" and (text ~= "" and text or next_line) or nil }
+        found.text = found.text or next_line:match("^Message: (.*)")
         for index = start + 1, math.min(#lines, start + MOST_LINES_AFTER) do
           found.method = found.method or lines[index].method
           found.inner = lines[index].name:match("^ %-%-%-> (.*)") or found.inner

@@ -4,6 +4,7 @@
 #include "event/value.h"
 #include "format/etl/decoder.h"
 #include "format/etl/process_names.h"
+#include "format/etl/scope.h"
 #include "format/formats.h"
 #include <stdlib.h>
 
@@ -55,5 +56,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     etl_process_names_load(&names, data, size, NULL);
     etl_process_names_find(&names, 7, INT64_MAX);
     etl_process_names_free(&names);
+    struct etl_scope scope = {0};
+    etl_scope_load(&scope, data, size, NULL);
+    etl_scope_free(&scope);
     return 0;
 }

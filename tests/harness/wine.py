@@ -125,6 +125,11 @@ class Wine:
         assert status in (None, result.returncode), f"exit status {result.returncode}: {result.stdout}{result.stderr}"
         return result
 
+    def pids_of(self, image):
+        """Wine's own pids, which are not the machine's."""
+        rows = self.run("wmic", "process", "get", "Caption,ProcessId").stdout.replace("\0", "").splitlines()
+        return {int(row.split()[1]) for row in rows if row.startswith(image)}
+
     def worker_count(self):
         """Workers run in the Windows folder, which tells this prefix's from any other's."""
         count = 0

@@ -1,7 +1,6 @@
 """Microsoft's own .NET for Windows, under Wine, writing to the model of ETW. The providers here are not ours."""
 
 import json
-import re
 import shutil
 
 import pytest
@@ -162,3 +161,35 @@ def test_a_reload_changes_the_keywords_and_arguments_of_a_source_that_runs(machi
         return {reason for snapshot in agent.snapshots() for reason in reasons(snapshot)}
 
     wait_until(lambda: fired() == {"/status/418", "counted"}, "both new rules to fire")
+
+
+def test_triage_names_the_lock_that_held_a_request_up(machine):
+    shop = machine.shop()
+    assert shop.get("/ok")[0] == 200
+    agent = machine.agent("triage", "--set", "limit=1h", "--set", "lock=2s", "--set", "busy=1000", "--set", "pause=1h", "--target", "Shop", *ROOMY)
+    assert agent.status()["problems"] == []
+    shop.send("/contend/600000")
+    (snapshot,) = agent.wait_snapshots()
+    assert manifest(snapshot)["warnings"] == [] and undecoded(snapshot) == []
+    best = findings(snapshot)[0]
+    assert (best["kind"], best["culprit"]) == ("lock", "Shop.Faults.WaitForLock"), best
+
+    # The holder only sleeps, so no event tells where it is. Its stack at the firing does.
+    (process,) = json.loads(flightrec("stacks", snapshot, "--json").stdout)
+    (holder,) = [one for one in process["groups"] if "Shop.Faults.WaitForLock" in one["stack"] and "owner" not in one]
+    assert "System.Threading.Thread.Sleep" in holder["stack"]
+
+
+def test_native_stacks_and_dumps_are_taken_of_any_process(machine, scratch):
+    orders = machine.orders()
+    agent = machine.agent("--target", "Orders", *ROOMY)
+    snapshot = agent.snapshot("--collect", "stacks", "--collect", "dump:mini")
+    assert manifest(snapshot)["warnings"] == []
+    stacks = [one["stack"] for one in dump(snapshot, "--event", "stacks/thread")]
+    modules = [[frame.partition("+")[0] for frame in stack] for stack in stacks]
+    # The finalizer's thread: from its wait, through the runtime, to where every thread starts.
+    assert any(one[0] == one[-1] == "ntdll.dll" and "coreclr.dll" in one and one[-2] == "kernel32.dll" for one in modules), stacks
+    (taken,) = snapshot.glob("dumps/*.dmp")
+    content = taken.read_bytes()
+    assert content[:4] == b"MDMP" and "coreclr.dll".encode("utf-16-le") in content
+    orders.do("ticks 1")

@@ -416,7 +416,7 @@ def test_without_the_kernel_processes_still_have_their_names(machine, processes,
         caches = machine.folder.glob("flightrec-*/processes-newer")
         return [int(line.split()[0]) for cache in caches for line in cache.read_text().splitlines()]
 
-    arguments = ("-s", "kernel.enabled=no", "--target", "cmd")
+    arguments = ("-s", "kernel.enabled=no", "-s", "kernel.scope=machine", "--target", "cmd")
     agent = machine.start(*arguments)
     target = processes.start(*machine.wine.line("cmd"), env=machine.wine.environment)
     of_target = source_in(wait_until(cached_pids, "the target to be seen")[0])

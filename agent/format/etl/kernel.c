@@ -4,6 +4,8 @@
 #include "os/process.h"
 
 #define MOST_ADDED_FIELDS 2
+#define INTERVAL_TICK 100
+#define USUAL_INTERVAL 10000
 
 void etl_kernel_init(struct etl_kernel *kernel)
 {
@@ -37,6 +39,7 @@ static struct etl_kernel_type find_fields(const struct etl_kernel_layout *layout
         .file_object = schema_find_field(description, "FileObject"),
         .key_handle = names_its_key ? -1 : schema_find_field(description, "KeyHandle"),
         .relative_name = schema_find_field(description, "RelativeName"),
+        .is_sample = strcmp(layout->name, "PerfInfo/Sample") == 0,
     };
 }
 
@@ -60,6 +63,8 @@ bool etl_kernel_describe(const struct etl_kernel_layout *layout, uint8_t pointer
     description->fields = fields;
     description->field_count = layout->field_count;
     *type = find_fields(layout, description);
+    if (type->is_sample)
+        fields[description->field_count++] = (struct field){.name = "period", .type = FIELD_INT, .size = 8};
     if (is_timed(type))
         fields[description->field_count++] = (struct field){.name = "ElapsedTimeMSec", .type = FIELD_FLOAT, .size = 8};
     if (type->file_key >= 0 || type->key_handle >= 0)
@@ -150,10 +155,23 @@ static struct lesson lesson_of(struct etl_kernel *kernel, enum etl_lesson kind)
     }
 }
 
+/* What held before a change, or until the end, is the old interval. */
+static void learn_sampling(struct etl_kernel *kernel, const struct event *event, enum etl_moment moment,
+                           bool is_preview)
+{
+    bool wants_old = moment == MOMENT_END || (is_preview && moment == MOMENT_DURING);
+    int64_t source, interval;
+    if (event_integer(event, "SampleSource", &source) && source == 0 && !(is_preview && kernel->sample_interval) &&
+        event_integer(event, wants_old ? "OldInterval" : "NewInterval", &interval) && interval > 0)
+        kernel->sample_interval = interval;
+}
+
 bool etl_kernel_learn(struct etl_kernel *kernel, const struct etl_kernel_type *type, const struct event *event,
                       bool is_preview)
 {
     const struct etl_kernel_layout *layout = type->layout;
+    if (layout->lesson == LESSON_SAMPLING)
+        learn_sampling(kernel, event, layout->moment, is_preview);
     struct lesson lesson = lesson_of(kernel, layout->lesson);
     int64_t id, pid = EVENT_NO_ID;
     if (!lesson.table || !event_integer(event, lesson.id_field, &id))
@@ -262,6 +280,9 @@ bool etl_kernel_complete(struct etl_kernel *kernel, const struct etl_kernel_type
         return true;
     if (!copy_own_fields(kernel, type, event))
         return !kernel->payload.failed;
+    if (type->is_sample)
+        buffer_append_u64(&kernel->payload, INTERVAL_TICK * (uint64_t)(kernel->sample_interval ? kernel->sample_interval
+                                                                                               : USUAL_INTERVAL));
     if (is_timed(type)) {
         double elapsed = elapsed_milliseconds(type, record, event);
         buffer_append(&kernel->payload, &elapsed, sizeof elapsed);

@@ -10,10 +10,12 @@
 struct etl_kernel_type {
     const struct etl_kernel_layout *layout; /* NULL for any other type of event. */
     int pid, tid, duration, start_time, file_key, file_object, key_handle, relative_name;
+    bool is_sample;
 };
 
 struct etl_kernel {
     struct etl_name_table processes, threads, files, keys;
+    int64_t sample_interval; /* In ticks of 100 ns; 0 until it is told. */
     struct buffer payload, scratch, text;
 };
 

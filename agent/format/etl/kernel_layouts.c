@@ -354,9 +354,9 @@ static const struct etl_kernel_layout profile_events[] = {
     {67, 2, "PerfInfo/ISR", ALL(interrupt)},
     {68, 2, "PerfInfo/DPC", ALL_BUT(2, interrupt)},
     {69, 2, "PerfInfo/TimerDPC", ALL_BUT(2, interrupt)},
-    {72, 2, "PerfInfo/SetInterval", ALL(sampling)},
-    {73, 2, "PerfInfo/CollectionStart", ALL(sampling)},
-    {74, 2, "PerfInfo/CollectionEnd", ALL(sampling)},
+    {72, 2, "PerfInfo/SetInterval", ALL(sampling), LESSON_SAMPLING, MOMENT_DURING},
+    {73, 2, "PerfInfo/CollectionStart", ALL(sampling), LESSON_SAMPLING, MOMENT_START},
+    {74, 2, "PerfInfo/CollectionEnd", ALL(sampling), LESSON_SAMPLING, MOMENT_END},
     {0},
 };
 
@@ -384,6 +384,22 @@ static const struct etl_kernel_layout object_events[] = {
     {34, 2, "Object/DuplicateHandle", ALL(handle_copy)},
     {37, 2, "Object/TypeDCEnd", ALL(object_type)},
     {39, 2, "Object/HandleDCEnd", ALL(named_handle)},
+    {0},
+};
+
+static const struct field new_heap[] = {PTR("HeapHandle"), DWORD("HeapFlags")};
+static const struct field heap_allocation[] = {
+    PTR("HeapHandle"), SIZE("AllocSize"), PTR("AllocAddress"), DWORD("SourceID")};
+static const struct field heap_reallocation[] = {
+    PTR("HeapHandle"), PTR("NewAllocAddress"), PTR("OldAllocAddress"), SIZE("NewAllocSize"), SIZE("OldAllocSize"),
+    DWORD("SourceID")};
+static const struct field heap_release[] = {PTR("HeapHandle"), PTR("FreeAddress"), DWORD("SourceID")};
+static const struct etl_kernel_layout heap_events[] = {
+    {32, 0, "Heap/Create", ALL(new_heap)},
+    {33, 0, "Heap/Alloc", ALL(heap_allocation)},
+    {34, 0, "Heap/ReAlloc", ALL(heap_reallocation)},
+    {35, 0, "Heap/Destroy", ALL_BUT(1, new_heap)},
+    {36, 0, "Heap/Free", ALL(heap_release)},
     {0},
 };
 
@@ -530,7 +546,7 @@ static const struct etl_kernel_class classes[] = {
     [0x0D] = KERNEL("Wnf", no_events, 0x42695762, 0xea50, 0x497a, 0x9068, 0x5cbbb35e0b95),
     [0x0E] = KERNEL("Pool", no_events, 0x0268a8b6, 0x74fd, 0x4302, 0x9dd0, 0x6e8f1795c0cf),
     [0x0F] = KERNEL("PerfInfo", profile_events, 0xce1dbfb4, 0x137e, 0x4da6, 0x87b0, 0x3f59aa102cbc),
-    [0x10] = ANY_SESSION("Heap", no_events, 0x222962ab, 0x6180, 0x4b88, 0xa825, 0x346b75f2a24a),
+    [0x10] = ANY_SESSION("Heap", heap_events, 0x222962ab, 0x6180, 0x4b88, 0xa825, 0x346b75f2a24a),
     [0x11] = KERNEL("Object", object_events, 0x89497f50, 0xeffe, 0x4440, 0x8cf2, 0xce6b1cdcaca7),
     [0x12] = KERNEL("Power", no_events, 0xe43445e0, 0x0903, 0x48c3, 0xb878, 0xff0fccebdd04),
     [0x13] = KERNEL("ModBound", no_events, 0xa9152f00, 0x3f58, 0x4bee, 0x92a1, 0x70c7d079d5dd),

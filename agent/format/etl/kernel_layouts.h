@@ -14,6 +14,7 @@ enum etl_lesson {
     LESSON_FILE_KEY,    /* FileKey has a FileName. */
     LESSON_FILE_OBJECT, /* FileObject has a FileName. */
     LESSON_REGISTRY,    /* KeyHandle has a KeyName. */
+    LESSON_SAMPLING,    /* CPU samples come at NewInterval. */
     LESSON_EVENT_INFO,  /* The payload describes another type of event. */
 };
 

@@ -62,7 +62,7 @@ static bool index_logs(struct etl_trace *trace, struct error *err)
     return true;
 }
 
-/* A manifest, or the saved names of types or processes. */
+/* A manifest, or the saved targets, or names of types or processes. */
 static bool add_description(struct etl_trace *trace, struct byte_source *source, struct error *err)
 {
     size_t size = (size_t)LESSER(source->size, (uint64_t)ETL_MAX_MANIFEST_SIZE + 1);
@@ -71,14 +71,20 @@ static bool add_description(struct etl_trace *trace, struct byte_source *source,
         return error_no_memory(err);
     struct error fault;
     bool ok = source->read_at(source, 0, text, size, err);
-    bool is_types = glob_match("*" ETL_TYPE_NAMES_FILE, source->name);
-    bool is_processes = glob_match("*" ETL_PROCESS_NAMES_FILE, source->name);
-    if (ok && is_processes && !etl_process_names_load(&trace->process_names, text, size, &fault))
-        reader_note_damage(trace->notes, source, 0, "these names of processes cannot all be used: %s", fault.message);
-    if (ok && is_types && !etl_type_names_load(&trace->type_names, text, size, &fault))
-        reader_note_damage(trace->notes, source, 0, "these names of types cannot all be used: %s", fault.message);
-    if (ok && !is_types && !is_processes && !etl_decoder_add_manifest(trace->decoder, text, size, &fault))
-        reader_note_damage(trace->notes, source, 0, "this manifest cannot be used: %s", fault.message);
+    const char *fault_of = NULL;
+    if (ok && glob_match("*" ETL_PROCESS_NAMES_FILE, source->name))
+        fault_of = etl_process_names_load(&trace->process_names, text, size, &fault)
+                       ? NULL
+                       : "these names of processes cannot all";
+    else if (ok && glob_match("*" ETL_TYPE_NAMES_FILE, source->name))
+        fault_of =
+            etl_type_names_load(&trace->type_names, text, size, &fault) ? NULL : "these names of types cannot all";
+    else if (ok && glob_match("*" ETL_SCOPE_FILE, source->name))
+        fault_of = etl_scope_load(&trace->scope, text, size, &fault) ? NULL : "these targets cannot all";
+    else if (ok)
+        fault_of = etl_decoder_add_manifest(trace->decoder, text, size, &fault) ? NULL : "this manifest cannot";
+    if (fault_of)
+        reader_note_damage(trace->notes, source, 0, "%s be used: %s", fault_of, fault.message);
     free(text);
     return ok;
 }
@@ -214,6 +220,7 @@ void etl_trace_close(struct etl_trace *trace)
     etl_late_walks_free(&trace->late_walks);
     etl_type_names_free(&trace->type_names);
     etl_process_names_free(&trace->process_names);
+    etl_scope_free(&trace->scope);
     etl_decoder_free(trace->decoder);
     for (size_t i = 0; i < trace->log_count; i++)
         etl_log_close(&trace->logs[i]);

@@ -3,6 +3,7 @@
 #include "format/etl/late_walks.h"
 #include "format/etl/merge.h"
 #include "format/etl/process_names.h"
+#include "format/etl/scope.h"
 #include "format/etl/stack_walks.h"
 #include "format/etl/type_names.h"
 
@@ -20,6 +21,7 @@ struct etl_trace {
     struct etl_type_names type_names;
     struct etl_process_names process_names;
 
+    struct etl_scope scope;   /* As it was saved. It has learnt nothing. */
     struct etl_record record; /* That of the event given last. */
     struct event event;
     uint64_t frames[ETL_MAX_WALKED_FRAMES];

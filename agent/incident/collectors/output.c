@@ -37,7 +37,7 @@ static uint64_t estimate(const struct collector_host *host, const struct rule_op
 {
     (void)options;
     bool is_wanted = host->session_host->plan.needs->causes & RECORD_BIT(RECORD_OUTPUT);
-    return stderr_watch_is_possible && is_wanted ? STDERR_TAIL : 0;
+    return is_wanted ? STDERR_TAIL : 0;
 }
 
 static void free_reading(struct task *task)

@@ -42,7 +42,7 @@ struct stacks {
 static uint64_t estimate(const struct collector_host *host, const struct rule_options *options)
 {
     (void)host;
-    return thread_survey_is_possible && options->collect & COLLECT_BIT(COLLECT_STACKS) ? USUAL_SIZE : 0;
+    return options->collect & COLLECT_BIT(COLLECT_STACKS) ? USUAL_SIZE : 0;
 }
 
 static void free_output(struct thread_survey_output *output)

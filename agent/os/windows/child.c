@@ -94,9 +94,11 @@ static bool start_suspended(struct child *child, const struct child_launch *laun
 
 static bool create_process(struct child *child, const struct child_launch *launch, struct error *err)
 {
-    HANDLE token = NULL;
-    if (child->is_confined && !token_make_restricted(&token, err))
+    struct confinement tokens = {0};
+    if (child->is_confined && !confinement_make(launch->needs_network, &tokens, err)) {
+        confinement_free(&tokens);
         return false;
+    }
     wchar_t *program = launch->program ? wide_from_path(launch->program) : NULL;
     wchar_t *line = command_line_make(launch->argv);
     struct inheritance inheritance = {0};
@@ -105,12 +107,15 @@ static bool create_process(struct child *child, const struct child_launch *launc
         created = error_no_memory(err);
     else
         created = (inheritance_make(&inheritance, launch->streams) &&
-                   start_suspended(child, launch, token, program, line, &inheritance)) ||
+                   start_suspended(child, launch, tokens.lasting, program, line, &inheritance) &&
+                   (!tokens.starting || SetThreadToken(&child->process.hThread, tokens.starting))) ||
                   error_from_win32(err, GetLastError(), "starting %s", launch->argv[0]);
     inheritance_free(&inheritance);
     free(line);
     free(program);
-    handle_close(token);
+    confinement_free(&tokens);
+    if (!created && child->process.hProcess)
+        child_terminate(child, 1);
     return created;
 }
 

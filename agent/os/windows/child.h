@@ -12,6 +12,7 @@ struct child_launch {
     /* For a process that must do no harm: a restricted token, no console, environment or children, and this much
      * memory. It dies with the agent. 0 for an ordinary process, which dies with the agent only while it is held. */
     uint64_t confined_memory;
+    bool needs_network; /* Confined, it may still read files and open sockets. */
 };
 
 typedef void child_ended(void *context, DWORD exit_code);

@@ -55,11 +55,11 @@ static void allow_other_accounts(void)
     win32_enable_privilege(L"SeDebugPrivilege");
 }
 
-static HANDLE open_process(uint32_t pid)
+static HANDLE open_process(uint32_t pid, DWORD more_rights)
 {
     static uv_once_t once = UV_ONCE_INIT;
     uv_once(&once, allow_other_accounts);
-    return OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION, FALSE, pid);
+    return OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION | more_rights, FALSE, pid);
 }
 
 static uint64_t ticks_of(FILETIME time)
@@ -93,19 +93,31 @@ static void append_arguments(HANDLE process, struct buffer *out)
     free(line);
 }
 
+static void find_pool(const struct buffer *arguments, struct process_info *out)
+{
+    const char *start = (const char *)arguments->data, *before = "";
+    for (size_t at = 0; !arguments->failed && at < arguments->size; before = start + at, at += strlen(before) + 1)
+        if (strcmp(before, "-ap") == 0)
+            text_put(out->pool, sizeof out->pool, start + at);
+}
+
 /* False for the kernel's own processes, which have no file. */
-static bool find_name(HANDLE process, char name[PROCESS_NAME_CAPACITY])
+static bool find_name(HANDLE process, struct process_info *out)
 {
     wchar_t wide[LONGEST_WIDE_TEXT];
     DWORD size = COUNT_OF(wide);
     char *program = QueryFullProcessImageNameW(process, 0, wide, &size) ? text_from_wide(wide) : NULL;
     if (!program)
         return false;
-    process_name_from_command(program, "", 0, name);
-    if (text_same(name, "dotnet")) {
+    process_name_from_command(program, "", 0, out->name);
+    bool is_iis = text_same(out->name, "w3wp");
+    out->is_hosted = text_same(out->name, "dotnet");
+    if (is_iis || out->is_hosted) {
         struct buffer arguments = {0};
         append_arguments(process, &arguments);
-        process_name_from_command(program, (const char *)arguments.data, arguments.size, name);
+        process_name_from_command(program, (const char *)arguments.data, arguments.size, out->name);
+        if (is_iis)
+            find_pool(&arguments, out);
         buffer_free(&arguments);
     }
     free(program);
@@ -114,7 +126,7 @@ static bool find_name(HANDLE process, char name[PROCESS_NAME_CAPACITY])
 
 bool process_describe(uint32_t pid, struct process_info *out)
 {
-    HANDLE process = open_process(pid);
+    HANDLE process = open_process(pid, 0);
     if (!process)
         return false;
     FILETIME created, exited, kernel, user;
@@ -129,7 +141,7 @@ bool process_describe(uint32_t pid, struct process_info *out)
             .start_stamp = ticks_of(created),
             .has_ended = (DWORD)basic.ExitStatus != STILL_ACTIVE,
         };
-        out->is_kernel = !find_name(process, out->name);
+        out->is_kernel = !find_name(process, out);
         if (out->is_kernel)
             text_put(out->name, sizeof out->name, "System");
         /* Any other process with no file is still being made. The kernel's are never read again, and this must be. */
@@ -137,6 +149,24 @@ bool process_describe(uint32_t pid, struct process_info *out)
     }
     CloseHandle(process);
     return described;
+}
+
+HANDLE process_open(const struct process_info *process, DWORD rights, struct error *err)
+{
+    HANDLE handle = open_process(process->pid, rights);
+    DWORD code = GetLastError(), status = 0;
+    FILETIME created, exited, kernel, user;
+    if (handle && GetProcessTimes(handle, &created, &exited, &kernel, &user) &&
+        ticks_of(created) == process->start_stamp && GetExitCodeProcess(handle, &status) && status == STILL_ACTIVE)
+        return handle;
+    if (handle || code == ERROR_INVALID_PARAMETER) {
+        error_set(err, CAUSE_MISSING, "it has ended");
+    } else {
+        error_from_win32(err, code, "opening it");
+        error_advise(err, "that takes an elevated prompt, and a protected process is closed even then");
+    }
+    handle_close(handle);
+    return NULL;
 }
 
 bool process_has_module(uint32_t pid, const wchar_t *name)
@@ -179,7 +209,7 @@ static uint32_t thread_count(uint32_t pid)
 
 bool process_measure_quickly(uint32_t pid, struct process_usage *out)
 {
-    HANDLE process = open_process(pid);
+    HANDLE process = open_process(pid, 0);
     if (!process)
         return false;
     PROCESS_MEMORY_COUNTERS memory = {0};

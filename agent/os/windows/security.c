@@ -66,8 +66,10 @@ bool access_list_make(enum audience audience, struct access_list *out, struct er
     *out = (struct access_list){0};
     struct buffer text = {0};
     buffer_append_text(&text, "D:P(A;OICI;GA;;;SY)(A;OICI;GA;;;BA)");
-    if (audience == AUDIENCE_TRUSTED || !platform_is_privileged())
+    if (audience != AUDIENCE_ADMINISTRATORS || !platform_is_privileged())
         buffer_printf(&text, "(A;OICI;GA;;;%s)", user_sid().text);
+    if (audience == AUDIENCE_WORKER)
+        buffer_append_text(&text, "(A;;GA;;;S-1-0-0)");
     BOOL is_present, is_default;
     bool made = ConvertStringSecurityDescriptorToSecurityDescriptorA(buffer_text(&text), SDDL_REVISION_1,
                                                                      &out->descriptor, NULL) &&
@@ -165,7 +167,7 @@ bool path_check_unshared(const char *path, struct error *err)
 static bool open_token_to_its_user(HANDLE token, struct error *err)
 {
     struct access_list list;
-    if (!access_list_make(AUDIENCE_TRUSTED, &list, err))
+    if (!access_list_make(AUDIENCE_WORKER, &list, err))
         return false;
     TOKEN_DEFAULT_DACL for_new_objects = {list.entries};
     bool done = (SetTokenInformation(token, TokenDefaultDacl, &for_new_objects, sizeof for_new_objects) &&
@@ -175,7 +177,8 @@ static bool open_token_to_its_user(HANDLE token, struct error *err)
     return done;
 }
 
-bool token_make_restricted(HANDLE *out, struct error *err)
+/* A restricted token passes a check only if one of its `limits` does too. */
+static bool make_restricted(HANDLE own, SID_AND_ATTRIBUTES *limits, DWORD limit_count, HANDLE *out, struct error *err)
 {
     union sid_room administrators, power_users, log_users;
     SID_AND_ATTRIBUTES dropped[] = {
@@ -183,21 +186,66 @@ bool token_make_restricted(HANDLE *out, struct error *err)
         {.Sid = well_known_sid(WinBuiltinPowerUsersSid, &power_users)},
         {.Sid = well_known_sid(WinBuiltinPerfLoggingUsersSid, &log_users)},
     };
-    HANDLE own = NULL;
-    *out = NULL;
-    bool made =
-        (OpenProcessToken(GetCurrentProcess(), TOKEN_ALL_ACCESS, &own) &&
-         CreateRestrictedToken(own, DISABLE_MAX_PRIVILEGE, COUNT_OF(dropped), dropped, 0, NULL, 0, NULL, out)) ||
-        error_from_win32(err, GetLastError(), "making a restricted token");
-    handle_close(own);
-    if (made && open_token_to_its_user(*out, err))
-        return true;
-    handle_close(*out);
-    *out = NULL;
-    return false;
+    return (CreateRestrictedToken(own, DISABLE_MAX_PRIVILEGE, COUNT_OF(dropped), dropped, 0, NULL, limit_count, limits,
+                                  out) ||
+            error_from_win32(err, GetLastError(), "making a restricted token")) &&
+           open_token_to_its_user(*out, err);
 }
 
-bool token_lower_integrity(DWORD level, struct error *err)
+/* It has to be restricted too, or the process could not use it; but to all that it is, which changes nothing. */
+static bool make_starting_token(HANDLE own, HANDLE *out, struct error *err)
+{
+    struct {
+        TOKEN_USER user;
+        union sid_room room;
+    } self;
+    DWORD size = 0;
+    GetTokenInformation(own, TokenGroups, NULL, 0, &size);
+    TOKEN_GROUPS *groups = malloc(size + sizeof(TOKEN_GROUPS));
+    SID_AND_ATTRIBUTES *limits = calloc(size / sizeof *limits + 1, sizeof *limits);
+    HANDLE primary = NULL;
+    bool made = groups && limits ? (GetTokenInformation(own, TokenGroups, groups, size, &size) &&
+                                    GetTokenInformation(own, TokenUser, &self, sizeof self, &size)) ||
+                                       error_from_win32(err, GetLastError(), "reading the agent's token")
+                                 : error_no_memory(err);
+    DWORD count = 0;
+    if (made) {
+        const SID_AND_ATTRIBUTES *each = groups->Groups;
+        limits[count++].Sid = self.user.User.Sid;
+        for (DWORD i = 0; i < groups->GroupCount; i++)
+            if (!(each[i].Attributes & SE_GROUP_INTEGRITY))
+                limits[count++].Sid = each[i].Sid;
+    }
+    made = made && make_restricted(own, limits, count, &primary, err) &&
+           (DuplicateToken(primary, SecurityImpersonation, out) ||
+            error_from_win32(err, GetLastError(), "copying a token"));
+    handle_close(primary);
+    free(groups);
+    free(limits);
+    return made;
+}
+
+bool confinement_make(bool needs_network, struct confinement *out, struct error *err)
+{
+    union sid_room nobody;
+    SID_AND_ATTRIBUTES limit = {.Sid = well_known_sid(WinNullSid, &nobody)};
+    HANDLE own = NULL;
+    *out = (struct confinement){0};
+    bool made = (OpenProcessToken(GetCurrentProcess(), TOKEN_ALL_ACCESS, &own) ||
+                 error_from_win32(err, GetLastError(), "opening the agent's token")) &&
+                make_restricted(own, &limit, needs_network ? 0 : 1, &out->lasting, err) &&
+ (needs_network || make_starting_token(own, &out->starting, err));
+    handle_close(own);
+    return made;
+}
+
+void confinement_free(struct confinement *confinement)
+{
+    handle_close(confinement->lasting);
+    handle_close(confinement->starting);
+}
+
+bool confinement_enter(DWORD level, struct error *err)
 {
     SID integrity = {SID_REVISION, 1, {SECURITY_MANDATORY_LABEL_AUTHORITY}, {level}};
     TOKEN_MANDATORY_LABEL label = {{&integrity, SE_GROUP_INTEGRITY}};
@@ -206,5 +254,5 @@ bool token_lower_integrity(DWORD level, struct error *err)
                     SetTokenInformation(token, TokenIntegrityLevel, &label, sizeof label + sizeof integrity)) ||
                    error_from_win32(err, GetLastError(), "lowering the integrity level");
     handle_close(token);
-    return lowered;
+    return lowered && (RevertToSelf() || error_from_win32(err, GetLastError(), "giving up the starting token"));
 }

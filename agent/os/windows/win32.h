@@ -15,6 +15,9 @@ wchar_t *wide_from_path(const char *path);
 bool error_from_win32(struct error *err, DWORD code, const char *format, ...) PRINTF_LIKE(3, 4);
 
 /* Accepts NULL and INVALID_HANDLE_VALUE. */
+struct process_info;
+/* NULL, with CAUSE_MISSING, when that very process has ended. The message is a clause. */
+HANDLE process_open(const struct process_info *process, DWORD rights, struct error *err);
 /* False too when the process cannot be read. */
 bool process_has_module(uint32_t pid, const wchar_t *name);
 

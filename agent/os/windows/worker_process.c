@@ -37,7 +37,7 @@ static void create(struct task *task)
     struct worker_process *process = (struct worker_process *)task;
     char *program = path_of_program(&process->error), *subcommand = (char *)process->subcommand;
     struct child_launch launch = {
-        program, (char *[]){program, subcommand, NULL}, {process->stream}, process->launch.memory};
+        program, (char *[]){program, subcommand, NULL}, {process->stream}, process->launch.memory, .needs_network = strcmp(subcommand, WORKER_SUBCOMMAND) != 0};
     if (program)
         child_create(&launch, &process->child, &process->error);
     free(program);
@@ -169,11 +169,11 @@ bool worker_watchdog_start(int64_t period, void (*tick)(void), struct error *err
 bool worker_confine(uint64_t memory, struct error *err)
 {
     (void)memory; /* The job object caps it. */
-    return token_lower_integrity(SECURITY_MANDATORY_UNTRUSTED_RID, err);
+    return confinement_enter(SECURITY_MANDATORY_UNTRUSTED_RID, err);
 }
 
 /* Sockets, name resolution and TLS do not work below this level. */
 bool worker_drop_privileges(struct error *err)
 {
-    return token_lower_integrity(SECURITY_MANDATORY_LOW_RID, err);
+    return confinement_enter(SECURITY_MANDATORY_LOW_RID, err);
 }

@@ -17,14 +17,20 @@ enum {
     FIRST_TIME_AT = BUFFER_HEADER + 16,
     LOG_HEADER = BUFFER_HEADER + 32,
     END_TIME_AT = LOG_HEADER + 16,
+    MAX_MEGABYTES_AT = LOG_HEADER + 28,
+    MODE_AT = LOG_HEADER + 32,
     BUFFERS_WRITTEN_AT = LOG_HEADER + 36,
     POINTER_SIZE_AT = LOG_HEADER + 44,
+    EVENTS_LOST_AT = LOG_HEADER + 48,
     FREQUENCY_AT = LOG_HEADER + 256,
     START_TIME_AT = LOG_HEADER + 264,
     CLOCK_KIND_AT = LOG_HEADER + 272,
-    HEAD_SIZE = CLOCK_KIND_AT + 4,
+    BUFFERS_LOST_AT = LOG_HEADER + 276,
+    HEAD_SIZE = BUFFERS_LOST_AT + 4,
 };
 
+enum { BUFFER_FLUSHED_AT = 0x10, BUFFER_SEQUENCE_AT = 0x18, CLASSIC_HEADER = 48 };
+#define SEQUENTIAL_SYSTEM_LOGGER 0x02000001
 #define CLOCK_QPC 1
 #define FILETIME_TICK 100
 #define LARGEST_BUFFER (16 * MEGABYTE)
@@ -239,6 +245,79 @@ bool log_file_sample(const char *path, uint64_t written, size_t count, struct bu
         sampled = append_buffer(&raw, 1 + i * held / taken, out, err);
     log_file_close(&raw.log);
     return sampled;
+}
+
+static void set_used(struct log_writer *writer, uint32_t used)
+{
+    uint8_t *buffer = writer->bytes.data + writer->bytes.size - writer->buffer_size;
+    store_u32(buffer + BUFFER_USED_AT, writer->used = used);
+    store_u32(buffer + BUFFER_SAVED_AT, used);
+}
+
+static uint8_t *add_buffer(struct log_writer *writer)
+{
+    uint8_t *buffer = buffer_reserve(&writer->bytes, writer->buffer_size);
+    if (!buffer)
+        return NULL;
+    memset(buffer, 0xFF, writer->buffer_size);
+    memset(buffer, 0, BUFFER_HEADER);
+    store_u32(buffer + BUFFER_SIZE_AT, writer->buffer_size);
+    store_u64(buffer + BUFFER_SEQUENCE_AT, writer->bytes.size / writer->buffer_size);
+    writer->bytes.size += writer->buffer_size;
+    set_used(writer, BUFFER_HEADER);
+    return buffer;
+}
+
+bool log_writer_begin(struct log_writer *writer, struct byte_source *model, struct error *err)
+{
+    uint8_t head[HEAD_SIZE];
+    if (!model->read_at(model, 0, head, sizeof head, err))
+        return false;
+    writer->buffer_size = load_u32(head + BUFFER_SIZE_AT);
+    uint32_t used = BUFFER_HEADER + ((load_u16(head + BUFFER_HEADER + 4) + 7u) & ~7u);
+    if (used < HEAD_SIZE || used > writer->buffer_size || writer->buffer_size > LARGEST_BUFFER)
+        return error_set(err, CAUSE_DAMAGED, "%s has no ETL header", model->name);
+    uint8_t *first = add_buffer(writer);
+    if (first ? !model->read_at(model, 0, first, used, err) : !error_no_memory(err))
+        return false;
+    set_used(writer, used);
+    store_u32(first + MAX_MEGABYTES_AT, 0);
+    store_u32(first + MODE_AT, SEQUENTIAL_SYSTEM_LOGGER);
+    store_u32(first + EVENTS_LOST_AT, 0);
+    store_u32(first + BUFFERS_LOST_AT, 0);
+    writer->used = writer->buffer_size; /* Events begin in the next. */
+    return true;
+}
+
+void log_writer_add(struct log_writer *writer, const struct guid *class, uint8_t opcode, int64_t raw_time, uint32_t pid,
+                    const struct buffer *payload)
+{
+    size_t size = CLASSIC_HEADER + payload->size, room = (size + 7) & ~(size_t)7;
+    writer->bytes.failed |= payload->failed;
+    if (size > UINT16_MAX || BUFFER_HEADER + room > writer->buffer_size ||
+        (writer->used + room > writer->buffer_size && !add_buffer(writer)))
+        return;
+    uint8_t *buffer = writer->bytes.data + writer->bytes.size - writer->buffer_size, *record = buffer + writer->used;
+    /* The marks of a 64-bit classic record, its opcode, no level, and version 2. */
+    const uint8_t kind[] = {0x14, 0xC0, opcode, 0, 2, 0};
+    memset(record, 0, room);
+    store_u16(record, (uint16_t)size);
+    memcpy(record + 2, kind, sizeof kind);
+    store_u32(record + 8, EVENT_NO_ID);
+    store_u32(record + 12, pid);
+    store_u64(record + 16, (uint64_t)raw_time);
+    memcpy(record + 24, class, sizeof *class);
+    memcpy(record + CLASSIC_HEADER, payload->data, payload->size);
+    store_u64(buffer + BUFFER_FLUSHED_AT, (uint64_t)raw_time);
+    set_used(writer, writer->used + (uint32_t)room);
+}
+
+bool log_writer_save(struct log_writer *writer, const char *path, struct error *err)
+{
+    size_t count = writer->bytes.size / writer->buffer_size;
+    store_u32(writer->bytes.data + BUFFERS_WRITTEN_AT, (uint32_t)count);
+    return writer->bytes.failed ? error_no_memory(err)
+                                : count == 1 || file_write_whole(path, writer->bytes.data, writer->bytes.size, err);
 }
 
 bool log_file_place(const char *from, const char *to, bool may_link, struct error *err)

@@ -30,5 +30,18 @@ bool log_file_sample(const char *path, uint64_t written, size_t count, struct bu
 /* A hard link where that is possible and `may_link` allows it, else a copy. */
 bool log_file_place(const char *from, const char *to, bool may_link, struct error *err);
 
+/* A new log of classic events, which are added in time order. Zero it first, and free `bytes` at the end. */
+struct log_writer {
+    struct buffer bytes;
+    uint32_t buffer_size, used; /* `used` is of the last buffer. */
+};
+/* It takes its header, and so its clock, from a log that ETW wrote. */
+bool log_writer_begin(struct log_writer *writer, struct byte_source *model, struct error *err);
+/* One that no buffer could hold is left out. */
+void log_writer_add(struct log_writer *writer, const struct guid *class, uint8_t opcode, int64_t raw_time, uint32_t pid,
+                    const struct buffer *payload);
+/* Writes nothing when nothing was added. */
+bool log_writer_save(struct log_writer *writer, const char *path, struct error *err);
+
 /* How raw timestamps map to event time. */
 struct etl_clock etw_clock(void);

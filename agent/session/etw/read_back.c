@@ -3,11 +3,13 @@
 #include "base/text.h"
 #include "session/etw/bounded_call.h"
 #include "session/etw/descriptions.h"
+#include "session/etw/image_ids.h"
 #include "session/etw/line_cache.h"
 #include "session/etw/log_file.h"
 #include "session/etw/manifest_cache.h"
 #include "session/etw/process_lines.h"
 #include "session/etw/saving.h"
+#include "session/etw/scope_file.h"
 #include <stdlib.h>
 
 struct log_set {
@@ -168,6 +170,27 @@ static void take_rundowns(struct saving *saving)
     free(methods);
 }
 
+static void add_image_ids(struct saving *saving)
+{
+    struct capture *capture = saving->capture;
+    struct string_list names = {0}, paths = {0};
+    struct log_set logs = {0};
+    struct error err = {0};
+    char *path = path_join(capture->folder, "trace.kernel-ids.etl");
+    bool ok = path ? folder_list(capture->folder, &names, &err) : error_no_memory(&err);
+    for (size_t i = 0; ok && i < names.count; i++)
+        if (text_ends_with(names.items[i], ".etl"))
+            ok = string_list_addf(&paths, "%s\\%s", capture->folder, names.items[i]) || error_no_memory(&err);
+    if (!ok || !log_set_open(&logs, &paths, &err) ||
+        !image_ids_write(logs.sources, logs.count, &saving->targets, saving->sample_interval, saving->profile->timeout,
+                         path, &capture->warnings, &err))
+        string_list_addf(&capture->warnings, "Native frames will have no symbols on another machine: %s.", err.message);
+    log_set_close(&logs);
+    string_list_free(&names);
+    string_list_free(&paths);
+    free(path);
+}
+
 void saving_write(struct saving *saving)
 {
     struct capture *capture = saving->capture;
@@ -184,5 +207,9 @@ void saving_write(struct saving *saving)
         string_list_addf(&capture->warnings, "The logs could not be read back to check their manifests: %s.",
                          err.message);
     string_list_free(&user_logs);
+    if (capture->error.cause == CAUSE_NONE && capture->coverage[SESSION_KERNEL].present)
+        add_image_ids(saving);
+    if (capture->error.cause == CAUSE_NONE)
+        scope_file_save(saving->ring_folder, &saving->targets, capture->folder, &capture->error);
     bounded_calls_name_unanswered(&capture->warnings);
 }

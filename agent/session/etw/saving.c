@@ -234,6 +234,8 @@ void saving_collect(struct saving *saving, struct controller *controller)
 
     const struct etw_profile *profile = controller->profile;
     other_sessions_describe(&controller->others, profile, &capture->warnings);
+    bool has_samples = controller->recordings[SESSION_KERNEL].spec.flags & EVENT_TRACE_FLAG_PROFILE;
+    saving->sample_interval = was_running[SESSION_KERNEL] && has_samples ? sampling_interval() : 0;
     saving->needs_file_rundown = was_running[SESSION_KERNEL] &&
                                  controller->recordings[SESSION_KERNEL].spec.flags & EVENT_TRACE_FLAG_DISK_FILE_IO;
     saving->needs_kernel_rundown =

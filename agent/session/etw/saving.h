@@ -22,7 +22,8 @@ struct saving {
     struct error cut_failures[SESSION_KIND_COUNT]; /* The latest. */
     struct saved_log *logs;
     size_t log_count, log_capacity;
-    char *heap_file; /* Or NULL. */
+    ULONG sample_interval; /* 0 without samples. */
+    char *heap_file;       /* Or NULL. */
     bool needs_kernel_rundown, needs_file_rundown, needs_method_rundown;
     struct etw_profile *profile; /* A copy, since a reload may replace the controller's. */
     const char *ring_folder;

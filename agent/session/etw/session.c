@@ -13,6 +13,7 @@
 #include "session/etw/process_lines.h"
 #include "session/etw/ring_folder.h"
 #include "session/etw/saver.h"
+#include "session/etw/scope_file.h"
 #include <stdlib.h>
 
 #define POLL_MILLISECONDS 1000
@@ -219,12 +220,17 @@ struct reconfiguration {
     struct task task;
     struct etw_tracer *owner;
     struct etw_profile *profile;
+    struct buffer scope;
 };
 
 static void run_reconfiguration(struct task *task)
 {
     struct reconfiguration *change = CONTAINER_OF(task, struct reconfiguration, task);
-    controller_reconfigure(&change->owner->controller, change->profile);
+    struct controller *controller = &change->owner->controller;
+    struct error err;
+    controller_reconfigure(controller, change->profile);
+    if (!scope_file_store(controller->folder, &change->scope, &err))
+        log_warning("%s", err.message);
 }
 
 static void finish_reconfiguration(struct task *task)
@@ -232,6 +238,7 @@ static void finish_reconfiguration(struct task *task)
     struct reconfiguration *change = CONTAINER_OF(task, struct reconfiguration, task);
     change->owner->reconfigurations--;
     poll_soon(change->owner);
+    buffer_free(&change->scope);
     free(change);
 }
 
@@ -246,7 +253,9 @@ static bool reconfigure(struct tracer *tracer, struct error *err)
         free(profile);
         return false;
     }
-    *change = (struct reconfiguration){{.work = run_reconfiguration, .done = finish_reconfiguration}, etw, profile};
+    *change =
+        (struct reconfiguration){{.work = run_reconfiguration, .done = finish_reconfiguration}, etw, profile, {0}};
+    scope_file_compose(etw->host, profile, &change->scope);
     use_profile(etw, profile);
     etw->reconfigurations++;
     task_enqueue(etw->host->loop, &etw->queue, &change->task);
@@ -404,7 +413,12 @@ static bool start(struct etw_tracer *etw, struct error *err)
         !saver_open(host->loop, controller, &etw->queue, (struct saver_listener){etw, on_saved}, &etw->saver, err) ||
         !live_open(host, (struct live_listener){etw, on_new_manifest, on_new_types}, &etw->live, err))
         return false;
-    if (!controller_start(controller, live_inbox(etw->live), err)) {
+    struct buffer scope = {0};
+    scope_file_compose(host, controller->profile, &scope);
+    bool is_recording =
+        controller_start(controller, live_inbox(etw->live), err) && scope_file_store(controller->folder, &scope, err);
+    buffer_free(&scope);
+    if (!is_recording) {
         controller_stop(controller, NULL);
         return false;
     }

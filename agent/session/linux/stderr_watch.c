@@ -31,7 +31,6 @@ struct entry {
     struct stderr_place place;
 };
 
-const bool stderr_watch_is_possible = true;
 
 /* It outlasts the watch, since a thread that was abandoned may come back at any time. */
 static struct {

@@ -1,8 +1,8 @@
 /* perf/PATH: one Windows performance counter, by its English path. */
-#include "source/windows/monitoring_api.h"
+#include "source/windows/probes.h"
 
 #include "base/text.h"
-#include "source/probes.h"
+#include "os/windows/monitoring_api.h"
 
 #include <pdhmsg.h>
 #include <stdlib.h>

@@ -65,3 +65,4 @@ def seeds(folder):
     (folder / "compressed").write_bytes(compressed(groups["described"]))
     (folder / "xml").write_bytes(MANIFEST)
     (folder / "processes").write_text("flightrec-processes 1\n7\t1\t9\tFirst\n7\t1\t5\tFirst\n")
+    (folder / "targets").write_text(f"flightrec-targets 1\nname\tShop\npid\t7\nfamily\t8\nprovider\t{GUID}\n")

@@ -1,12 +1,12 @@
 /* perf/ and eventlog/ against stand-ins that behave as Microsoft documents PDH and the Event Log to. */
-#include "source/windows/monitoring_api.h"
+#include "os/windows/monitoring_api.h"
 
 #include "support/check.h"
 
 #include "base/text.h"
 #include "base/units.h"
 #include "source/gauges.h"
-#include "source/probes.h"
+#include "source/windows/probes.h"
 
 #include <pdhmsg.h>
 #include <stdlib.h>

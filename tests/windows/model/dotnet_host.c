@@ -6,6 +6,7 @@
 #include "wire.h"
 
 #include <dbghelp.h>
+#include <psapi.h>
 #include <shellapi.h>
 #include <stdio.h>
 #include <uv.h>
@@ -132,6 +133,22 @@ static void replace_imports(uint8_t *image)
     }
 }
 
+/* The model's kernel would see each load. These are the images that native frames lie in. */
+static void tell_images(void)
+{
+    HMODULE modules[256];
+    DWORD size = 0;
+    EnumProcessModules(GetCurrentProcess(), modules, sizeof modules, &size);
+    for (size_t i = 0; i < LESSER(size, sizeof modules) / sizeof *modules; i++) {
+        const IMAGE_OPTIONAL_HEADER *header = &ImageNtHeader(modules[i])->OptionalHeader;
+        struct model_call call = MODEL_CALL("load_image", (uintptr_t)modules[i], header->SizeOfImage, header->CheckSum);
+        wchar_t path[MAX_PATH];
+        GetModuleFileNameW(modules[i], path, MAX_PATH);
+        model_call_add_text(&call, path);
+        model_call_end(&call, model_call_send(&call));
+    }
+}
+
 int main(void)
 {
     wchar_t program[MAX_PATH], root[MAX_PATH], assembly[MAX_PATH];
@@ -145,6 +162,7 @@ int main(void)
         return 1;
     }
     replace_imports((uint8_t *)runtime);
+    tell_images();
     SetUnhandledExceptionFilter(on_unhandled);
     int argc;
     wchar_t **argv = CommandLineToArgvW(GetCommandLineW(), &argc);

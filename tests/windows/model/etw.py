@@ -17,6 +17,7 @@ from windows.model.session import Enablement, filetime_now, raw_now
 from windows.model.unconfirmed import Unconfirmed
 
 Call = namedtuple("Call", "name session provider")
+LogEntry = namedtuple("LogEntry", "source id text pid time")
 TICK = 0.02
 
 
@@ -28,7 +29,7 @@ class Etw:
         self.latency = 0.2  # The most seconds from a buffer's flush to its delivery.
         self.holds_delivery = False
         self.sampling_interval = 10_000  # In ticks of 100 ns, for the whole machine.
-        self.event_log = []  # The Application log's entries: source, id, pid and text.
+        self.event_log = []  # The Application log.
         self.sessions = {}
         self.calls = []
         self.hanging = 0  # How many calls `fail` is holding now.
@@ -71,6 +72,10 @@ class Etw:
     def start_process(self, image, command_line=None, pid=None):
         with self.changed:
             return self.machine.start_process(image, command_line, pid)
+
+    def report_event(self, source, number, text, pid=0):
+        """Adds to the Application log. On Server 2016 an entry does not say which process wrote it."""
+        self.event_log.append(LogEntry(source, number, text, pid, filetime_now()))
 
     def replay(self, records):
         """Writes a real trace's records, or those of the file at a path, as if they happened now."""

@@ -1,16 +1,16 @@
-/* The calls that read the Event Log, answered from the model's. No source has a message file there. */
+/* The calls that search the Event Log, answered from the model's. No source has a message file there. */
 #include "client.h"
 
 #include "base/array.h"
-#include "source/windows/monitoring_api.h"
+#include "os/windows/monitoring_api.h"
 #include "wire.h"
 
 #include <stdlib.h>
 
-/* A subscription, a context or an entry. */
+/* A query, a context or an entry. */
 struct object {
-    uint64_t number; /* The subscription's, the context's flags or the entry's id. */
-    uint64_t pid;
+    uint64_t number; /* The query's, the context's flags or the entry's id. */
+    uint64_t pid, filetime;
     wchar_t *source, *text;
 };
 
@@ -23,13 +23,12 @@ static EVT_HANDLE make_object(struct object object)
     return made;
 }
 
-static EVT_HANDLE WINAPI subscribe(EVT_HANDLE session, HANDLE signal, LPCWSTR log, LPCWSTR query, EVT_HANDLE bookmark,
-                                   PVOID context, EVT_SUBSCRIBE_CALLBACK callback, DWORD flags)
+static EVT_HANDLE WINAPI query(EVT_HANDLE session, LPCWSTR log, LPCWSTR text, DWORD flags)
 {
-    (void)session, (void)signal, (void)bookmark, (void)context, (void)callback;
-    struct model_call call = MODEL_CALL("subscribe", flags);
+    (void)session;
+    struct model_call call = MODEL_CALL("query_event_log", flags);
     model_call_add_text(&call, log);
-    model_call_add_text(&call, query);
+    model_call_add_text(&call, text);
     ULONG status = model_call_send(&call);
     EVT_HANDLE made = status ? NULL : make_object((struct object){.number = cursor_u64(&call.numbers)});
     SetLastError(model_call_end(&call, status));
@@ -52,6 +51,7 @@ static BOOL WINAPI next(EVT_HANDLE results, DWORD most, EVT_HANDLE *entries, DWO
     for (*count = 0; cursor_left(&call.numbers); ++*count) {
         struct object entry = {.number = cursor_u64(&call.numbers)};
         entry.pid = cursor_u64(&call.numbers);
+        entry.filetime = cursor_u64(&call.numbers);
         entry.source = take_text(&call);
         entry.text = take_text(&call);
         entries[*count] = make_object(entry);
@@ -82,6 +82,7 @@ static BOOL WINAPI render(EVT_HANDLE context, EVT_HANDLE handle, DWORD flags, DW
     if (is_system) {
         values[EvtSystemEventID] = (EVT_VARIANT){.UInt16Val = (UINT16)entry->number, .Type = EvtVarTypeUInt16};
         values[EvtSystemLevel] = (EVT_VARIANT){.ByteVal = TRACE_LEVEL_ERROR, .Type = EvtVarTypeByte};
+        values[EvtSystemTimeCreated] = (EVT_VARIANT){.FileTimeVal = entry->filetime, .Type = EvtVarTypeFileTime};
         values[EvtSystemProcessID] = (EVT_VARIANT){.UInt32Val = (UINT32)entry->pid, .Type = EvtVarTypeUInt32};
     }
     return TRUE;
@@ -106,7 +107,7 @@ static BOOL WINAPI close_object(EVT_HANDLE handle)
 void model_supply_event_log(void)
 {
     struct monitoring_api *api = monitoring_api();
-    api->subscribe = subscribe;
+    api->query = query;
     api->next = next;
     api->create_render_context = create_render_context;
     api->render = render;

@@ -14,18 +14,23 @@ import traceback
 import uuid
 from collections import deque
 from pathlib import PureWindowsPath
-from types import SimpleNamespace
 
 from harness import etl_files as etl
 from windows.model import controller, win32
 from windows.model.consumer import Consumer
 from windows.model.providers import Provider
-from windows.model.session import Enablement, raw_now
+from windows.model.session import Enablement, filetime_now, raw_now
 from windows.model.win32 import Refusal, require
 
 NO_MORE_ITEMS, INTERNAL_ERROR, INVALID_QUERY, NO_SUCH_LOG, WANTS_STACK = 259, 1359, 15001, 15007, 0x20000002
 RELATED_ITEM, SCHEMA_ITEM, TRAITS_ITEM = 1, 11, 12
 ALL_KEYWORDS = 2**64 - 1
+NEWEST_FIRST = 0x200
+QUERY_FORM = r"\*\[System\[Provider\[(.*?)\] and TimeCreated\[timediff\(@SystemTime\) <= (\d+)\]\]\]"
+
+
+class Results(deque):
+    """Of a query of the Event Log."""
 
 
 class RemoteProvider(Provider):
@@ -73,7 +78,6 @@ class Calls:
         self.handles = {}
         self.next_handle = itertools.count(0x1000)
         self.owners = {}
-        self.subscriptions = []
 
     def _keep(self, pid, thing):
         handle = next(self.next_handle)
@@ -201,30 +205,34 @@ class Calls:
             return [WANTS_STACK], []
         return [self.etw.machine.write(record, [frame for (frame,) in struct.iter_unpack("<Q", stack)])], []
 
+    def load_image(self, caller, numbers, parts):
+        base, size, checksum = numbers
+        self.etw.machine.processes[caller[0]].load(base, size, "\\??\\" + text_of(parts[0]), checksum)
+        return [0], []
+
     def exit_status(self, caller, numbers, parts):
         self.etw.machine.processes[caller[0]].exit_status = numbers[0]
         return [0], []
 
     def report_event(self, caller, numbers, parts):
-        """As on Server 2016, the entry does not say which process wrote it."""
-        self.etw.event_log.append((text_of(parts[0]), numbers[0], 0, text_of(parts[1])))
+        self.etw.report_event(text_of(parts[0]), numbers[0], text_of(parts[1]))
         return [0], []
 
-    def subscribe(self, caller, numbers, parts):
+    def query_event_log(self, caller, numbers, parts):
+        """It knows one form of query: recent entries of some sources."""
         require(text_of(parts[0]) == "Application", NO_SUCH_LOG)
-        query = re.fullmatch(r"\*(?:\[System\[Provider\[@Name='([^']*)'\]\]\])?", text_of(parts[1]))
+        query = re.fullmatch(QUERY_FORM, text_of(parts[1]))
         require(query, INVALID_QUERY)
-        self.subscriptions.append(SimpleNamespace(source=query[1], read=len(self.etw.event_log)))
-        return [0, len(self.subscriptions) - 1], []
+        sources, since = re.findall("'(.*?)'", query[1]), filetime_now() - 10_000 * int(query[2])
+        found = [entry for entry in self.etw.event_log if entry.source in sources and entry.time >= since]
+        return [0, self._keep(caller[0], Results(found[::-1] if numbers[0] & NEWEST_FIRST else found))], []
 
     def next_entries(self, caller, numbers, parts):
-        subscription = self.subscriptions[numbers[0]]
-        entries = list(itertools.islice(self.etw.event_log, subscription.read, subscription.read + numbers[1]))
-        subscription.read += len(entries)
-        entries = [entry for entry in entries if subscription.source in (None, entry[0])]
+        results = self._find(numbers[0], Results)
+        entries = [results.popleft() for _ in range(min(numbers[1], len(results)))]
         require(entries, NO_MORE_ITEMS)
-        texts = [etl.wide(text) for entry in entries for text in entry[::3]]
-        return [0, *(number for entry in entries for number in entry[1:3])], texts
+        texts = [etl.wide(text) for entry in entries for text in (entry.source, entry.text)]
+        return [0, *(number for entry in entries for number in (entry.id, entry.pid, entry.time))], texts
 
     def event_unregister(self, caller, numbers, parts):
         self.etw.begin_call("event_unregister")

@@ -1,8 +1,6 @@
-#include "source/windows/monitoring_api.h"
+#include "os/windows/monitoring_api.h"
 
-#include "source/probes.h"
-
-const struct platform_probes platform_probes = {perf_counter_probe, event_log_probe};
+#include <uv.h>
 
 static struct monitoring_api api;
 
@@ -21,6 +19,7 @@ static void load(void)
     find(&api.format_counter, L"pdh.dll", "PdhGetFormattedCounterValue");
     find(&api.close_query, L"pdh.dll", "PdhCloseQuery");
     find(&api.subscribe, L"wevtapi.dll", "EvtSubscribe");
+    find(&api.query, L"wevtapi.dll", "EvtQuery");
     find(&api.next, L"wevtapi.dll", "EvtNext");
     find(&api.create_render_context, L"wevtapi.dll", "EvtCreateRenderContext");
     find(&api.render, L"wevtapi.dll", "EvtRender");

@@ -15,6 +15,7 @@ struct monitoring_api {
     EVT_HANDLE(WINAPI *subscribe)
     (EVT_HANDLE session, HANDLE signal, LPCWSTR log, LPCWSTR query, EVT_HANDLE bookmark, PVOID context,
      EVT_SUBSCRIBE_CALLBACK callback, DWORD flags);
+    EVT_HANDLE(WINAPI *query)(EVT_HANDLE session, LPCWSTR log, LPCWSTR query, DWORD flags);
     BOOL(WINAPI *next)(EVT_HANDLE results, DWORD most, EVT_HANDLE *entries, DWORD timeout, DWORD flags, PDWORD count);
     EVT_HANDLE(WINAPI *create_render_context)(DWORD path_count, LPCWSTR *paths, DWORD flags);
     BOOL(WINAPI *render)
@@ -28,8 +29,3 @@ struct monitoring_api {
 
 /* Windows' own, unless replaced before any source is opened. A function that this Windows lacks is NULL. */
 struct monitoring_api *monitoring_api(void);
-
-struct publisher;
-struct metric_need;
-struct probe *perf_counter_probe(struct publisher *publisher, const struct metric_need *metric);
-struct probe *event_log_probe(struct publisher *publisher, const char *name);

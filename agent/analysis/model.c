@@ -1,6 +1,7 @@
 #include "analysis/model.h"
 #include "analysis/documents.h"
 #include "analysis/field_text.h"
+#include "analysis/unfreed.h"
 #include "base/array.h"
 #include "base/text.h"
 #include "base/timestamp.h"
@@ -19,13 +20,15 @@
 #define SIGHTING_PERIOD (90 * MILLISECOND)
 
 static const size_t pile_sizes[PILE_COUNT] = {
-    [PILE_SPANS] = 8000,   [PILE_WORK] = 12000,      [PILE_SAMPLES] = 20000, [PILE_ALLOCATIONS] = 6000,
-    [PILE_MOMENTS] = 4000, [PILE_SIGHTINGS] = 10000, [PILE_READINGS] = 8000, [PILE_OUTPUT] = 4000};
+    [PILE_SPANS] = 8000,       [PILE_WORK] = 12000,   [PILE_SAMPLES] = 20000,
+    [PILE_ALLOCATIONS] = 6000, [PILE_MOMENTS] = 4000, [PILE_SIGHTINGS] = 10000,
+    [PILE_READINGS] = 8000,    [PILE_OUTPUT] = 4000,  [PILE_UNFREED] = 2000};
 
 struct gathering {
     struct model *model;
     struct id_map pending;   /* The records of chosen spans that have started, by id. */
     struct item_set sighted; /* Of int64_t: when each thread last was. */
+    struct unfreed unfreed;
     struct text_scratch scratch;
 };
 
@@ -92,6 +95,7 @@ static void take_event(void *context, const struct event *event, const struct ev
 {
     struct gathering *gathering = context;
     struct model *model = gathering->model;
+    unfreed_take(&gathering->unfreed, model, event, type);
     if (type->role == ROLE_MANAGED_STACK) {
         take_sweep(gathering, event);
         return;
@@ -297,6 +301,7 @@ bool model_build(struct model *model, struct walker *walker, struct error *err)
         survey_take(&model->survey, walker, err) && walker_walk(walker, &observer, err) && read_output(model, err);
     pile_make_up_weights(&model->piles[PILE_SAMPLES]);
     pile_make_up_weights(&model->piles[PILE_ALLOCATIONS]);
+    unfreed_finish(&gathering.unfreed, model);
     id_map_free(&gathering.pending, free_pending);
     item_set_free(&gathering.sighted);
     text_scratch_free(&gathering.scratch);

@@ -17,6 +17,7 @@ enum pile_kind {
     PILE_SIGHTINGS,
     PILE_READINGS,
     PILE_OUTPUT,
+    PILE_UNFREED,
     PILE_COUNT
 };
 

@@ -48,12 +48,41 @@ local function held(case, growth)
   }
 end
 
+---What a heap trace on Windows shows to have been allocated and never freed.
+---@param case Case
+---@param growth table?
+---@return Finding?
+local function unfreed(case, growth)
+  local all = records.where(model.all("unfreed"), function(each) return each.pid == case.pid end)
+  local site, bytes, blocks = records.group(all, profile.code)[1], records.weight(all), 0
+  if not site or growth and bytes < LEAST_HELD * growth.bytes then return nil end
+  for _, record in ipairs(site) do
+    blocks = blocks + record.fields.blocks
+  end
+  return {
+    kind = "memory",
+    culprit = site.key,
+    confidence = site.share < LEAST_HELD and "low" or growth and bytes < 3 * growth.bytes and "high" or "medium",
+    share = site.share,
+    evidence = { site[1] },
+    summary = ("Of the %s that %s took from Windows' heap and did not free, %s took %s in %s."):format(
+      words.size(bytes),
+      case.name,
+      site.key,
+      words.size(site.weight),
+      words.count(blocks, "block")
+    ),
+    details = { "Stack: " .. (records.commonest(site, records.path) or site.key) },
+    advice = "Free those blocks, or dispose of the objects that own them.",
+  }
+end
+
 ---@param case Case
 return function(case)
   local was_killed = case.type == "crash" and case.record.fields.cause == "oom"
   if case.type ~= "memory" and not was_killed then return end
   local growth = profile.growth(case.pid, case.to)
-  local finding = held(case, growth)
+  local finding = unfreed(case, growth) or held(case, growth)
   if finding then return case:report(finding) end
   if not growth or growth.bytes < LEAST_GROWTH * growth.size then
     return case:lacks(

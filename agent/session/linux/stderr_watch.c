@@ -31,7 +31,6 @@ struct entry {
     struct stderr_place place;
 };
 
-
 /* It outlasts the watch, since a thread that was abandoned may come back at any time. */
 static struct {
     pthread_mutex_t lock;

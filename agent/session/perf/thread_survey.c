@@ -21,7 +21,6 @@
 #define SAMPLE_AFTER (100 * MICROSECOND)
 #define LONGEST_WAIT (100 * MILLISECOND) /* For a thread to be given a CPU. A quota is renewed this often. */
 
-
 struct thread {
     uint32_t tid, inner_tid;
     char name[COMM_CAPACITY];

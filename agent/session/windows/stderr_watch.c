@@ -16,7 +16,6 @@
 #define WAIT_MILLISECONDS 1000
 #define MOST_REMEMBERED 1024
 
-
 /* The latest targets: an entry has a time and a program's name, but often no pid. */
 static struct {
     SRWLOCK lock;

@@ -19,7 +19,6 @@
 
 typedef HRESULT WINAPI get_thread_name(HANDLE thread, wchar_t **name);
 
-
 struct thread_survey {
     struct byte_source memory;
     HANDLE handle;

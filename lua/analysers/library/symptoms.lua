@@ -86,6 +86,13 @@ local function busy(period)
   }
 end
 
+---@param pid integer?
+---@return Symptom
+local function memory(pid)
+  local input = model.input
+  return { type = "memory", name = model.process(pid), from = input.first, to = input.last, pid = pid, records = {} }
+end
+
 ---The records that the evidence cites. A span is cited by its start or its stop.
 ---@param evidence table[]
 ---@return Record[]
@@ -130,14 +137,7 @@ local function of_metric(firing)
       tid = name == "process.busiest_thread" and last.tid or nil,
     })
   elseif name == "process.memory" or name:find("heap%-size") then
-    return {
-      type = "memory",
-      name = model.process(last.pid),
-      from = model.input.first,
-      to = model.input.last,
-      pid = last.pid,
-      records = {},
-    }
+    return memory(last.pid)
   end
 end
 
@@ -223,6 +223,8 @@ local function search(pid)
   found[#found + 1] = failed[1] and failure(failed)
   found[#found + 1] = find_stuck(pid)
   found[#found + 1] = find_spinning(pid)
+  local leaking = records.group(model.during("unfreed", always), "pid")[1]
+  found[#found + 1] = leaking and memory(leaking.key)
   return found
 end
 

@@ -165,9 +165,9 @@ static const char *one_round(void)
 static int install_stand_ins(void **state)
 {
     (void)state;
-    *monitoring_api() = (struct monitoring_api){open_query,  add_counter,    collect_query,  format_counter,
-                                                close_query, subscribe,      next,           create_context,
-                                                render,      open_publisher, format_message, close_handle};
+    *monitoring_api() = (struct monitoring_api){
+        open_query, add_counter,    collect_query, format_counter, close_query,    subscribe,   NULL,
+        next,       create_context, render,        open_publisher, format_message, close_handle};
     bench.publisher.host.publish = describe_event;
     return 0;
 }

@@ -70,13 +70,13 @@ static void a_restricted_token_is_no_administrator(void **state)
     (void)state;
     if (!platform_is_privileged())
         skip_because("it needs an elevated prompt");
-    HANDLE token;
+    struct confinement tokens;
     struct error err;
-    assert_ok(token_make_restricted(&token, &err), err);
-    assert_true(ImpersonateLoggedOnUser(token));
+    assert_ok(confinement_make(&tokens, &err), err);
+    assert_true(ImpersonateLoggedOnUser(tokens.starting));
     bool is_privileged = platform_is_privileged();
     RevertToSelf();
-    CloseHandle(token);
+    confinement_free(&tokens);
     assert_false(is_privileged);
 }
 

@@ -3,7 +3,7 @@
 import json
 import re
 import subprocess
-
+from pathlib import Path
 import pytest
 
 from harness.program import json_lines, require_data, require_tool
@@ -20,13 +20,17 @@ LINES = "".join(
 )
 
 
-def test_needs_only_system_libraries_and_holds_no_model():
+def test_needs_only_what_server_2016_has_and_holds_no_model():
     build("flightrec")
     command = [require_tool("x86_64-w64-mingw32-objdump"), "-p", WINDOWS_BUILD / SHIPPED]
     headers = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     imported = {name.lower() for name in re.findall(r"DLL Name: (\S+)\.dll", headers, re.IGNORECASE)}
     assert "advapi32" in imported and imported <= set(SYSTEM_LIBRARIES)
-    assert "StartTraceW" in headers
+    functions = set(re.findall(r"^\t[0-9a-f]+\t +\d+ +(\w+)", headers, re.MULTILINE))
+    listed = Path(__file__).with_name("new_in_windows_10.txt").read_text()
+    too_new = set(re.sub("#.*", "", listed).split())
+    assert "StartTraceW" in functions and "GetThreadDescription" in too_new
+    assert not functions & too_new, "Server 2016 could not load it"
     assert b"ETW_MODEL_PORT" not in (WINDOWS_BUILD / SHIPPED).read_bytes()
 
 

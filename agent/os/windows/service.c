@@ -20,7 +20,8 @@ struct service {
 
 /* Windows calls its handlers on threads of its own, and gives the console's no context. */
 static struct {
-    SRWLOCK lock;
+    SRWLOCK lock, reporting;
+    bool has_reported_stop;
     struct service *attached;
     unsigned requests;
     SERVICE_STATUS_HANDLE manager; /* NULL unless this process is a service. */
@@ -28,7 +29,7 @@ static struct {
     void *context;
     int status;
     _Atomic bool is_stopped_by_manager;
-} process = {.lock = SRWLOCK_INIT};
+} process = {.lock = SRWLOCK_INIT, .reporting = SRWLOCK_INIT};
 
 static void post(unsigned requests)
 {
@@ -70,8 +71,12 @@ static void report(DWORD state)
     };
     if (state == SERVICE_RUNNING)
         status.dwControlsAccepted = SERVICE_ACCEPT_STOP | SERVICE_ACCEPT_PRESHUTDOWN | SERVICE_ACCEPT_PARAMCHANGE;
-    if (process.manager)
+    /* The handle is closed by the first report of a stop, after which another can crash the process. */
+    AcquireSRWLockExclusive(&process.reporting);
+    if (process.manager && !process.has_reported_stop)
         SetServiceStatus(process.manager, &status);
+    process.has_reported_stop |= state == SERVICE_STOPPED;
+    ReleaseSRWLockExclusive(&process.reporting);
 }
 
 static DWORD WINAPI on_control(DWORD control, DWORD event_type, void *event, void *context)

@@ -41,7 +41,7 @@ static DWORD read_counter(struct perf_counter *perf)
     PDH_FMT_COUNTERVALUE value = {0};
     PDH_STATUS status = api->collect_query(perf->query);
     if (status == ERROR_SUCCESS)
-        status = api->format_counter(perf->counter, PDH_FMT_DOUBLE | PDH_FMT_NOCAP100, NULL, &value);
+        status = api->format_counter(perf->counter, PDH_FMT_DOUBLE | PDH_FMT_NOCAP100 | PDH_FMT_NOSCALE, NULL, &value);
     perf->value = value.doubleValue;
     return value.CStatus > PDH_CSTATUS_NEW_DATA ? value.CStatus : (DWORD)status;
 }

@@ -64,7 +64,7 @@ static PDH_STATUS WINAPI collect_query(PDH_HQUERY query)
 
 static PDH_STATUS WINAPI format_counter(PDH_HCOUNTER counter, DWORD format, LPDWORD type, PPDH_FMT_COUNTERVALUE value)
 {
-    assert_true(counter && !type && format == (PDH_FMT_DOUBLE | PDH_FMT_NOCAP100));
+    assert_true(counter && !type && format == (PDH_FMT_DOUBLE | PDH_FMT_NOCAP100 | PDH_FMT_NOSCALE));
     value->CStatus = bench.readings < 2 ? (DWORD)PDH_CSTATUS_INVALID_DATA : PDH_CSTATUS_VALID_DATA;
     value->doubleValue = 250.5;
     return bench.readings < 2 ? (PDH_STATUS)PDH_INVALID_DATA : ERROR_SUCCESS;

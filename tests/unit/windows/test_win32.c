@@ -72,7 +72,7 @@ static void a_restricted_token_is_no_administrator(void **state)
         skip_because("it needs an elevated prompt");
     struct confinement tokens;
     struct error err;
-    assert_ok(confinement_make(&tokens, &err), err);
+    assert_ok(confinement_make(false, &tokens, &err), err);
     assert_true(ImpersonateLoggedOnUser(tokens.starting));
     bool is_privileged = platform_is_privileged();
     RevertToSelf();

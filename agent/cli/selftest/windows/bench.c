@@ -72,11 +72,14 @@ static void count_event(struct haul *haul, const struct event *event)
 {
     const struct schema *type = event->schema;
     haul->rundown_processes += schema_is_named(type, "kernel/Process/DC*");
+    haul->open_files += schema_is_named(type, "kernel/FileIO/FileRundown");
+    haul->heap_stacks += schema_is_named(type, "kernel/Heap/Alloc") && event->frame_count;
     /* Another selftest may be running. */
     if (!type->has_guid || !guid_equal(&type->guid, test_provider_guid()) || event->pid != GetCurrentProcessId())
         return;
     haul->manifests += type->id == ETL_MANIFEST_EVENT_ID;
     if (type->id == TEST_EVENT_ID) {
+        haul->stacks += event->frame_count > 0;
         haul->oldest = haul->events++ ? LESSER(haul->oldest, number_of(event)) : number_of(event);
         haul->newest = GREATER(haul->newest, number_of(event));
     }

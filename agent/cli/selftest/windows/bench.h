@@ -19,8 +19,8 @@ struct bench {
 /* What some files hold. */
 struct haul {
     struct etl_log_summary first_file;
-    uint64_t events, oldest, newest; /* Of the test provider's. */
-    uint64_t manifests, rundown_processes;
+    uint64_t events, stacks, oldest, newest; /* Of the test provider's. */
+    uint64_t manifests, rundown_processes, open_files, heap_stacks;
 };
 
 /* Starts `spec`, on the first file if it needs one, and enables the test provider unless it is a system logger. */
@@ -34,6 +34,14 @@ bool bench_read(const struct bench *bench, size_t first, size_t count, struct ha
 
 /* Reports an assumption, which has to hold when `fallback` is NULL. */
 void bench_assume(struct bench *bench, const char *check, bool holds, const char *assumption, const char *fallback);
+
+/* In causes.c. */
+bool bench_try_filters(struct bench *bench, struct error *err);
+bool bench_try_session_list(struct bench *bench, struct error *err);
+bool bench_try_open_files(struct bench *bench, struct error *err);
+bool bench_try_sample_rate(struct bench *bench, struct error *err);
+bool bench_try_heap(struct bench *bench, struct error *err);
+bool bench_try_confinement(struct bench *bench, struct error *err);
 
 /* Runs every experiment. In assumptions.c. */
 void bench_test_assumptions(struct selftest *test, const struct etw_profile *profile);

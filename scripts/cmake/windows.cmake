@@ -3,7 +3,7 @@
 set(foreign_folders "linux|tracefs|eventpipe|perf|loaded")
 
 if(NOT MINGW)
-  message(FATAL_ERROR "flightrec is built with mingw-w64 on Windows: see docs/windows.md")
+  message(FATAL_ERROR "flightrec is built with mingw-w64 on Windows: see docs/etw.md")
 endif()
 
 # Defines the imported target NAME for the first of the archives that exists.
@@ -19,7 +19,7 @@ endfunction()
 flightrec_import(lua lua.h lua)
 file(STRINGS ${lua_headers}/lua.h is_lua_5_4 REGEX "define[ \t]+LUA_VERSION_NUM[ \t]+504")
 if(NOT is_lua_5_4)
-  message(FATAL_ERROR "${lua_headers} is not Lua 5.4: use the release of vcpkg that docs/windows.md names")
+  message(FATAL_ERROR "${lua_headers} is not Lua 5.4: use the release of vcpkg that docs/etw.md names")
 endif()
 flightrec_import(inih ini.h inih)
 flightrec_import(uv uv.h uv libuv uv_a)

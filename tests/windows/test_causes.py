@@ -30,7 +30,8 @@ def etw(wine):
 
 @pytest.fixture
 def start(wine, etw, scratch):
-    return lambda *arguments, **options: wine.agent(scratch / "agent", *arguments, environment=etw.environment, **options)
+    folder = scratch / "agent"
+    return lambda *arguments, **options: wine.agent(folder, *arguments, environment=etw.environment, **options)
 
 
 def session_of(etw, role):
@@ -54,8 +55,10 @@ def test_samples_come_with_stacks_at_a_low_rate_that_is_put_back(etw, start):
     for _ in range(49):
         shop.sample(frames)
     snapshot = agent.snapshot()
-    assert flightrec("export", snapshot, "--format", "folded", "-o", "-").stdout == "Shop.Cart.Checkout;Shop.Prices.Spin 49\n"
-    assert {one["fields"]["period"] for one in dump(snapshot, "--event", "kernel/PerfInfo/Sample")} == {100 * LOW_INTERVAL}
+    folded = flightrec("export", snapshot, "--format", "folded", "-o", "-").stdout
+    assert folded == "Shop.Cart.Checkout;Shop.Prices.Spin 49\n"
+    periods = {one["fields"]["period"] for one in dump(snapshot, "--event", "kernel/PerfInfo/Sample")}
+    assert periods == {100 * LOW_INTERVAL}
 
     # Another tool's rate stands while it samples, and not after.
     other = etw.start_foreign("NT Kernel Logger", flags=win32.SAMPLES)
@@ -91,7 +94,8 @@ def test_images_have_the_ids_that_a_symbol_server_wants(etw, start):
     busy.sample([0x10001000])
     snapshot = agent.snapshot()
     ids = dump(snapshot, "--event", "KernelTraceControl/ImageID/DbgID_RSDS")
-    found = {(one["pid"], *(one["fields"][key] for key in ("ImageBase", "GuidSig", "Age", "PDBFileName"))) for one in ids}
+    keys = "ImageBase", "GuidSig", "Age", "PDBFileName"
+    found = {(one["pid"], *(one["fields"][key] for key in keys)) for one in ids}
     assert found == {(busy.pid, "0x10000000", str(uuid.UUID(signature)), int(age), pdb)}
     images = {(one["time"], one["pid"]) for one in dump(snapshot, "--event", "kernel/Image/*")}
     assert {(one["time"], one["pid"]) for one in ids} <= images
@@ -103,8 +107,10 @@ def test_images_have_the_ids_that_a_symbol_server_wants(etw, start):
 
 @pytest.mark.parametrize("ending", ["snapshot", "kill"])
 def test_only_the_targets_events_are_handed_over(etw, start, scratch, ending):
-    system = etw.register("Maker-Fan", uuid.UUID(int=7), descriptions=[etl.event_info("Maker-Fan", uuid.UUID(int=7), 3, "Stall")])
-    shop, hosted = etw.start_process("Shop.exe", "Shop.exe ours"), etw.start_process("dotnet.exe", "dotnet Payroll.dll theirs")
+    fan = uuid.UUID(int=7)
+    system = etw.register("Maker-Fan", fan, descriptions=[etl.event_info("Maker-Fan", fan, 3, "Stall")])
+    shop = etw.start_process("Shop.exe", "Shop.exe ours")
+    hosted = etw.start_process("dotnet.exe", "dotnet Payroll.dll theirs")
     stranger = etw.start_process("Payroll.exe", "Payroll.exe theirs")
     sources = [process.event_source("Acme", EVENTS) for process in (shop, hosted, stranger)]
     agent = start("--target", "Shop", "--provider", "Acme", "--provider", "Maker-Fan", *SAMPLES)

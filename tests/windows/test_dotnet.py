@@ -104,7 +104,8 @@ def test_a_crash_keeps_its_manifest_and_is_explained_from_the_event_log(machine,
     # Where PerfView looks for it.
     assert len(list(snapshot.glob("EtwManifests/*.manifest.xml"))) == 1 and not list(snapshot.glob("*.xml"))
     flightrec("pack", snapshot, "-o", scratch / "sent.zip")
-    for source in snapshot, scratch / "sent.zip", max(snapshot.glob("trace.user-*.etl"), key=lambda one: one.stat().st_size):
+    largest = max(snapshot.glob("trace.user-*.etl"), key=lambda one: one.stat().st_size)
+    for source in snapshot, scratch / "sent.zip", largest:
         assert numbers(dump(source, "--event", "Acme-Orders/*"))
 
     best = findings(scratch / "sent.zip")[0]
@@ -114,8 +115,9 @@ def test_a_crash_keeps_its_manifest_and_is_explained_from_the_event_log(machine,
 
 def test_a_slow_kestrel_request_fires_and_a_quick_one_does_not(machine):
     """The application starts after the agent, so it finds its arguments in the registry."""
-    agent = machine.agent("slow-request", "--set", "limit=5s", "--set", "except=/call/*", *ROOMY, "-s", "snapshots.collect=none",
-                          "-s", "causes.record=calls", "-s", "user.stacks=no")
+    rule = "slow-request", "--set", "limit=5s", "--set", "except=/call/*"
+    lean = "-s", "snapshots.collect=none", "-s", "causes.record=calls", "-s", "user.stacks=no"
+    agent = machine.agent(*rule, *ROOMY, *lean)
     shop = machine.shop()
     assert [shop.get(path)[0] for path in ("/call/ok", "/status/418")] == [200, 418]
     assert_silent_after(agent, "slow-request", 2)
@@ -124,7 +126,8 @@ def test_a_slow_kestrel_request_fires_and_a_quick_one_does_not(machine):
     assert reasons(snapshot) == ["GET /hang took longer than 5s"] and undecoded(snapshot) == []
     spans = replayed(snapshot, 'span("http.request")', "{process} {path} {status}")
     assert spans == ["Shop /ok 200", "Shop /call/ok 200", "Shop /status/418 418"]
-    assert replayed(snapshot, 'span("http.client")', "{host} {port} {path} {status}") == [f"127.0.0.1 {shop.port} /ok 200"]
+    calls = replayed(snapshot, 'span("http.client")', "{host} {port} {path} {status}")
+    assert calls == [f"127.0.0.1 {shop.port} /ok 200"]
 
 
 TEAPOT = 'span("http.request", { status = 418 }):snapshot({ reason = "{path}" })'
@@ -166,7 +169,8 @@ def test_a_reload_changes_the_keywords_and_arguments_of_a_source_that_runs(machi
 def test_triage_names_the_lock_that_held_a_request_up(machine):
     shop = machine.shop()
     assert shop.get("/ok")[0] == 200
-    agent = machine.agent("triage", "--set", "limit=1h", "--set", "lock=2s", "--set", "busy=1000", "--set", "pause=1h", "--target", "Shop", *ROOMY)
+    only_locks = "--set", "limit=1h", "--set", "lock=2s", "--set", "busy=1000", "--set", "pause=1h"
+    agent = machine.agent("triage", *only_locks, "--target", "Shop", *ROOMY)
     assert agent.status()["problems"] == []
     shop.send("/contend/600000")
     (snapshot,) = agent.wait_snapshots()
@@ -188,7 +192,8 @@ def test_native_stacks_and_dumps_are_taken_of_any_process(machine, scratch):
     stacks = [one["stack"] for one in dump(snapshot, "--event", "stacks/thread")]
     modules = [[frame.partition("+")[0] for frame in stack] for stack in stacks]
     # The finalizer's thread: from its wait, through the runtime, to where every thread starts.
-    assert any(one[0] == one[-1] == "ntdll.dll" and "coreclr.dll" in one and one[-2] == "kernel32.dll" for one in modules), stacks
+    whole = [one for one in modules if one[-2:] == ["kernel32.dll", "ntdll.dll"]]
+    assert any(one[0] == "ntdll.dll" and "coreclr.dll" in one for one in whole), stacks
     (taken,) = snapshot.glob("dumps/*.dmp")
     content = taken.read_bytes()
     assert content[:4] == b"MDMP" and "coreclr.dll".encode("utf-16-le") in content

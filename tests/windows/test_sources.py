@@ -16,7 +16,6 @@ from windows.model.machine import DISK_WRITE
 pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
 
 
-
 @pytest.fixture
 def shop(wine):
     with Etw(wine.prefix) as etw:
@@ -73,7 +72,8 @@ REQUESTS = ('span("http.request")', "{method} {path} {status}")
 def test_each_request_of_iis_is_told_once_and_so_are_its_calls_and_queries(shop, watch):
     etw = shop.etw
     traced, bare, core = (Worker(etw.start_process("w3wp.exe"), has_tracing) for has_tracing in (True, False, True))
-    hosting = core.process.event_source("Microsoft.AspNetCore.Hosting", {"RequestStart": {"method": str, "path": str}, "RequestStop": {}})
+    events = {"RequestStart": {"method": str, "path": str}, "RequestStop": {}}
+    hosting = core.process.event_source("Microsoft.AspNetCore.Hosting", events)
     agent = watch("slow-request", "--set", "limit=2s", "--target", "w3wp")
     with etw.changed:
         first, second = traced.start("GET", "/cart?card=4111"), traced.start("GET", "/logo.png", is_managed=False)
@@ -97,7 +97,8 @@ def test_each_request_of_iis_is_told_once_and_so_are_its_calls_and_queries(shop,
     traced.start("POST", "/hang")
     (snapshot,) = agent.wait_snapshots()
     assert reasons(snapshot) == ["POST /hang took longer than 2s"]
-    assert replayed(snapshot, *REQUESTS) == ["GET /logo.png 304", "GET /cart 500", "PUT /bare 0", "GET /cold 200", "GET /warm 0"]
+    told = replayed(snapshot, *REQUESTS)
+    assert told == ["GET /logo.png 304", "GET /cart 500", "PUT /bare 0", "GET /cold 200", "GET /warm 0"]
     calls = replayed(snapshot, 'span("http.client")', "{host} {port} {path} {status} {error}")
     assert calls == ["stock.example 81 / -1 no response", "bank.example 443 /pay 402 ?"]
     queries = replayed(snapshot, 'span("db.query")', "{system} {text} {error}")
@@ -111,7 +112,8 @@ def test_an_application_pool_is_a_target(wine, shop, watch, processes, scratch):
     workers = {}
     for pool in "Other", "Web Shop":
         processes.start(*wine.line(program, "/k", "rem", "-ap", pool), env=wine.environment)
-        pid = wait_until(lambda: wine.pids_of("w3wp.exe") - {one.process.pid for one in workers.values()}, "a worker").pop()
+        known = {one.process.pid for one in workers.values()}
+        pid = wait_until(lambda: wine.pids_of("w3wp.exe") - known, "a worker").pop()
         workers[pool] = Worker(shop.etw.start_process("w3wp.exe", f'w3wp.exe -ap "{pool}" -v "v4.0"', pid))
     agent = watch("-e", 'span("http.request"):snapshot({ reason = "{path}" })', "--target", "web shop")
     for pool, worker in workers.items():

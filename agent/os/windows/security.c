@@ -234,7 +234,7 @@ bool confinement_make(bool needs_network, struct confinement *out, struct error 
     bool made = (OpenProcessToken(GetCurrentProcess(), TOKEN_ALL_ACCESS, &own) ||
                  error_from_win32(err, GetLastError(), "opening the agent's token")) &&
                 make_restricted(own, &limit, needs_network ? 0 : 1, &out->lasting, err) &&
- (needs_network || make_starting_token(own, &out->starting, err));
+                (needs_network || make_starting_token(own, &out->starting, err));
     handle_close(own);
     return made;
 }

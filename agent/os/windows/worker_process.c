@@ -36,8 +36,11 @@ static void create(struct task *task)
 {
     struct worker_process *process = (struct worker_process *)task;
     char *program = path_of_program(&process->error), *subcommand = (char *)process->subcommand;
-    struct child_launch launch = {
-        program, (char *[]){program, subcommand, NULL}, {process->stream}, process->launch.memory, .needs_network = strcmp(subcommand, WORKER_SUBCOMMAND) != 0};
+    struct child_launch launch = {program,
+                                  (char *[]){program, subcommand, NULL},
+                                  {process->stream},
+                                  process->launch.memory,
+                                  .needs_network = strcmp(subcommand, WORKER_SUBCOMMAND) != 0};
     if (program)
         child_create(&launch, &process->child, &process->error);
     free(program);

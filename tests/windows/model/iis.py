@@ -36,7 +36,8 @@ class Source(EventSource):
 
     def write(self, number, *values, **parts):
         payload = b"".join(TYPES[kind](value) for (_, kind), value in zip(self.layouts[number], values))
-        self.write_record(id=number, level=self.events[number][0], keywords=self.events[number][1], payload=payload, **parts)
+        level, keywords = self.events[number][:2]
+        self.write_record(id=number, level=level, keywords=keywords, payload=payload, **parts)
 
 
 class Worker:

@@ -22,6 +22,7 @@ class Process:
         self.providers = []
         self.libraries = []  # Each one's base, size, path and checksum.
         self.exit_status = 0
+
     def records(self, opcode, status=259):
         """The process, its thread and its image, in the order in which they come or go."""
         image_opcode = 10 if opcode == etl.START_OPCODE else opcode

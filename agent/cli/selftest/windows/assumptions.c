@@ -266,13 +266,19 @@ static const struct experiment {
     bool (*run)(struct bench *bench, struct error *err);
     bool needs_kernel;
 } experiments[] = {
-    {"wrapped file", try_wrapping, false},   {"file switch", try_switching, false},
-    {"live copy", try_live_copy, false},     {"re-emission", try_capture_state, false},
-    {"memory ring", try_memory_ring, false}, {"kernel rundown", try_kernel_rundown, true},
+    {"wrapped file", try_wrapping, false},
+    {"file switch", try_switching, false},
+    {"live copy", try_live_copy, false},
+    {"re-emission", try_capture_state, false},
+    {"memory ring", try_memory_ring, false},
+    {"kernel rundown", try_kernel_rundown, true},
     {"tap barrier", try_tap, false},
-    {"program filter", bench_try_filters, false}, {"session list", bench_try_session_list, false},
-    {"open files", bench_try_open_files, true}, {"sample rate", bench_try_sample_rate, true},
-    {"heap", bench_try_heap, true}, {"worker files", bench_try_confinement, false},
+    {"program filter", bench_try_filters, false},
+    {"session list", bench_try_session_list, false},
+    {"open files", bench_try_open_files, true},
+    {"sample rate", bench_try_sample_rate, true},
+    {"heap", bench_try_heap, true},
+    {"worker files", bench_try_confinement, false},
 };
 
 static void run_experiment(struct selftest *test, const struct etw_profile *profile, size_t index)

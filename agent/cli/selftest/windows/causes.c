@@ -145,8 +145,8 @@ bool bench_try_confinement(struct bench *bench, struct error *err)
     bool ok = confinement_make(false, &tokens, err) &&
               (ImpersonateLoggedOnUser(tokens.lasting) || error_from_win32(err, GetLastError(), "taking on its token"));
     if (ok) {
-        HANDLE file = CreateFileW(system_file, GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_DELETE, NULL, OPEN_EXISTING,
-                                  0, NULL);
+        HANDLE file =
+            CreateFileW(system_file, GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_DELETE, NULL, OPEN_EXISTING, 0, NULL);
         SOCKET network = socket(AF_INET, SOCK_STREAM, 0);
         RevertToSelf();
         bench_assume(bench, "worker files", file == INVALID_HANDLE_VALUE, "a worker's token opens no file",

@@ -127,8 +127,9 @@ class Wine:
 
     def pids_of(self, image):
         """Wine's own pids, which are not the machine's."""
-        rows = self.run("wmic", "process", "get", "Caption,ProcessId").stdout.replace("\0", "").splitlines()
-        return {int(row.split()[1]) for row in rows if row.startswith(image)}
+        with_debugger = {"WINEDLLOVERRIDES": self.environment["WINEDLLOVERRIDES"].replace("winedbg.exe,", "")}
+        rows = self.run("winedbg", "--command", "info proc", environment=with_debugger).stdout.splitlines()
+        return {int(row[1:].split()[0], 16) for row in rows if f"'{image}'" in row}
 
     def worker_count(self):
         """Workers run in the Windows folder, which tells this prefix's from any other's."""

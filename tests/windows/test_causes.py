@@ -179,7 +179,17 @@ def test_a_native_crash_is_explained_from_its_own_entry_in_the_application_log(w
         real.communicate("exit\n")
     (snapshot,) = agent.wait_snapshots()
     assert [path.read_text().count("Faulting module") for path in snapshot.glob("output/*")] == [1]
-    assert findings(snapshot)[0]["summary"] == "cmd crashed in a native module: codec.dll."
+    assert findings(snapshot)[0]["summary"] == f"cmd (pid {pid}) crashed in a native module: codec.dll."
+
+
+def test_any_process_can_be_dumped_and_goes_on(wine, start, processes):
+    real = processes.start(*wine.line("cmd"), env=wine.environment)
+    wait_until(lambda: wine.pids_of("cmd.exe"), "cmd")
+    snapshot = start("--target", "cmd", "-s", "snapshots.timeout=20s").snapshot("--collect", "dump:mini")
+    assert manifest(snapshot)["warnings"] == []
+    (content,) = (path.read_bytes() for path in snapshot.glob("dumps/*.dmp"))
+    assert content[:4] == b"MDMP" and "cmd.exe".encode("utf-16-le") in content
+    assert "alive" in real.communicate("echo alive\nexit\n")[0]
 
 
 def test_heap_allocations_that_were_not_freed_are_explained(wine, etw, start, processes):

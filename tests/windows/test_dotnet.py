@@ -169,7 +169,7 @@ def test_a_reload_changes_the_keywords_and_arguments_of_a_source_that_runs(machi
 def test_triage_names_the_lock_that_held_a_request_up(machine):
     shop = machine.shop()
     assert shop.get("/ok")[0] == 200
-    only_locks = "--set", "limit=1h", "--set", "lock=2s", "--set", "busy=1000", "--set", "pause=1h"
+    only_locks = "--set", "limit=1h", "--set", "lock=2s", "--set", "busy=100", "--set", "pause=1h"
     agent = machine.agent("triage", *only_locks, "--target", "Shop", *ROOMY)
     assert agent.status()["problems"] == []
     shop.send("/contend/600000")
@@ -184,17 +184,14 @@ def test_triage_names_the_lock_that_held_a_request_up(machine):
     assert "System.Threading.Thread.Sleep" in holder["stack"]
 
 
-def test_native_stacks_and_dumps_are_taken_of_any_process(machine, scratch):
+def test_native_stacks_are_unwound_through_the_runtime(machine):
     orders = machine.orders()
     agent = machine.agent("--target", "Orders", *ROOMY)
-    snapshot = agent.snapshot("--collect", "stacks", "--collect", "dump:mini")
+    snapshot = agent.snapshot("--collect", "stacks")
     assert manifest(snapshot)["warnings"] == []
     stacks = [one["stack"] for one in dump(snapshot, "--event", "stacks/thread")]
     modules = [[frame.partition("+")[0] for frame in stack] for stack in stacks]
     # The finalizer's thread: from its wait, through the runtime, to where every thread starts.
     whole = [one for one in modules if one[-2:] == ["kernel32.dll", "ntdll.dll"]]
     assert any(one[0] == "ntdll.dll" and "coreclr.dll" in one for one in whole), stacks
-    (taken,) = snapshot.glob("dumps/*.dmp")
-    content = taken.read_bytes()
-    assert content[:4] == b"MDMP" and "coreclr.dll".encode("utf-16-le") in content
     orders.do("ticks 1")

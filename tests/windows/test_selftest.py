@@ -18,11 +18,11 @@ def give_it_files_and_a_heap(etw):
     etw.machine.files["C:\\open.txt"] = 0xFFFF0001
     begin_call = etw.begin_call
 
-    def allocate_before_a_flush(call, *rest):
+    def allocate_before_a_flush(call, *rest, **named):
         for session in list(etw.sessions.values()) if call == "flush" else ():
             for pid in session.heap_pids:
                 etw.machine.processes[pid].allocate(0x500, 2000, [0x140001000])
-        return begin_call(call, *rest)
+        return begin_call(call, *rest, **named)
 
     etw.begin_call = allocate_before_a_flush
 

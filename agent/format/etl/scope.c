@@ -8,6 +8,7 @@
 #include "format/etl/manifest_chunks.h"
 
 #include <stdlib.h>
+#include <xxhash.h>
 
 #define MOST_LINES 4096
 #define MOST_IDS 1000000
@@ -61,12 +62,23 @@ static bool is_kernel(const struct event *event)
     return strcmp(event->schema->provider, ETL_KERNEL_PROVIDER) == 0;
 }
 
+static uint64_t holder_key(const struct event *event)
+{
+    return event->process ? XXH3_64bits_withSeed(event->process, strlen(event->process), event->pid) : event->pid;
+}
+
+/* It may have a target's pid, before or after the target. */
+static bool is_of_stranger(const struct etl_scope *scope, const struct event *event)
+{
+    return id_map_get(&scope->strangers, holder_key(event)) && !id_map_get(&scope->holders, holder_key(event));
+}
+
 /* Of a record that describes a process: what tells it from others with its pid. */
 static bool read_process_key(const struct event *event, uint64_t *out)
 {
     int64_t address;
     bool has_it = is_kernel(event) && event_integer(event, "UniqueProcessKey", &address);
-    *out = has_it ? (uint64_t)address ^ (uint64_t)event->pid << 40 : 0;
+    *out = has_it ? (uint64_t)address ^ holder_key(event) : 0;
     return has_it;
 }
 
@@ -101,8 +113,8 @@ static bool learn_process(struct etl_scope *scope, const struct event *event, ui
         id_map_remove(&scope->family, event->pid);
     if (!is_family && !is_listed && !serves_named_pool(scope, event) &&
         !(event->process && is_named(scope, event->process, strlen(event->process))))
-        return true;
-    return add_id(&scope->processes, key) && add_id(&scope->pids, event->pid) &&
+        return add_id(&scope->strangers, holder_key(event));
+    return add_id(&scope->processes, key) && add_id(&scope->holders, holder_key(event)) && add_id(&scope->pids, event->pid) &&
            (!is_family || add_id(&scope->family, event->pid));
 }
 
@@ -111,6 +123,8 @@ bool etl_scope_learn(struct etl_scope *scope, const struct event *event)
     uint64_t key;
     if (read_process_key(event, &key))
         return learn_process(scope, event, key);
+    if (is_of_stranger(scope, event))
+        return true;
     if (!id_map_get(&scope->pids, event->pid) &&
         !(event->process && is_named(scope, event->process, strlen(event->process))))
         return true;
@@ -142,7 +156,7 @@ static bool keeps_kernel_record(const struct etl_scope *scope, const struct etl_
     if (layout && layout->lesson == LESSON_FILE_KEY)
         return field_is_in(event, "FileKey", &scope->files);
     /* Most name only a thread, whose process the decoder knows for sure only when it reads in time order. */
-    return event->pid == IDLE_PID || id_map_get(&scope->pids, event->pid) ||
+    return event->pid == IDLE_PID || (id_map_get(&scope->pids, event->pid) && !is_of_stranger(scope, event)) ||
            (schema_find_field(event->schema, "ProcessID") < 0 && id_map_get(&scope->tids, event->tid)) ||
            field_is_in(event, "OldThreadID", &scope->tids) || field_is_in(event, "AwakenedThreadID", &scope->tids);
 }
@@ -154,13 +168,13 @@ bool etl_scope_keeps(const struct etl_scope *scope, const struct etl_record *rec
         return true;
     if (is_kernel(event))
         return keeps_kernel_record(scope, record, event);
-    return event->pid == EVENT_NO_ID || event->pid == IDLE_PID || id_map_get(&scope->pids, event->pid);
+    return event->pid == EVENT_NO_ID || event->pid == IDLE_PID || (id_map_get(&scope->pids, event->pid) && !is_of_stranger(scope, event));
 }
 
 void etl_scope_free(struct etl_scope *scope)
 {
     struct id_map *sets[] = {&scope->listed, &scope->family,    &scope->providers, &scope->pids,
-                             &scope->tids,   &scope->processes, &scope->files};
+                             &scope->tids,   &scope->processes, &scope->files, &scope->holders, &scope->strangers};
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         id_map_free(sets[i], NULL);
     string_list_free(&scope->names);

@@ -95,11 +95,9 @@ static bool take_logs(struct survey *survey, const struct etl_log *logs, size_t 
 /* The path is the kernel's. One on a share is left alone, since the agent uses no network. */
 static bool identify(const char *path, struct pe_identity *out)
 {
-    bool is_local = glob_match("\\Device\\Harddisk*", path) || glob_match("\\SystemRoot\\*", path) ||
-                    (text_starts_with(path, "\\??\\") && glob_match("????"
-                                                                    "?:\\*",
-                                                                    path));
-    char *name = is_local ? text_format("\\\\?\\GLOBALROOT%s", path) : NULL;
+    bool has_letter = text_starts_with(path, "\\??\\") && glob_match("?:\\*", path + 4);
+    bool is_local = glob_match("\\Device\\Harddisk*", path) || glob_match("\\SystemRoot\\*", path);
+    char *name = has_letter ? text_copy(path + 4) : is_local ? text_format("\\\\?\\GLOBALROOT%s", path) : NULL;
     struct log_file file = {0};
     bool is_read = name && log_file_open(name, &file, NULL) && pe_identify(&file.source, out);
     log_file_close(&file);

@@ -169,7 +169,7 @@ def test_a_reload_changes_the_keywords_and_arguments_of_a_source_that_runs(machi
 def test_triage_names_the_lock_that_held_a_request_up(machine):
     shop = machine.shop()
     assert shop.get("/ok")[0] == 200
-    only_locks = "--set", "limit=1h", "--set", "lock=2s", "--set", "busy=100", "--set", "pause=1h"
+    only_locks = "--set", "limit=1h", "--set", "lock=2s", "--set", "busy=99", "--set", "pause=1h"
     agent = machine.agent("triage", *only_locks, "--target", "Shop", *ROOMY)
     assert agent.status()["problems"] == []
     shop.send("/contend/600000")
@@ -179,7 +179,7 @@ def test_triage_names_the_lock_that_held_a_request_up(machine):
     assert (best["kind"], best["culprit"]) == ("lock", "Shop.Faults.WaitForLock"), best
 
     # The holder only sleeps, so no event tells where it is. Its stack at the firing does.
-    (process,) = json.loads(flightrec("stacks", snapshot, "--json").stdout)
+    (process,) = json.loads(flightrec("stacks", snapshot, "--json").stdout)["processes"]
     (holder,) = [one for one in process["groups"] if "Shop.Faults.WaitForLock" in one["stack"] and "owner" not in one]
     assert "System.Threading.Thread.Sleep" in holder["stack"]
 

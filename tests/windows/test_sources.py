@@ -100,9 +100,9 @@ def test_each_request_of_iis_is_told_once_and_so_are_its_calls_and_queries(shop,
     told = replayed(snapshot, *REQUESTS)
     assert told == ["GET /logo.png 304", "GET /cart 500", "PUT /bare 0", "GET /cold 200", "GET /warm 0"]
     calls = replayed(snapshot, 'span("http.client")', "{host} {port} {path} {status} {error}")
-    assert calls == ["stock.example 81 / -1 no response", "bank.example 443 /pay 402 ?"]
+    assert calls == ["stock.example 81 / -1 no response", "bank.example 443 /pay 402 {error}"]
     queries = replayed(snapshot, 'span("db.query")', "{system} {text} {error}")
-    assert queries == ["sqlserver dbo.Total ?", "sqlserver (a command in Orders) SQL error 1205"]
+    assert queries == ["sqlserver dbo.Total {error}", "sqlserver (a command in Orders) SQL error 1205"]
     assert not dump(snapshot, "--event", "Microsoft-Windows-IIS/Event30")
 
 

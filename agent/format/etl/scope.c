@@ -114,8 +114,8 @@ static bool learn_process(struct etl_scope *scope, const struct event *event, ui
     if (!is_family && !is_listed && !serves_named_pool(scope, event) &&
         !(event->process && is_named(scope, event->process, strlen(event->process))))
         return add_id(&scope->strangers, holder_key(event));
-    return add_id(&scope->processes, key) && add_id(&scope->holders, holder_key(event)) && add_id(&scope->pids, event->pid) &&
-           (!is_family || add_id(&scope->family, event->pid));
+    return add_id(&scope->processes, key) && add_id(&scope->holders, holder_key(event)) &&
+           add_id(&scope->pids, event->pid) && (!is_family || add_id(&scope->family, event->pid));
 }
 
 bool etl_scope_learn(struct etl_scope *scope, const struct event *event)
@@ -168,13 +168,14 @@ bool etl_scope_keeps(const struct etl_scope *scope, const struct etl_record *rec
         return true;
     if (is_kernel(event))
         return keeps_kernel_record(scope, record, event);
-    return event->pid == EVENT_NO_ID || event->pid == IDLE_PID || (id_map_get(&scope->pids, event->pid) && !is_of_stranger(scope, event));
+    return event->pid == EVENT_NO_ID || event->pid == IDLE_PID ||
+           (id_map_get(&scope->pids, event->pid) && !is_of_stranger(scope, event));
 }
 
 void etl_scope_free(struct etl_scope *scope)
 {
-    struct id_map *sets[] = {&scope->listed, &scope->family,    &scope->providers, &scope->pids,
-                             &scope->tids,   &scope->processes, &scope->files, &scope->holders, &scope->strangers};
+    struct id_map *sets[] = {&scope->listed,    &scope->family, &scope->providers, &scope->pids,     &scope->tids,
+                             &scope->processes, &scope->files,  &scope->holders,   &scope->strangers};
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         id_map_free(sets[i], NULL);
     string_list_free(&scope->names);

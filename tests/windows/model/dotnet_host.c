@@ -70,8 +70,18 @@ static void tell_exit_status(DWORD status)
     model_call_end(&call, model_call_send(&call));
 }
 
+static LPTOP_LEVEL_EXCEPTION_FILTER runtime_filter;
+
+static LPTOP_LEVEL_EXCEPTION_FILTER WINAPI set_filter(LPTOP_LEVEL_EXCEPTION_FILTER filter)
+{
+    runtime_filter = filter;
+    return NULL;
+}
+
 static LONG WINAPI on_unhandled(EXCEPTION_POINTERS *exception)
 {
+    if (runtime_filter && runtime_filter(exception) == EXCEPTION_CONTINUE_EXECUTION)
+        return EXCEPTION_CONTINUE_EXECUTION;
     tell_exit_status(exception->ExceptionRecord->ExceptionCode);
     return EXCEPTION_EXECUTE_HANDLER;
 }
@@ -108,6 +118,7 @@ static win32_function *find_replacement(const char *name)
         {"RegisterEventSourceW", (win32_function *)register_source},
         {"ReportEventW", (win32_function *)report_event},
         {"RaiseFailFastException", (win32_function *)fail_fast},
+        {"SetUnhandledExceptionFilter", (win32_function *)set_filter},
         {"GetProcAddress", (win32_function *)look_up},
     };
     for (size_t i = 0; i < COUNT_OF(replacements); i++)

@@ -57,7 +57,7 @@ struct targets {
 
 static bool name_is_chosen(const struct targets *targets, const char *name)
 {
-    for (size_t i = 0; name && i < targets->globs.count; i++)
+    for (size_t i = 0; name && *name && i < targets->globs.count; i++)
         if (glob_match(targets->globs.items[i], name))
             return true;
     return false;

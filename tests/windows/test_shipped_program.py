@@ -12,8 +12,8 @@ from harness.wine import SHIPPED, WINDOWS_BUILD, build
 
 pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
 
-SYSTEM_LIBRARIES = """advapi32 bcrypt dbghelp iphlpapi kernel32 msvcrt ntdll ole32 pdh psapi shell32 tdh user32 userenv
-wevtapi ws2_32""".split()
+SYSTEM_LIBRARIES = """advapi32 bcrypt crypt32 dbghelp iphlpapi kernel32 msvcrt ntdll ole32 pdh psapi shell32 tdh
+user32 userenv wevtapi ws2_32""".split()
 LINES = "".join(
     json.dumps({"time": f"2026-01-02T03:04:0{n}Z", "provider": "Shöp", "event": "Sale", "fields": {"n": n}}) + "\n"
     for n in range(3)

@@ -67,10 +67,10 @@ static uint64_t holder_key(const struct event *event)
     return event->process ? XXH3_64bits_withSeed(event->process, strlen(event->process), event->pid) : event->pid;
 }
 
-/* It may have a target's pid, before or after the target. */
+/* Where another process has had the pid too, an event must bear the target's name. */
 static bool is_of_stranger(const struct etl_scope *scope, const struct event *event)
 {
-    return id_map_get(&scope->strangers, holder_key(event)) && !id_map_get(&scope->holders, holder_key(event));
+    return id_map_get(&scope->strangers, event->pid) && !id_map_get(&scope->holders, holder_key(event));
 }
 
 /* Of a record that describes a process: what tells it from others with its pid. */
@@ -113,7 +113,7 @@ static bool learn_process(struct etl_scope *scope, const struct event *event, ui
         id_map_remove(&scope->family, event->pid);
     if (!is_family && !is_listed && !serves_named_pool(scope, event) &&
         !(event->process && is_named(scope, event->process, strlen(event->process))))
-        return add_id(&scope->strangers, holder_key(event));
+        return add_id(&scope->strangers, event->pid);
     return add_id(&scope->processes, key) && add_id(&scope->holders, holder_key(event)) &&
            add_id(&scope->pids, event->pid) && (!is_family || add_id(&scope->family, event->pid));
 }

@@ -81,11 +81,12 @@ static bool read_command_line(DWORD pid, UNICODE_STRING *line)
     PROCESS_BASIC_INFORMATION basic;
     PEB block;
     RTL_USER_PROCESS_PARAMETERS given;
-    bool is_read = process &&
-                   NT_SUCCESS(NtQueryInformationProcess(process, ProcessBasicInformation, &basic, sizeof basic, NULL)) &&
-                   ReadProcessMemory(process, basic.PebBaseAddress, &block, sizeof block, NULL) &&
-                   ReadProcessMemory(process, block.ProcessParameters, &given, sizeof given, NULL) &&
-                   ReadProcessMemory(process, given.CommandLine.Buffer, line + 1, given.CommandLine.Length, NULL);
+    bool is_read =
+        process &&
+        NT_SUCCESS(NtQueryInformationProcess(process, ProcessBasicInformation, &basic, sizeof basic, NULL)) &&
+        ReadProcessMemory(process, basic.PebBaseAddress, &block, sizeof block, NULL) &&
+        ReadProcessMemory(process, block.ProcessParameters, &given, sizeof given, NULL) &&
+        ReadProcessMemory(process, given.CommandLine.Buffer, line + 1, given.CommandLine.Length, NULL);
     if (is_read)
         *line = (UNICODE_STRING){given.CommandLine.Length, given.CommandLine.Length, (wchar_t *)(line + 1)};
     handle_close(process);
@@ -100,7 +101,8 @@ static void append_arguments(HANDLE process, struct buffer *out)
     int count = 0;
     wchar_t **words = NULL;
     if (line &&
-        (NT_SUCCESS(NtQueryInformationProcess(process, (PROCESSINFOCLASS)COMMAND_LINE_CLASS, line, size, NULL)) || read_command_line(GetProcessId(process), line)) &&
+        (NT_SUCCESS(NtQueryInformationProcess(process, (PROCESSINFOCLASS)COMMAND_LINE_CLASS, line, size, NULL)) ||
+         read_command_line(GetProcessId(process), line)) &&
         line->Length)
         words = CommandLineToArgvW(line->Buffer, &count);
     for (int i = 1; words && i < count; i++) {

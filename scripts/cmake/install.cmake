@@ -18,6 +18,8 @@ install(FILES config/flightrec.ini DESTINATION ${data_folder})
 install(FILES ${lua_definitions} DESTINATION ${data_folder}/lua)
 install(FILES README.md LICENSE DESTINATION ${doc_folder} OPTIONAL)
 install(DIRECTORY docs DESTINATION ${doc_folder})
+install(FILES config/Containerfile config/compose.yaml config/daemonset.yaml config/sidecar.yaml
+        DESTINATION ${doc_folder}/config)
 
 # Installs what one of the program's own commands prints, so that it cannot differ from the program.
 function(flightrec_install_output command name folder)

@@ -1,4 +1,4 @@
-"""The files in config/, checked by Kubernetes' own API server and by Docker Compose. Nothing is scheduled or started."""
+"""The files in config/, checked by Kubernetes' own API server and by Docker Compose. No container is started."""
 
 import http.client
 import json

@@ -107,7 +107,7 @@ static bool find(const struct process_info *process, struct endpoint *out, struc
     }
     endpoint_close(out);
     if (failure.cause == CAUSE_DENIED)
-        error_advise(&failure, "run as its user, or as root with CAP_SYS_PTRACE");
+        error_advise(&failure, "run as its user, or as root with CAP_SYS_PTRACE and CAP_DAC_OVERRIDE");
     return error_set(err, failure.cause, "%s", failure.message);
 }
 

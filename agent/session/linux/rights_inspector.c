@@ -42,7 +42,7 @@ static void check_samples(struct diagnosis *diagnosis)
     struct error err;
     struct perf_event_attr attributes = perf_sampling_attributes(SECOND, 0);
     if (!perf_fit_attributes(&attributes, &err))
-        diagnosis->report(diagnosis, "CPU samples", err.message, "Do as it says, or record without CPU samples.");
+        diagnosis->report(diagnosis, "CPU samples", err.message, "Do as it says. All else is recorded without them.");
     else if (attributes.exclude_kernel)
         diagnosis->report(diagnosis, "CPU samples", "without CAP_PERFMON, only this user's, and not in the kernel",
                           geteuid() == 0 && !container_confines_agent()
@@ -75,9 +75,9 @@ static bool check_container(const struct dotnet_process *process, struct diagnos
 
 static void diagnose(const struct session_plan *plan, struct diagnosis *diagnosis)
 {
-    (void)plan;
     check_capabilities(diagnosis);
-    check_samples(diagnosis);
+    if (plan->settings->kernel.enabled != CHOICE_NO || session_needs_samples(plan->needs))
+        check_samples(diagnosis);
     struct process_list list;
     process_list_take(&list, NULL); /* The check of .NET reports a failure. */
     for (size_t i = 0; i < list.count; i++)

@@ -1,6 +1,8 @@
+#include "base/units.h"
 #include "cli/output.h"
 #include "cli/subcommand.h"
 #include "session/eventpipe/process_list.h"
+#include "session/eventpipe/shared_folder.h"
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,12 +11,12 @@
 static json_t *describe(const struct dotnet_process *process)
 {
     bool can_attach = !process->obstacle.cause;
-    return json_pack("{s:I, s:o?, s:o?, s:b, s:o?, s:I, s:b, s:o?}", "pid", (json_int_t)process->info.pid, "name",
+    return json_pack("{s:I, s:o?, s:o?, s:b, s:o?, s:o?, s:b, s:o?}", "pid", (json_int_t)process->info.pid, "name",
                      json_repaired_string(process->info.name), "runtime",
                      *process->version ? json_repaired_string(process->version) : NULL, "container",
                      process->is_in_container, "where", container_to_json(&process->container), "sessions",
-                     (json_int_t)process->sessions, "attachable", can_attach, "reason",
-                     can_attach ? NULL : json_repaired_string(process->obstacle.message));
+                     pid_is_unseen(process->info.pid) ? NULL : json_integer(process->sessions), "attachable",
+                     can_attach, "reason", can_attach ? NULL : json_repaired_string(process->obstacle.message));
 }
 
 static bool print_json(const struct process_list *found, struct error *err)
@@ -44,8 +46,9 @@ static void print_table(const struct process_list *found)
     }
     output_line("%7s  %-24s  %-8s  %-24s  %8s  %s", "PID", "NAME", "RUNTIME", "WHERE", "SESSIONS", "ATTACH");
     for (const struct dotnet_process *each = found->processes; each < found->processes + found->count; each++)
-        output_line("%7" PRIu32 "  %-24s  %-8s  %-24s  %8" PRIu32 "  %s%s", each->info.pid, each->info.name,
-                    *each->version ? each->version : "?", place_of(each).text, each->sessions,
+        output_line("%7" PRIu32 "  %-24s  %-8s  %-24s  %8s  %s%s", each->info.pid, each->info.name,
+                    *each->version ? each->version : "?", place_of(each).text,
+                    pid_is_unseen(each->info.pid) ? "?" : count_text(each->sessions).text,
                     each->obstacle.cause ? "no: " : "yes", each->obstacle.cause ? each->obstacle.message : "");
 }
 

@@ -87,7 +87,7 @@ end
 local function describe_status(exit)
   local signal, code = math.tointeger(exit.fields.signal), math.tointeger(exit.fields.code)
   if signal and signal ~= 0 then return SIGNALS[signal] or ("signal " .. signal) end
-  return exit.name ~= "" and exit.name or ("code " .. tostring(code))
+  return exit.name ~= "" and exit.name or code and ("code " .. code) or "an unknown status"
 end
 
 ---@param case Case
@@ -112,7 +112,9 @@ return function(case)
     model.during("output", { from = -math.huge, to = math.huge, pid = case.pid }), case:during("crash", 60)
   local fault = faults[#faults]
   -- The runtime aborts after its last words. Words before any other signal are older, or another process's.
-  local is_spoken = status == "SIGABRT" or not status:find("^SIG")
+  -- A container's pid 1 cannot send itself SIGABRT, so there the C library's abort ends it with a fault.
+  local has_aborted = status == "SIGABRT" or fault and records.frame(fault, "abort")
+  local is_spoken = has_aborted or not status:find("^SIG")
   local said = is_spoken and read_last_words(lines) or nil
   local method = said and said.method or fault and fault.method
   local finding = {

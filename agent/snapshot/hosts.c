@@ -227,8 +227,9 @@ static json_t *translate(struct hosts *hosts, const struct host *host, const jso
     return copy;
 }
 
-static void add_firings(struct hosts *hosts, const struct host *host, json_t *firings, bool with_evidence)
+static void add_firings(struct hosts *hosts, const struct host *host, json_t *manifest, bool with_evidence)
 {
+    json_t *firings = json_object_get(manifest, "firings");
     size_t i, j;
     const json_t *own, *event;
     json_array_foreach (json_object_get(input_manifest(host->input), "firings"), i, own) {
@@ -239,6 +240,8 @@ static void add_firings(struct hosts *hosts, const struct host *host, json_t *fi
             json_array_append_new(evidence, translate(hosts, host, event, true));
         json_object_set_new(firing, "evidence", evidence);
         json_object_set_new(firing, "reason", json_sprintf("%s: %s", host->name, json_text_of(own, "reason")));
+        if (json_array_size(firings) == 0)
+            json_object_set_new(manifest, "kind", json_string(json_text_of(input_manifest(host->input), "kind")));
         json_array_append_new(firings, firing);
     }
 }
@@ -311,8 +314,7 @@ static json_t *translate_calls(struct hosts *hosts)
 
 json_t *hosts_manifest(struct hosts *hosts)
 {
-    json_t *manifest =
-        json_pack("{ss s[] s{} s[] s[] s[]}", "kind", "hosts", "firings", "sessions", "warnings", "files", "hosts");
+    json_t *manifest = json_pack("{s[] s{} s[] s[] s[]}", "firings", "sessions", "warnings", "files", "hosts");
     struct buffer names = {0};
     for (const struct host *host = hosts->items; manifest && host < hosts->items + hosts->count; host++) {
         const char *id = json_text_of(input_manifest(host->input), "id");
@@ -320,14 +322,14 @@ json_t *hosts_manifest(struct hosts *hosts)
             json_object_set_new(manifest, "id", json_sprintf("%s and %u more", id, (unsigned)hosts->count - 1));
         buffer_printf(&names, "%s%s", names.size ? ", " : "", host->name);
         keep_later(host, manifest, input_manifest(host->input), "end");
-        add_firings(hosts, host, json_object_get(manifest, "firings"), true);
+        add_firings(hosts, host, manifest, true);
         add_sessions(host, json_object_get(manifest, "sessions"));
         add_host(hosts, host, manifest);
         add_lists(host, manifest);
     }
     /* Those that only joined in come last, since the first firing is the incident's. */
     for (size_t i = 0; i < hosts->count; i++)
-        add_firings(hosts, &hosts->items[i], json_object_get(manifest, "firings"), false);
+        add_firings(hosts, &hosts->items[i], manifest, false);
     bool is_made = json_object_set_new(manifest, "host", json_string(buffer_text(&names))) == 0 &&
                    json_object_set_new(manifest, "calls", translate_calls(hosts)) == 0;
     buffer_free(&names);

@@ -183,7 +183,8 @@ function model.host(pid) return hosts[processes[pid] and processes[pid].host or 
 ---@return string
 function model.place(pid)
   local host = model.host(pid)
-  local container = host.container ~= "" and (" in container " .. host.container) or ""
+  local name = host.container:find("^%x+$") and host.container:sub(1, 12) or host.container -- An id, as Docker cuts it.
+  local container = name ~= "" and (" in container " .. name) or ""
   local pod = host.pod ~= "" and ((container == "" and " in pod " or " of pod ") .. host.pod) or ""
   return (hosts[2] and host.name ~= host.pod and (" on " .. host.name) or "") .. container .. pod
 end

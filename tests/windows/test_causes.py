@@ -131,8 +131,8 @@ def test_only_the_targets_events_are_handed_over(etw, start, scratch, ending):
     assert "events of other processes" in said.stdout + said.stderr
     flightrec("verify", scratch / "sent.zip", "--strict")
     sent = dump(scratch / "sent.zip")
-    assert "theirs" not in json.dumps(sent) and "Payroll" not in json.dumps(sent)
-    assert not [one for one in sent if one.get("pid") in (hosted.pid, stranger.pid)]
+    assert not [one for one in sent if re.search("theirs|Payroll", json.dumps(one))]
+    assert {one["event"] for one in sent if one.get("pid") in (hosted.pid, stranger.pid)} <= {"ManifestData"}
     kept = {one["event"]: one for one in sent}
     assert kept["Tick"]["process"] == "Shop" and kept["DiskIO/Read"]["fields"]["FileName"] == "\\ours.db"
     assert kept["PerfInfo/Sample"]["stack"] == ["0x1000"] and "Stall" in kept

@@ -12,7 +12,8 @@
 
 #define MOST_LINES 4096
 #define MOST_IDS 1000000
-#define IDLE_PID 0 /* The kernel's own images are listed under it. */
+#define MOST_HOLDERS 256 /* Of one pid. */
+#define IDLE_PID 0       /* The kernel's own images are listed under it. */
 
 static bool add_id(struct id_map *set, uint64_t id)
 {
@@ -62,15 +63,57 @@ static bool is_kernel(const struct event *event)
     return strcmp(event->schema->provider, ETL_KERNEL_PROVIDER) == 0;
 }
 
-static uint64_t holder_key(const struct event *event)
+/* A process that had a pid from some time on. */
+struct holder {
+    struct holder *earlier;
+    uint64_t key;
+    int64_t since;
+    size_t depth;
+    bool is_target;
+};
+
+static void free_holders(void *newest)
 {
-    return event->process ? XXH3_64bits_withSeed(event->process, strlen(event->process), event->pid) : event->pid;
+    for (struct holder *holder = newest, *earlier; holder; holder = earlier) {
+        earlier = holder->earlier;
+        free(holder);
+    }
 }
 
-/* Where another process has had the pid too, an event must bear the target's name. */
+/* By time, since the decoder's names are sure only when it reads in time order. */
 static bool is_of_stranger(const struct etl_scope *scope, const struct event *event)
 {
-    return id_map_get(&scope->strangers, event->pid) && !id_map_get(&scope->holders, holder_key(event));
+    const struct holder *newest = id_map_get(&scope->holders, event->pid), *holder = newest;
+    while (holder && holder->since > event->time)
+        holder = holder->earlier;
+    return newest && !(holder && holder->is_target);
+}
+
+static bool add_holder(struct etl_scope *scope, const struct event *event, uint64_t key, bool is_target)
+{
+    struct holder *newest = id_map_get(&scope->holders, event->pid);
+    bool is_start = strcmp(event->schema->name, "Process/Start") == 0;
+    if (newest && !is_start) {
+        newest->is_target |= is_target && newest->key == key;
+        return true;
+    }
+    if (newest && !newest->is_target && !is_target) {
+        newest->key = key;
+        return true;
+    }
+    if (newest ? newest->depth == MOST_HOLDERS : scope->holders.count == MOST_IDS) {
+        if (newest)
+            newest->is_target = false;
+        return true;
+    }
+    struct holder *holder = malloc(sizeof *holder);
+    if (!holder || !id_map_put(&scope->holders, event->pid, holder)) {
+        free(holder);
+        return false;
+    }
+    *holder =
+        (struct holder){newest, key, is_start ? event->time : INT64_MIN, newest ? newest->depth + 1 : 1, is_target};
+    return true;
 }
 
 /* Of a record that describes a process: what tells it from others with its pid. */
@@ -78,7 +121,12 @@ static bool read_process_key(const struct event *event, uint64_t *out)
 {
     int64_t address;
     bool has_it = is_kernel(event) && event_integer(event, "UniqueProcessKey", &address);
-    *out = has_it ? (uint64_t)address ^ holder_key(event) : 0;
+    struct buffer scratch = {0};
+    struct value name;
+    bool has_name = has_it && event_field(event, "ImageFileName", &scratch, &name) && name.kind == VALUE_TEXT;
+    uint64_t seed = has_it ? (uint64_t)address ^ (uint64_t)event->pid << 40 : 0;
+    *out = has_name ? XXH3_64bits_withSeed(name.text.data, name.text.size, seed) : seed;
+    buffer_free(&scratch);
     return has_it;
 }
 
@@ -113,9 +161,9 @@ static bool learn_process(struct etl_scope *scope, const struct event *event, ui
         id_map_remove(&scope->family, event->pid);
     if (!is_family && !is_listed && !serves_named_pool(scope, event) &&
         !(event->process && is_named(scope, event->process, strlen(event->process))))
-        return add_id(&scope->strangers, event->pid);
-    return add_id(&scope->processes, key) && add_id(&scope->holders, holder_key(event)) &&
-           add_id(&scope->pids, event->pid) && (!is_family || add_id(&scope->family, event->pid));
+        return add_holder(scope, event, key, false);
+    return add_id(&scope->processes, key) && add_holder(scope, event, key, true) && add_id(&scope->pids, event->pid) &&
+           (!is_family || add_id(&scope->family, event->pid));
 }
 
 bool etl_scope_learn(struct etl_scope *scope, const struct event *event)
@@ -174,10 +222,11 @@ bool etl_scope_keeps(const struct etl_scope *scope, const struct etl_record *rec
 
 void etl_scope_free(struct etl_scope *scope)
 {
-    struct id_map *sets[] = {&scope->listed,    &scope->family, &scope->providers, &scope->pids,     &scope->tids,
-                             &scope->processes, &scope->files,  &scope->holders,   &scope->strangers};
+    struct id_map *sets[] = {&scope->listed, &scope->family,    &scope->providers, &scope->pids,
+                             &scope->tids,   &scope->processes, &scope->files};
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         id_map_free(sets[i], NULL);
+    id_map_free(&scope->holders, free_holders);
     string_list_free(&scope->names);
     buffer_free(&scope->scratch);
 }

@@ -18,7 +18,7 @@
 struct etl_scope {
     bool is_given;
     struct string_list names;
-    struct id_map holders, strangers; /* Of pids, by pid and name: the targets, and the others. */
+    struct id_map holders; /* By pid: who had it when. */
     struct id_map listed, family, providers;
     struct id_map pids, tids, processes, files; /* What the targets are seen to have had. */
     struct buffer scratch;

@@ -53,7 +53,7 @@ static void check_samples(struct diagnosis *diagnosis)
 }
 
 /* False once it has reported a fault. */
-static bool check_container(const struct dotnet_process *process, struct diagnosis *diagnosis)
+static bool check_container(const struct dotnet_process *process, bool needs_name, struct diagnosis *diagnosis)
 {
     struct cgroup group;
     struct error err;
@@ -62,13 +62,13 @@ static bool check_container(const struct dotnet_process *process, struct diagnos
         error_wrap(&err, "the limits of %s (pid %" PRIu32 ") are unknown", process->info.name, process->info.pid);
         diagnosis->report(diagnosis, "cgroups", err.message, "Mount the host's /sys/fs/cgroup, read-only.");
     }
-    bool has_name = !*process->container.id || *process->container.name || container_confines_agent();
+    bool has_name = !needs_name || *process->container.name;
     if (!has_name) {
         error_set(&err, CAUSE_MISSING, "the container %s has no name that the agent can read",
                   container_text(&process->container).text);
         diagnosis->report(diagnosis, "container names", err.message,
                           "Mount the host's /var/log (Kubernetes), /var/lib/docker/containers or "
-                          "/var/lib/containers/storage read-only, or choose containers by id.");
+                          "/var/lib/containers/storage read-only. A target that gives an id needs none.");
     }
     return has_limits && has_name;
 }
@@ -78,10 +78,13 @@ static void diagnose(const struct session_plan *plan, struct diagnosis *diagnosi
     check_capabilities(diagnosis);
     if (plan->settings->kernel.enabled != CHOICE_NO || session_needs_samples(plan->needs))
         check_samples(diagnosis);
+    bool needs_names = false;
+    for (size_t i = 0; i < plan->settings->agent.targets.count; i++)
+        needs_names |= container_is_target(plan->settings->agent.targets.items[i]);
     struct process_list list;
     process_list_take(&list, NULL); /* The check of .NET reports a failure. */
     for (size_t i = 0; i < list.count; i++)
-        if (*list.processes[i].container.id && !check_container(&list.processes[i], diagnosis))
+        if (*list.processes[i].container.id && !check_container(&list.processes[i], needs_names, diagnosis))
             break;
     free(list.processes);
 }

@@ -93,7 +93,8 @@ def out(request, tmp_path_factory, foreign):
     machine, folder = request.param, tmp_path_factory.mktemp("static")
     system, apps = (ARM64, arm64_programs(folder)) if machine == "aarch64" else (OLDEST, [WORKLOAD, BURNERS["bare"]])
     (folder / "rules.lua").write_text(RULES)
-    files = {f"/foreign/{path.name}": path for path in foreign.iterdir()} | {"/rules.lua": folder / "rules.lua"}
+    files = {f"/foreign/{path.relative_to(foreign)}": path for path in foreign.rglob("*") if path.is_file()}
+    files["/rules.lua"] = folder / "rules.lua"
     out = Guest(folder, [static_program(machine), *apps], files, system=system).run(SCRIPT)
     release, reported = (out / "system").read_text().split()
     assert reported == machine and (system is ARM64 or release.startswith("5.10."))

@@ -284,12 +284,17 @@ static bool is_musl(const struct code_mapping *mapping)
            (strstr(mapping->path, "/ld-musl-") || text_ends_with(mapping->path, "-musl/libc.so"));
 }
 
-/* Calls into another file go through a stub or a pointer, so one that names a function is left from earlier. */
+/* Calls into another file go through a stub or a pointer, so one that names a function is left from earlier. Once the
+ * process has ended its code cannot be read, and any address within a function must do. */
 static bool returns_from_musl(struct code_map *map, uint64_t returns_to)
 {
+    const struct code_mapping *mapping = code_map_find(map, returns_to - 1);
     uint64_t callee;
-    return !is_musl(code_map_find(map, returns_to - 1)) && follows_call(map, returns_to, &callee) &&
-           !begins_function(map, callee);
+    if (!mapping || is_musl(mapping))
+        return false;
+    if (follows_call(map, returns_to, &callee))
+        return !begins_function(map, callee);
+    return !read_process_memory(map->pid, returns_to, &callee, 1) && !begins_function(map, returns_to);
 }
 
 /* musl has neither rules nor frame pointers. Its frames are passed over, up to the nearest call that can have entered

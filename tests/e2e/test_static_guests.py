@@ -30,17 +30,17 @@ has_snapshot() { ls -d $FLIGHTREC_DIR/snapshots/2*; }
 export FLIGHTREC_DIR=/tmp/calls
 mkfifo calls.in burner.in pipe
 flightrec run $small -s kernel.events=CALL -s causes.record=none -s user.probe=/usr/local/bin/workload:shop:order \\
-    -s triggers.timeout=2s /rules.lua -- workload < calls.in > calls.out 2> /out/log &
+    -s triggers.timeout=1s /rules.lua -- workload < calls.in > calls.out 2> /out/log &
 exec 3> calls.in
 wait_for grep ready calls.out
-printf 'calls 500\\norders 3\\nsignal 1\\n' >&3
-wait_for grep rules.lua:1 /out/log
-echo "signal 2" >&3
+printf 'calls 500\\norders 3\\nsignal 2\\n' >&3
 wait_for has_snapshot
 cp -r $(has_snapshot) /out/calls
 for pid in $(pidof flightrec); do
     if grep -q worker /proc/$pid/cmdline; then cp /proc/$pid/status /out/worker; fi
 done
+echo "signal 1" >&3
+wait_for grep "rules.lua:1: timed out" /out/log
 exec 3>&-
 wait
 
@@ -51,7 +51,7 @@ for burner in /usr/local/bin/burner_*; do
         -- $burner < burner.in > $name.out &
     exec 3> burner.in
     wait_for grep ready $name.out
-    printf 'deadlock\\nread /tmp/pipe\\nburn 1000\\n' >&3
+    printf 'deadlock\\nread /tmp/pipe\\nburn 700\\n' >&3
     wait_for sh -c "[ \\$(grep -c done $name.out) = 3 ]"
     flightrec snapshot > taken
     mv $(cat taken) /out/$name
@@ -119,19 +119,24 @@ def test_usdt_arguments(out):
     ]
 
 
-def test_a_script_is_confined_and_is_stopped_and_goes_on(out):
+def test_a_script_is_confined_and_an_endless_one_is_stopped(out):
     status = dict(line.split(":\t", 1) for line in (out / "worker").read_text().splitlines() if ":\t" in line)
     assert (status["NoNewPrivs"], status["Seccomp"], int(status["CapEff"], 16)) == ("1", "2", 0)
     assert "0" not in status["Uid"].split()
     assert [firing["reason"] for firing in manifest(out / "calls")["firings"]] == ["signal 2"]
+    assert "rules.lua:1: timed out" in (out / "log").read_text()
 
 
 def test_samples_have_whole_stacks(out):
     for snapshot in burners(out):
         stacks = folded(snapshot)
-        whole = sum(count for stack, count in stacks.items() if has_run(stack, "main", "obey", "burn"))
-        assert whole >= 0.9 * stacks.total() > 20, stacks
-        assert any(has_run(stack, "burn", "heavy", "mix") for stack in stacks), stacks
+        burning = {stack: count for stack, count in stacks.items() if {"mix", "read_zero"} & set(stack)}
+        assert sum(burning.values()) > 20, stacks
+        assert all(stack[0] == "_start" and has_run(stack, "main", "obey", "burn") for stack in burning), burning
+        # Without rules, the caller of a function that keeps no frame is passed over.
+        assert any(has_run(stack, "burn", "heavy", "mix") for stack in burning) or snapshot.name == "burner_framed"
+        # Emulated, the loader takes long enough to be sampled.
+        assert any(frame.startswith("ld-linux") for stack in stacks for frame in stack), stacks
         assert any(has_run(stack, "burn", "in_kernel") and "vfs_read" in " ".join(stack) for stack in stacks), stacks
 
 

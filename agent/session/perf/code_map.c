@@ -68,6 +68,9 @@ void code_map_add(struct code_map *map, struct code_mapping mapping, const char 
         if (is_same && old->start <= mapping.start && mapping.end <= old->end)
             return;
     }
+    /* A file whose code comes first, as on arm64, is announced at its whole size. Others then move into its gaps. */
+    if (first < end && map->mappings[first].path && map->mappings[first].start < mapping.start)
+        map->mappings[first++].end = mapping.start;
     if (mapping.end <= mapping.start || (end == first && map->count == MAX_MAPPINGS) ||
         !ARRAY_RESERVE(map->mappings, map->capacity, map->count + 1))
         return;

@@ -41,7 +41,8 @@ void code_map_open(struct code_map *map, struct code_files *files, uint32_t pid)
 void code_map_add_lines(struct code_map *map, char *text);
 /* Adds what /proc lists now. */
 void code_map_refresh(struct code_map *map);
-/* Adds an executable mapping, by its first four members, in place of any that it overlaps. */
+/* Adds an executable mapping, by its first four members, in place of any that it overlaps. A file that begins lower
+ * keeps that part. */
 void code_map_add(struct code_map *map, struct code_mapping mapping, const char *path);
 void code_map_clear(struct code_map *map);
 void code_map_close(struct code_map *map);

@@ -1,5 +1,6 @@
 """The man page, completion, and the program as it is installed."""
 
+import os
 import re
 import shutil
 import tempfile
@@ -107,28 +108,32 @@ def test_unpacked_from_the_deb(products, scratch):
     does_its_main_job(scratch / "root" / "usr", scratch)
 
 
-def copy_library_headers(destination):
-    """Those of the build's packages, so that no header of this machine's C library or kernel can be found."""
-    packages = succeeds("bash", "-c", '. scripts/lib/packages.sh && echo "${build_packages[@]}"', cwd=ROOT).stdout.split()
-    for path in succeeds(require_tool("dpkg"), "--listfiles", *set(packages) - {"libc6-dev"}).stdout.splitlines():
-        if header := re.fullmatch(r"/usr/include/(?:x86_64-linux-gnu/)?(.*\.h)", path):
-            (destination / header[1]).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(path, destination / header[1])
+def make_library_root(root):
+    """It has the build's packages, and no header of this machine's C library or kernel."""
+    packages = succeeds("bash", "-c", '. scripts/lib/packages.sh && echo "${build_packages[@]}"', cwd=ROOT).stdout
+    for path in succeeds(require_tool("dpkg"), "--listfiles", *set(packages.split()) - {"libc6-dev"}).stdout.split():
+        if path.startswith("/usr/include/") and path.endswith(".h"):
+            (root / path[1:]).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, root / path[1:])
+    (root / "usr/lib").symlink_to("/usr/lib")
 
 
 @pytest.mark.slow
 @pytest.mark.build_independent
 def test_it_builds_against_glibc_2_28(scratch):
     sysroot = conda_prefix("sysroot_linux-64=2.28") / "x86_64-conda-linux-gnu" / "sysroot"
-    copy_library_headers(scratch / "include")
-    flags = f"--sysroot={sysroot} -isystem {scratch}/include -B{sysroot}/usr/lib64 -L{sysroot}/usr/lib64"
+    make_library_root(scratch)
+    flags = f"--sysroot={sysroot} -B{sysroot}/usr/lib64 -L{sysroot}/usr/lib64"
+    flags += f" -isystem {scratch}/usr/include -isystem {scratch}/usr/include/x86_64-linux-gnu"
     options = [f"-DCMAKE_C_FLAGS={flags}", "-DCMAKE_BUILD_TYPE=None", "-DCMAKE_LIBRARY_ARCHITECTURE=x86_64-linux-gnu"]
     # The other libraries are this machine's, and want its own glibc.
     options += ["-DCMAKE_EXE_LINKER_FLAGS=-Wl,--allow-shlib-undefined", "-DFLIGHTREC_WERROR=ON"]
-    succeeds("cmake", "-S", ROOT, "-B", scratch, "-G", "Ninja", *options)
-    succeeds("cmake", "--build", scratch, "--parallel", "2")
+    environment = os.environ | {"PKG_CONFIG_SYSROOT_DIR": str(scratch)}
+    succeeds("cmake", "-S", ROOT, "-B", scratch, "-G", "Ninja", *options, env=environment)
+    succeeds("cmake", "--build", scratch, "--parallel", "2", "--", "-k", "0")
     headers = succeeds("ninja", "-C", scratch, "-t", "deps").stdout
-    assert f"{sysroot}/usr/include/stdio.h" in headers and not re.search(r" /usr/include/(\S+-gnu/)?(linux|bits|sys)/", headers)
+    assert f"{sysroot}/usr/include/stdio.h" in headers
+    assert not re.search(r" /usr/include/(\S+-gnu/)?(linux|bits|sys)/", headers)
     versions = re.findall(r"GLIBC_2\.(\d+)", succeeds("readelf", "--version-info", scratch / "flightrec").stdout)
     assert max(map(int, versions)) <= 28
     assert succeeds(scratch / "flightrec", "check", "crash").stdout == flightrec("check", "crash").stdout

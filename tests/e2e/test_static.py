@@ -42,8 +42,10 @@ def test_it_is_small_static_and_hardened(machine, name):
 
 def test_it_prints_the_licence_of_each_library_that_is_linked():
     program = static_program("x86_64")
-    sections = dict(re.findall(r"^==== (\S+) ====\n(.*?)(?=^==== |\Z)", succeeds(program, "licences").stdout, re.M | re.S))
-    linked = set(re.findall(r" -l(\S+)", succeeds("ninja", "-C", program.parent, "-t", "commands", "-s", "flightrec").stdout))
+    parts = re.split(r"(?m)^==== (\S+) ====\n", succeeds(program, "licences").stdout)
+    sections = dict(zip(parts[1::2], parts[2::2]))
+    link = succeeds("ninja", "-C", program.parent, "-t", "commands", "-s", "flightrec").stdout
+    linked = set(re.findall(r" -l(\S+)", link))
     assert len(linked) > 15 and sections["flightrec"].strip() == (ROOT / "LICENSE").read_text().strip()
     for source in {SOURCES.get(library, library) for library in linked}:
         assert re.match(r"Version \d", sections[source]) and "copyright" in sections[source].lower(), source
@@ -74,7 +76,7 @@ class Root:
 
     def record(self, *arguments):
         self.agent = self.processes.start(*self.command("run", *settings(*SMALL), *arguments))
-        wait_until(lambda: self.agent.poll() is not None or self.ask("status", status=None).returncode != 3, "the agent")
+        wait_until(lambda: self.agent.poll() is not None or self.ask("status", status=None).returncode != 3, "a start")
         assert self.agent.poll() is None
 
     def status(self):
@@ -190,8 +192,10 @@ def test_the_release_files(scratch):
     assert succeeds("sha256sum", "--check", "SHA256SUMS", cwd=scratch).stdout.count(": OK") == 8
 
     for machine, architecture in ("x86_64", "amd64"), ("aarch64", "arm64"):
-        (deb,), (rpm,), (tarball,) = (scratch.glob(f"*{end}") for end in (f"{architecture}.deb", f"{machine}.rpm", f"{machine}.tar.gz"))
-        assert succeeds("dpkg-deb", "--field", deb, "Architecture", "Depends").stdout == f"Architecture: {architecture}\n"
+        endings = f"{architecture}.deb", f"{machine}.rpm", f"{machine}.tar.gz"
+        (deb,), (rpm,), (tarball,) = (scratch.glob(f"*{ending}") for ending in endings)
+        fields = succeeds("dpkg-deb", "--field", deb, "Architecture", "Depends").stdout
+        assert fields == f"Architecture: {architecture}\n"
         assert succeeds("rpm", "-qp", "--queryformat", "%{ARCH}", rpm).stdout == machine
         assert all(line.startswith("rpmlib(") for line in succeeds("rpm", "-qpR", rpm).stdout.splitlines())
         assert all("flightrec" in path for path in succeeds("rpm", "-qpl", rpm).stdout.splitlines())
@@ -201,7 +205,8 @@ def test_the_release_files(scratch):
         succeeds("dpkg-deb", "--extract", deb, prefixes[0].parent)
         succeeds("rpm", "--root", prefixes[1].parent, "--install", "--ignorearch", rpm)
         succeeds("tar", "-xf", tarball, "-C", prefixes[2], "--strip-components=1")
-        build_id = re.search(r"Build ID: \w+", succeeds("readelf", "--notes", scratch / f"flightrec-linux-{machine}").stdout)[0]
+        notes = succeeds("readelf", "--notes", scratch / f"flightrec-linux-{machine}").stdout
+        build_id = re.search(r"Build ID: \w+", notes)[0]
         for prefix in prefixes:
             assert build_id in succeeds("readelf", "--notes", prefix / "bin/flightrec").stdout
             assert (prefix / "share/doc/flightrec/licences/glibc").is_file()

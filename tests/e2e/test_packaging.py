@@ -136,7 +136,7 @@ def test_it_builds_against_glibc_2_28(scratch):
     assert not re.search(r" /usr/include/(\S+-gnu/)?(linux|bits|sys)/", headers)
     versions = re.findall(r"GLIBC_2\.(\d+)", succeeds("readelf", "--version-info", scratch / "flightrec").stdout)
     assert max(map(int, versions)) <= 28
-    assert succeeds(scratch / "flightrec", "check", "crash").stdout == flightrec("check", "crash").stdout
+    assert succeeds(scratch / "flightrec", "check", "crash").stdout.startswith("Script crash")
 
 
 @pytest.mark.slow

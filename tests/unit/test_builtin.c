@@ -1,4 +1,5 @@
 /* Orders of raw events that a real program cannot be made to give on demand. */
+#include "os/platform.h"
 #include "support/check.h"
 
 #include "base/text.h"
@@ -183,7 +184,7 @@ static void every_listed_source_exists_and_none_turns_on_counters(void **state)
         for (const char *const *name = builtin_names(kind); *name; name++)
             assert_ok(source_add_needs(&(struct source_spec){.kind = kind, .name = *name}, &needs, &err), err);
     }
-    assert_int_equal(needs.provider_count, 7);
+    assert_int_equal(needs.provider_count, this_platform == PLATFORM_WINDOWS ? 12 : 7); /* IIS and .NET Framework. */
     for (size_t i = 0; i < needs.provider_count; i++)
         assert_false(needs.providers[i].arguments && strstr(needs.providers[i].arguments, "Interval"));
     needs_free(&needs);

@@ -48,6 +48,6 @@ def test_a_webhook_must_have_the_right_certificate(wine, scratch):
         options += hook("misnamed", url=chat.origin, ca=windows_path(tls[0]), grace="0")
         agent = wine.agent(scratch / "windows", *options, *RULE, environment=etw.environment)
         said = agent.ask("fire", "fault", status=1).stderr
-        assert sorted(re.findall(r"hook (\w+) could not.*schannel", said)) == ["misnamed", "other", "plain"], said
+        assert sorted(re.findall(r"hook (\w+) could not.*certificate", said)) == ["misnamed", "other", "plain"], said
         assert [each.path for each in chat.requests] == ["/good"]
         assert agent.stop() == 0

@@ -39,18 +39,22 @@ def pin_delays(agents, round_number):
 def fleet():
     with stage() as processes, Nats(processes.scratch) as nats:
         empty = memory_mb([nats.process.pid], "VmRSS")
-        options = ["-e", RULES, *settings(user__size="1MB", fleet__max="unlimited")]
+        # They share the CPUs, so they are given little else to do. With a name, each would keep looking through all.
+        target = ["--pid", processes.start("cat").pid]
+        options = ["-e", RULES, *target, *settings(user__size="1MB", fleet__max="unlimited", causes__record="none")]
         agents = [
             processes.agent(*nats.options(f"host-{n}"), *options, folder=f"host-{n}", env=ENVIRONMENT)
             for n in range(AGENTS)
         ]
         for agent in agents:
             wait_until(lambda: agent.status()["fleet"]["connected"], "the connection")
-        before = cpu_ns(nats.process.pid)
+        one = family(agents[0].process.pid)
+        before, own_before = cpu_ns(nats.process.pid), cpu_ns(*one)
         time.sleep(IDLE_SECONDS)
+        own_cpu = (cpu_ns(*one) - own_before) / IDLE_SECONDS / 1e7
         idle_cpu = (cpu_ns(nats.process.pid) - before) / IDLE_SECONDS / 1e7
         server_memory = memory_mb([nats.process.pid], "VmRSS") - empty
-        memory = memory_mb(family(agents[0].process.pid), "Pss", "smaps_rollup")
+        memory = memory_mb(one, "Pss", "smaps_rollup")
 
         before = cpu_ns(nats.process.pid)
         delays = [delay for each in range(INCIDENTS) for delay in pin_delays(agents, each)]
@@ -69,4 +73,4 @@ def fleet():
     print(f"  All fire at once: {storm_snapshots} snapshots, {len({each['incident'] for each in storm})} incident(s)")
     print(f"  The server: {number(server_cpu)} us of CPU for each host and incident, its report included")
     print(f"  The idle server: {number(idle_cpu)}% of a core, and {number(server_memory)} MB more than with no agent")
-    print(f"  One idle agent with its worker and network process: {number(memory)} MB, shared pages divided")
+    print(f"  One idle agent and its children: {number(own_cpu)}% of a core, {number(memory)} MB with shared pages divided")

@@ -2,12 +2,13 @@
 
 import concurrent.futures
 import os
+import signal
 import statistics
 import time
 
 from bench.measure import cpu_ns, family, memory_mb, number, stage
 from harness.kernel import nanoseconds
-from harness.program import manifest, wait_until
+from harness.program import PROGRAM, manifest, wait_until
 from harness.servers import ENVIRONMENT, Nats, settings
 
 AGENTS = int(os.environ.get("FLIGHTREC_BENCH_AGENTS", 100))
@@ -17,6 +18,18 @@ RULES = """
 on("App/One"):snapshot({ name = "one", cooldown = "0", max = "unlimited" })
 on("App/All"):snapshot({ name = "all", after = "20s" })
 """
+
+
+def start_hosts(processes, nats):
+    """Each sees only its own processes, as a host would. Otherwise all would keep looking through each other's."""
+    apart = processes.scratch / "apart"
+    apart.write_text(f'#!/bin/sh\nexec unshare --pid --mount-proc --kill-child "{PROGRAM}" "$@"\n')
+    apart.chmod(0o755)
+    options = ["-e", RULES, *settings(user__size="1MB", fleet__max="unlimited", causes__record="none")]
+    names = [f"host-{each}" for each in range(AGENTS)]
+    return [
+        processes.agent(*nats.options(name), *options, folder=name, env=ENVIRONMENT, executable=apart) for name in names
+    ]
 
 
 def await_saved(agents, count):
@@ -39,16 +52,10 @@ def pin_delays(agents, round_number):
 def fleet():
     with stage() as processes, Nats(processes.scratch) as nats:
         empty = memory_mb([nats.process.pid], "VmRSS")
-        # They share the CPUs, so they are given little else to do. With a name, each would keep looking through all.
-        target = ["--pid", processes.start("cat").pid]
-        options = ["-e", RULES, *target, *settings(user__size="1MB", fleet__max="unlimited", causes__record="none")]
-        agents = [
-            processes.agent(*nats.options(f"host-{n}"), *options, folder=f"host-{n}", env=ENVIRONMENT)
-            for n in range(AGENTS)
-        ]
+        agents = start_hosts(processes, nats)
         for agent in agents:
             wait_until(lambda: agent.status()["fleet"]["connected"], "the connection")
-        one = family(agents[0].process.pid)
+        one = family(family(agents[0].process.pid)[1])
         before, own_before = cpu_ns(nats.process.pid), cpu_ns(*one)
         time.sleep(IDLE_SECONDS)
         own_cpu = (cpu_ns(*one) - own_before) / IDLE_SECONDS / 1e7
@@ -64,8 +71,11 @@ def fleet():
             list(pool.map(lambda agent: agent.ask("emit", "App/All"), agents))
         storm = await_saved(agents, INCIDENTS + 1)
         for agent in agents:
-            agent.stop()
+            wait_until(lambda: not agent.status()["snapshots"]["pending"], "the last snapshot")
         storm_snapshots = sum(len(agent.snapshots()) - INCIDENTS for agent in agents)
+        for agent in agents:
+            os.kill(family(agent.process.pid)[1], signal.SIGTERM)
+            agent.wait()
     cuts = statistics.quantiles(delays, n=100, method="inclusive")
     print(f"\n{AGENTS} agents, {INCIDENTS} incidents; load average {os.getloadavg()[1]:.1f}")
     print(f"  Milliseconds from an event to another host's pin, of {len(delays)} (target: 1,000)")

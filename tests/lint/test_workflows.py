@@ -25,4 +25,5 @@ def test_vcpkg_supplies_each_library_that_cmake_looks_for():
     entries = manifest["dependencies"] + manifest["features"]["tests"]["dependencies"]
     ports = {(entry["name"] if isinstance(entry, dict) else entry).removeprefix("lib") for entry in entries}
     cmake = (ROOT / "scripts" / "cmake" / "windows.cmake").read_text()
+    ports = ports - {"cnats"} | {"nats", "ssl", "crypto"} if "cnats" in ports else ports  # It brings OpenSSL.
     assert ports == set(re.findall(r"^ *flightrec_import\((\w+)", cmake, re.MULTILINE))

@@ -83,4 +83,4 @@ def fleet():
     print(f"  All fire at once: {storm_snapshots} snapshots, {len({each['incident'] for each in storm})} incident(s)")
     print(f"  The server: {number(server_cpu)} us of CPU for each host and incident, its report included")
     print(f"  The idle server: {number(idle_cpu)}% of a core, and {number(server_memory)} MB more than with no agent")
-    print(f"  One idle agent and its children: {number(own_cpu)}% of a core, {number(memory)} MB with shared pages divided")
+    print(f"  One idle agent and its children: {number(own_cpu)}% of a core, {number(memory)} MB (PSS)")

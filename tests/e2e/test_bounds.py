@@ -8,7 +8,7 @@ import pytest
 
 from harness.agent import unique_name
 from harness.dotnet import renamed_app
-from harness.faults import assert_unbroken, bytes_in, emit_numbers, in_order, kill, numbers_in, with_clock_set
+from harness.faults import assert_unbroken, bytes_in, emit_numbers, in_order, kill, numbers_in, pad, with_clock_set
 from harness.orders import Orders
 from harness.program import dump, flightrec, manifest, require_tool, wait_until
 from harness.workers import status_of
@@ -85,7 +85,7 @@ def test_a_line_longer_than_a_chunk_comes_back_whole(processes):
     emit_numbers(agent, range(20), padding=600_000)
     events = dump(agent.snapshot(), "--event", "Test/Number")
     assert [event["fields"]["n"] for event in events] == list(range(14, 20))
-    assert all(event["fields"]["pad"] == "x" * 600_000 for event in events)
+    assert all(event["fields"]["pad"] == pad(event["fields"]["n"], 600_000) for event in events)
 
 
 def test_the_checksums_are_those_of_xxhsum(processes):

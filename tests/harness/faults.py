@@ -1,6 +1,5 @@
 """Failing disks, numbered kernel events, and checks on what an agent leaves in its folder."""
 
-import base64
 import contextlib
 import json
 import mmap
@@ -77,15 +76,18 @@ def with_clock_set(offset):
     }
 
 
+PRINTABLE = (bytes(code for code in range(35, 127) if code != ord("\\")) * 3)[:256]
+
+
+def pad(number, size):
+    """It hardly compresses, so it takes about as much of a ring's file."""
+    return random.Random(number).randbytes(size).translate(PRINTABLE).decode()
+
+
 def emit_numbers(agent, numbers, padding=0):
-    """The padding hardly compresses, so it takes about as much of a ring's file."""
-
-    def pad(number):
-        return base64.b85encode(random.Random(number).randbytes(padding * 4 // 5 + 1)).decode()[:padding]
-
     lines = (
-        json.dumps({"provider": "Test", "event": "Number", "fields": {"n": number, "pad": pad(number)}}) + "\n"
-        for number in numbers
+        json.dumps({"provider": "Test", "event": "Number", "fields": {"n": n, "pad": pad(n, padding)}}) + "\n"
+        for n in numbers
     )
     agent.ask("emit", "-", input="".join(lines))
 

@@ -332,5 +332,6 @@ bool settings_add_needs(const struct settings *settings, struct needs *needs, st
     needs->sample_rate = settings->causes.sample_rate;
     if (settings->user.stacks != CHOICE_AUTO)
         needs->user_stacks = settings->user.stacks == CHOICE_YES;
+    needs->refuses_stacks = settings->user.stacks == CHOICE_NO;
     return ok;
 }

@@ -13,7 +13,6 @@ bool runtime_record(struct needs *needs, const char *spec, bool tapped, struct e
     if (!needs_add_provider(needs, spec, tapped, err))
         return false;
     provider_need_named(needs, CLR_PROVIDER)->wants_stacks = true;
-    needs->user_stacks |= tapped;
     return true;
 }
 

@@ -52,7 +52,8 @@ struct needs {
     unsigned causes;             /* RECORD_BIT of what is recorded now. */
     unsigned paused;             /* RECORD_BIT of what the budget keeps off. Set it first. */
     uint32_t sample_rate;        /* A second, with RECORD_SAMPLES. */
-    bool user_stacks;            /* With user.stacks = auto already decided. */
+    bool user_stacks;            /* For every event, with user.stacks = auto already decided. */
+    bool refuses_stacks;         /* user.stacks = no, which overrules wants_stacks. */
     bool gc_pauses;              /* A rule watches them. */
     bool process_events;         /* A rule wants process.start, process.exit or process.crash. */
     bool endings_without_kernel; /* It wants to know how processes end, and kernel.enabled = no. */

@@ -12,11 +12,11 @@
 /* The runtime's exceptions, waits for locks and collections tell of the application. The rest is its housekeeping. */
 static bool is_routine(const struct event_type *type)
 {
-    static const char *const housekeeping[] = {CLR_PROVIDER "/",
+    static const char *const housekeeping[] = {(CLR_PROVIDER "/"),
                                                "kernel/sched:sched_wak",
                                                "kernel/sched:sched_migrate",
                                                "kernel/Thread/ReadyThread",
-                                               CLR_PROVIDER "Private/",
+                                               (CLR_PROVIDER "Private/"),
                                                "System.Threading.Tasks.TplEventSource/",
                                                "Microsoft-Extensions-Logging/Activity",
                                                "Microsoft-Diagnostics-DiagnosticSource/Message",

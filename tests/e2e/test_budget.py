@@ -81,3 +81,14 @@ def test_check_states_the_causes_and_their_cost():
     text = flightrec("check", "slow-request").stdout
     assert all(each["what"] in text and each["cost"] in text for each in report["recorded"]) and "Past 3%" in text
     assert "Causes" not in flightrec("check", "slow-request", "-s", "causes.record=none").stdout
+
+
+@pytest.mark.parametrize("setting, expected", [("auto", {"ExceptionThrown"}), ("no", set())])
+def test_triage_takes_stacks_of_the_runtimes_events_and_not_of_each_request(processes, setting, expected):
+    store = start_store(processes)
+    agent = processes.agent("triage", "--pid", store.pid, "-s", f"user.stacks={setting}")
+    agent.wait_attached(store.pid)
+    store.text("/unthrown/1")
+    events = [each for each in dump(agent.snapshot()) if each["event"] in ("RequestStart", "ExceptionThrown")]
+    assert {each["event"] for each in events} == {"RequestStart", "ExceptionThrown"}
+    assert {each["event"] for each in events if each.get("stack")} == expected

@@ -72,7 +72,7 @@ def test_requests_are_seen_again_after_another_agents_session_ends(processes, sh
     snapshot = agents[0].snapshot()
     assert "Another tool ended a session" in " ".join(manifest(snapshot)["warnings"])
     assert {event["pid"] for event in dump(snapshot, "--event", "flightrec/loss")} == {shop.pid}
-    assert eventpipe_sessions(shop.pid) <= 4
+    assert eventpipe_sessions(shop.pid) <= 6  # For events, stacks and names; two anchors; and one that is passing.
 
 
 def test_overlapping_requests_each_keep_their_own_duration(processes, shop):

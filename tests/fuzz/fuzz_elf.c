@@ -34,7 +34,7 @@ static void unwind_from(struct code_file *file, const uint64_t places[PLACES])
         stack[i] = i % 2 ? BASE + places[i / 2 % PLACES] : STACK + 8 * i + 32;
     struct unwinder *unwinder = unwinder_create();
     for (size_t i = 0; unwinder && i < PLACES; i++) {
-        struct thread_state state = {.registers = {BASE + places[i], STACK, STACK + 16, 0, i % 2},
+        struct thread_state state = {.registers = {BASE + places[i], STACK, STACK + 16, 0, i % 2, i % 3 == 0},
                                      .stack = (const uint8_t *)stack,
                                      .stack_size = sizeof stack};
         if (unwind(unwinder, &map, &state, frames, COUNT_OF(frames)) == 0)

@@ -28,16 +28,20 @@ static bool note_nameless_providers(const struct needs *needs, struct string_lis
 
 static bool estimate(const struct session_plan *plan, struct session_cost *cost, struct error *err)
 {
-    if (!requests_check(plan, err))
-        return false;
-    uint32_t most = plan->settings->agent.max_processes;
-    cost->sessions += most;
+    uint32_t most = plan->settings->agent.max_processes, lasting = 0;
+    for (enum purpose purpose = 0; purpose <= PURPOSE_METHODS; purpose++) {
+        uint64_t hash;
+        if (!request_hash(plan, purpose, &hash, err))
+            return false;
+        lasting += hash != 0;
+    }
+    cost->sessions += most * lasting;
     cost->process_memory += request_memory(plan->settings, &(struct cgroup){0});
     cost->agent_memory += most * AGENT_MEMORY_EACH;
     return (string_list_addf(&cost->notes,
-                             "Up to %" PRIu32 " .NET processes get an EventPipe session each, %s stacks, which "
-                             "takes memory only as events wait to be sent%s.",
-                             most, request_has_stacks(plan->needs) ? "with" : "without",
+                             "Up to %" PRIu32 " .NET processes get %" PRIu32 " EventPipe session%s each, %s stacks. "
+                             "Buffers take memory only as events wait to be sent%s.",
+                             most, lasting, lasting == 1 ? "" : "s", request_has_stacks(plan->needs) ? "with" : "without",
                              plan->settings->user.memory ? "" : ", and at most a sixteenth of the process's limit") &&
             note_nameless_providers(plan->needs, &cost->notes)) ||
            error_no_memory(err);

@@ -63,7 +63,8 @@ static enum purpose wished_purpose(const struct needs *needs, const struct provi
 {
     if (text_same(provider->name, METERS_PROVIDER))
         return PURPOSE_METERS;
-    return provider->wants_stacks && !provider->arguments && !needs->user_stacks ? PURPOSE_STACKS : PURPOSE_EVENTS;
+    bool is_alike_for_all = needs->user_stacks || needs->refuses_stacks;
+    return provider->wants_stacks && !provider->arguments && !is_alike_for_all ? PURPOSE_STACKS : PURPOSE_EVENTS;
 }
 
 static bool is_wished(const struct needs *needs, enum purpose purpose)

@@ -57,7 +57,8 @@ static void add_line(void *context, const struct event *given)
 
 static bool read_registers(HANDLE thread, struct pe_registers *out)
 {
-    CONTEXT context = {.ContextFlags = CONTEXT_CONTROL | CONTEXT_INTEGER};
+    CONTEXT context = {.ContextFlags = CONTEXT_CONTROL};
+    context.ContextFlags |= CONTEXT_INTEGER;
     if (!GetThreadContext(thread, &context))
         return false;
     out->ip = context.Rip;

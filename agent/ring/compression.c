@@ -6,8 +6,11 @@
 
 #define LEVEL 1
 #define SMALLEST_WORTH_IT 256
+/* The cost goes by events and the gain by bytes, so a flood of small events is given up on sooner. */
+#define SMALL_EVENT 32
+#define MOST_RATE_OF_SMALL (4 * MEGABYTE)
 
-static bool is_flooded(struct compressor *compressor, size_t size)
+static bool is_flooded(struct compressor *compressor, const struct ring_chunk *chunk)
 {
     uint64_t second = uv_hrtime() / SECOND;
     if (second != compressor->second) {
@@ -15,13 +18,14 @@ static bool is_flooded(struct compressor *compressor, size_t size)
         compressor->bytes_this_second = 0;
         compressor->second = second;
     }
-    compressor->bytes_this_second += size;
-    return GREATER(compressor->bytes_this_second, compressor->bytes_last_second) > compressor->most_rate;
+    compressor->bytes_this_second += chunk->size;
+    uint64_t rate = GREATER(compressor->bytes_this_second, compressor->bytes_last_second);
+    return rate > compressor->most_rate || (rate > MOST_RATE_OF_SMALL && chunk->size / SMALL_EVENT < chunk->events);
 }
 
 const void *compressor_pack(struct compressor *compressor, struct ring_chunk *chunk, const void *data)
 {
-    if (chunk->size < SMALLEST_WORTH_IT || chunk->size > RING_MAX_CHUNK || is_flooded(compressor, chunk->size))
+    if (chunk->size < SMALLEST_WORTH_IT || chunk->size > RING_MAX_CHUNK || is_flooded(compressor, chunk))
         return data;
     if (!compressor->context)
         compressor->context = ZSTD_createCCtx();

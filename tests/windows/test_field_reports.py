@@ -328,13 +328,13 @@ def test_a_killed_agent_leaves_small_bounded_sessions_whose_history_is_recovered
     assert manifest(snapshot)["kind"] == "recovered" and numbers(snapshot)[-1] == ticks - 1
 
 
-def test_a_kill_at_each_call_leaves_as_many_sessions_as_one_start(boot):
+def test_a_hundred_kills_leave_as_many_sessions_as_one_start(boot):
     machine = boot()
     agent = machine.agent()
     names = set(machine.etw.sessions)
-    for round_number in range(20):
+    for round_number in range(100):
         agent.kill()
-        calls = len(machine.etw.calls) + 1 + round_number
+        calls = len(machine.etw.calls) + 1 + round_number % 20
         agent = machine.wine.agent(machine.folder, environment=machine.etw.environment, ready=False)
         wait_until(lambda: len(machine.etw.calls) >= calls or agent.process.poll() is not None, "the next ETW call")
         assert agent.process.poll() is None and len(machine.etw.sessions) <= len(names) + 1

@@ -1,6 +1,7 @@
 """Sources that need a machine to themselves: exits machine-wide, an OOM kill, CPU quotas and a slow disk."""
 
 import json
+import re
 import statistics
 from pathlib import Path
 
@@ -57,7 +58,7 @@ def test_each_way_to_end_is_told_once_and_only_crashes_are_saved(scratch):
     pids, log = (out / "pids").read_text().split(), (out / "log").read_text().splitlines()
 
     def told(word):
-        return sorted(line.split(f"{word} ")[1] for line in log if f"{word} " in line and "ended:" not in line)
+        return sorted(found[1] for line in log if (found := re.search(rf"{word} (\d.*)", line)))
 
     assert told("started") == sorted(pids)
     assert told("ended") == sorted(f"{pid} {ending}" for pid, ending in zip(pids, ways.values()))

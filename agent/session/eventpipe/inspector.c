@@ -41,7 +41,8 @@ static bool estimate(const struct session_plan *plan, struct session_cost *cost,
     return (string_list_addf(&cost->notes,
                              "Up to %" PRIu32 " .NET processes get %" PRIu32 " EventPipe session%s each, %s stacks. "
                              "Buffers take memory only as events wait to be sent%s.",
-                             most, lasting, lasting == 1 ? "" : "s", request_has_stacks(plan->needs) ? "with" : "without",
+                             most, lasting, lasting == 1 ? "" : "s",
+                             request_has_stacks(plan->needs) ? "with" : "without",
                              plan->settings->user.memory ? "" : ", and at most a sixteenth of the process's limit") &&
             note_nameless_providers(plan->needs, &cost->notes)) ||
            error_no_memory(err);

@@ -142,9 +142,11 @@ def test_the_incident_is_saved_whichever_call_fails_meanwhile(boot, call):
 
 def test_a_real_kernel_trace_drives_rules_through_the_tap(boot):
     machine = boot()
-    agent = machine.agent("-e", 'on("kernel/Process/Stop"):count(60, "1m"):snapshot()', "-s", "kernel.size=8MB")
+    # Of the trace's 60 processes, two may have the ids that Wine gave the agent and its worker, which rules never see.
+    agent = machine.agent("-e", 'on("kernel/Process/Stop"):count(58, "1m"):snapshot()', "-s", "kernel.size=8MB")
     machine.etw.replay(etl.real_trace("etl-parser/ShutdownPerfDiagLogger.etl"))
-    (snapshot,) = agent.wait_snapshots()
+    assert len(agent.wait_snapshots()) == 1
+    snapshot = agent.snapshot()
 
     def stopped(source):
         return {(one["pid"], one["process"]) for one in dump(source, "--event", "kernel/Process/Stop")}

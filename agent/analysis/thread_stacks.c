@@ -140,16 +140,18 @@ static const struct look *managed_half_of(const struct thread *thread, const str
     return found;
 }
 
-/* The runtime knows a blocked thread's managed frames best. A running thread's sample is whole, and of one moment. */
+/* The runtime knows a blocked thread's managed frames best. A running thread's sample is of one moment, and is
+ * preferred unless it broke off among them. */
 static json_t *join_halves(struct thread *thread, const struct look *look)
 {
     size_t native = 0;
     while (native < look->count && look->frames[native]->kind == SYMBOL_NATIVE)
         native++;
     const char *state = json_text_of(look->fields, "state");
-    bool is_running = strcmp(state, "running") == 0 || strcmp(state, "crashed") == 0;
-    const struct look *managed =
-        look->fields && !(is_running && native < look->count) ? managed_half_of(thread, look) : NULL;
+    bool is_enough = native < look->count &&
+                     (strcmp(state, "crashed") == 0 ||
+                      (strcmp(state, "running") == 0 && look->frames[look->count - 1]->kind == SYMBOL_NATIVE));
+    const struct look *managed = look->fields && !is_enough ? managed_half_of(thread, look) : NULL;
     if (!managed)
         native = look->count;
     json_t *names = json_array();

@@ -100,7 +100,8 @@ def test_a_managed_deadlock_that_began_before_the_agent(processes, version):
     assert has_run(stuck["stack"], "Acme.Accounts.Transfer", "Acme.Accounts.Deadlock (lambda)")
     assert any(frame.startswith("libcoreclr.so+") for frame in stuck["stack"])
     assert len(group_in(groups, "Acme.Accounts.Rest")["threads"]) == 3
-    assert any("Acme.Orders.Load" in group["stack"] and group["progress"] != "still" for group in groups)
+    moving = [group["stack"] for group in groups if group["progress"] != "still"]
+    assert any("Acme.Orders.Load" in stack for stack in moving), moving
     own = [any(frame.startswith("Acme.") for frame in group["stack"]) for group in groups]
     assert own == sorted(own, reverse=True)
     assert "at libcoreclr.so (" in flightrec("stacks", snapshot).stdout

@@ -42,6 +42,7 @@ struct thread_survey {
     uint32_t round;
     struct thread_survey_output *output;
     struct code_map *map;
+    bool is_map_fresh;
     struct thread *threads;
     size_t count, capacity, left_out;
     struct buffer sockets;
@@ -186,6 +187,14 @@ static bool ask_for_sample(struct thread_survey *self, struct thread *thread)
     return false;
 }
 
+/* A running thread may be in code that was compiled since the round began. */
+static void refresh_map(struct thread_survey *self)
+{
+    if (!self->is_map_fresh)
+        code_map_refresh(self->map);
+    self->is_map_fresh = true;
+}
+
 static bool add_if_sampled(struct thread_survey *self, struct thread *thread)
 {
     while (perf_buffer_unread(&thread->sample)) {
@@ -194,6 +203,7 @@ static bool add_if_sampled(struct thread_survey *self, struct thread *thread)
         struct cursor record = perf_buffer_peek(&thread->sample, self->bytes, &header);
         if (header.type == PERF_RECORD_SAMPLE && perf_sample_parse(record, &sample)) {
             thread->state = 'R';
+            refresh_map(self);
             add_thread(self, thread, NULL, perf_sample_unwind(&sample, self->unwinder, self->map, self->frames));
             return true;
         }
@@ -216,6 +226,7 @@ static void add_threads(struct thread_survey *self)
     }
     for (int64_t end = clock_now() + LONGEST_WAIT; awaited > 0;) {
         uv_sleep(1);
+        self->is_map_fresh = false;
         bool is_late = clock_now() > end;
         for (struct thread *thread = self->threads; thread < self->threads + self->count; thread++) {
             if (!thread->sample.control)

@@ -364,6 +364,11 @@ static bool is_anchoring(const struct attachment *self)
     return is_unsteady(&self->anchor) || is_unsteady(&self->spare_anchor);
 }
 
+static int64_t gave_all_at(const struct pipe_session *anchor)
+{
+    return anchor->intake.purpose == PURPOSE_ANCHOR ? anchor->intake.began : 0;
+}
+
 static void report_unheard(struct attachment *self, int64_t until)
 {
     const struct traced_process *process = self->process;
@@ -386,10 +391,11 @@ static int64_t restore_arguments(struct attachment *self, int64_t now)
         return TIME_NEVER;
     if (watch->logging == LOGGING_HEARD && !(self->anchor.link && self->spare_anchor.link)) {
         watch->logging = LOGGING_TOLD_AGAIN;
-        open_anchor(self, self->anchor.link ? &self->spare_anchor : &self->anchor);
+        open_session(self, self->anchor.link ? &self->spare_anchor : &self->anchor, PURPOSE_LOGGING_ANCHOR,
+                     &self->trouble);
         return TIME_NEVER;
     }
-    argument_watch_note_given(watch, GREATER(self->anchor.intake.began, self->spare_anchor.intake.began));
+    argument_watch_note_given(watch, GREATER(gave_all_at(&self->anchor), gave_all_at(&self->spare_anchor)));
     int64_t since = argument_watch_silent_since(watch, self->process->host->plan.needs);
     if (self->unheard_since && (watch->given_at > self->unheard_since || since == TIME_NEVER))
         report_unheard(self, now);

@@ -109,6 +109,13 @@ static uint64_t keywords_without_stacks(const struct needs *needs, const struct 
     return is_divided && others && !(others & ~CAUSES_KEYWORDS) ? provider->keywords & THREADING_KEYWORD : 0;
 }
 
+static bool is_anchored(const struct needs *needs, const struct provider_need *provider, enum purpose purpose)
+{
+    return provider->arguments && purpose_of(needs, provider) == PURPOSE_EVENTS &&
+           (purpose == PURPOSE_ANCHOR ||
+            (purpose == PURPOSE_LOGGING_ANCHOR && text_same(provider->name, LOGGING_PROVIDER)));
+}
+
 static size_t choose_providers(const struct needs *needs, enum purpose purpose, struct provider_need *out)
 {
     static char runtime[] = CLR_PROVIDER, sampler[] = SAMPLER_PROVIDER;
@@ -120,7 +127,7 @@ static size_t choose_providers(const struct needs *needs, enum purpose purpose, 
             out[count++].keywords &= ~moved;
         } else if (purpose == PURPOSE_EVENTS && moved) {
             out[count++] = (struct provider_need){.name = each->name, .keywords = moved, .level = 4};
-        } else if (purpose == PURPOSE_ANCHOR && each->arguments && purpose_of(needs, each) == PURPOSE_EVENTS) {
+        } else if (is_anchored(needs, each, purpose)) {
             out[count++] = (struct provider_need){.name = each->name, .level = 1, .arguments = each->arguments};
         }
     }

@@ -19,6 +19,8 @@ enum purpose {
     PURPOSE_RUNDOWN,
     PURPOSE_BARRIER, /* Its end writes a marker into every other session. */
     PURPOSE_ANCHOR,  /* Holds providers' arguments in force, and wants none of their events. */
+    /* The same for the logging provider alone, since the others miss events while they are given theirs. */
+    PURPOSE_LOGGING_ANCHOR,
 };
 
 /* The request points into the plan, and has no providers when the plan has no use for such a session.

@@ -35,6 +35,7 @@ struct forecast {
     const struct collector_host *host;
     struct disk_check *check;
     bool is_checking;
+    bool is_asked_again; /* The check under way may have looked before what has changed since. */
     struct disk_verdict verdict;
     struct forecast_waiter *waiters;
     size_t waiter_count, waiter_capacity;
@@ -77,12 +78,17 @@ static void call_waiters(uv_timer_t *timer)
     }
 }
 
+static void start_check(struct forecast *forecast);
+
 static void on_checked(struct task *task)
 {
     struct forecast *forecast = ((struct disk_check *)task)->forecast;
     forecast->is_checking = false;
     forecast->verdict = forecast->check->verdict;
-    call_waiters(&forecast->timer);
+    if (forecast->is_asked_again)
+        start_check(forecast);
+    else
+        call_waiters(&forecast->timer);
 }
 
 static void add_rule(struct forecast *forecast, const char *name, const struct rule_options *options)
@@ -106,11 +112,13 @@ static void start_check(struct forecast *forecast)
     if (!forecast->check->rules.count)
         add_rule(forecast, "manual", &(struct rule_options){.collect = settings_collect(forecast->host->settings)});
     forecast->is_checking = true;
+    forecast->is_asked_again = false;
     task_start(forecast->host->loop, &forecast->check->task);
 }
 
 void forecast_refresh(struct forecast *forecast, void (*done)(void *context), void *context)
 {
+    forecast->is_asked_again = true;
     if (!forecast->is_checking)
         start_check(forecast);
     if (!done)

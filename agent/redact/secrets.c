@@ -432,7 +432,8 @@ static const char *password_options_of(struct span program)
     static const struct {
         const char *names, *letters;
     } programs[] = {
-        {"mysql mysqldump mysqladmin mariadb sshpass mongo mongosh mongodump mongorestore login 7z 7za psexec ", "p"},
+        {"mysql mysqldump mysqladmin mariadb sshpass mongo mongosh mongodump mongorestore login 7z 7za ", "p"},
+        {"psexec certutil signtool tasklist taskkill systeminfo schtasks ", "p"},
         {"sqlcmd bcp osql isql zip unzip ", "P"},
         {"redis-cli valkey-cli ", "a"},
         {"ldapsearch ldapmodify ldapadd ", "w"},
@@ -464,6 +465,43 @@ static char *take_short_option(struct scan *scan, struct span word)
     }
     secrets_mask(scan->secrets, value, SECRET_NAMED);
     return value.end;
+}
+
+static struct span argument_at(const struct scan *scan, char *at)
+{
+    at = skip_any(at, scan->end, BLANKS);
+    return at == scan->end        ? (struct span){at, at}
+           : quote_size(scan, at) ? quoted_at(scan, at)
+                                  : bare_word_at(scan, at);
+}
+
+/* Masks the argument after `names` others. Options, drives and shares are not counted. */
+static char *take_argument(struct scan *scan, char *at, unsigned names)
+{
+    for (struct span value; span_size(value = argument_at(scan, at)); at = value.end + quote_size(scan, value.end)) {
+        bool is_bare = is_space(value.at[-1]);
+        if (is_bare && is_one_of(*value.at, "&|<>"))
+            break;
+        if ((is_bare && (is_one_of(*value.at, "/-$") || span_is_in(value, "* "))) || comes(scan, value.at, "\\\\") ||
+            (span_size(value) == 2 && value.at[1] == ':') || names-- > 0)
+            continue;
+        secrets_mask(scan->secrets, value, SECRET_NAMED);
+        return value.end;
+    }
+    return NULL;
+}
+
+/* Commands whose password has no name, only a place. */
+static char *take_placed_password(struct scan *scan, struct span word)
+{
+    char *next = skip_any(word.end, scan->end, BLANKS);
+    bool is_net = span_is_in(word, "net net1 net.exe net1.exe ");
+    if (is_net && comes(scan, next, "use ") && skip_until(next, scan->end, "\\") < skip_until(next, scan->end, ""))
+        return take_argument(scan, next + strlen("use"), 0);
+    if (is_net && comes(scan, next, "user "))
+        return take_argument(scan, next + strlen("user"), 1);
+    bool is_option = follows(scan, word.at, " /") && scan->password_options && span_is_in(word, "p rp ");
+    return is_option || span_is_in(word, "convertto-securestring ") ? take_argument(scan, next, 0) : NULL;
 }
 
 /* Which of a row's values belongs to the secret column is not worked out. */
@@ -505,7 +543,8 @@ static char *take_word(struct scan *scan, char *at)
     char before = at > scan->start ? at[-1] : ' ', after = word.end < scan->end ? *word.end : '\0', *next = NULL;
     if ((next = take_issued_key(scan, at)) || (before == '/' && (next = take_webhook_path(scan, at))) ||
         (before == '-' && (next = take_short_option(scan, word))) ||
-        (after == ' ' && span_size(word) <= 16 && (next = take_after_keyword(scan, word))))
+        (after == ' ' && span_size(word) <= 24 &&
+         ((next = take_placed_password(scan, word)) || (next = take_after_keyword(scan, word)))))
         return next;
     if (after == ':' && comes(scan, word.end, "://"))
         take_user_information(scan, word.end + 3);

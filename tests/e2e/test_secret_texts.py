@@ -29,6 +29,12 @@ pwsh -File a.ps1 -Token «abcdef» -Force
 env PGPASSWORD=«pässwörd» AWS_SECRET_ACCESS_KEY=«wJalr/K7MDENG» STRIPE_KEY=«a1b2c3d4e5» psql
 mysql -u root -p«r00tpw» shop
 sqlcmd.exe -S db -U sa -P «sapw» -Q go
+net use \\srv\share /user:bob «sharepw»
+C:\Windows\net.exe use Z: "\\srv\my share" "«two words»" /user:CORP\bob /persistent:no
+net user bob «newpw» /add
+schtasks /create /tn backup /ru bob /RP «taskpw» /sc daily
+signtool sign /f key.pfx /p «pfxpw» shop.exe
+ConvertTo-SecureString -String '«pspw»' -AsPlainText
 /usr/bin/redis-cli -h cache -a «redispw» ping
 curl -u bob:«curlpw» https://example.com/
 curl -H "Authorization: Bearer «abc.def»" https://example.com/
@@ -71,6 +77,9 @@ first secret=«Repeated-9»; then «Repeated-9» alone
 """
 
 ORDINARY = r"""
+net use Z: \\srv\share * /user:bob && echo mapped
+net user bob /domain
+the net use of memory grew
 System.Private.CoreLib, Version=8.0.0.0, Culture=neutral, PublicKeyToken=7cec85d7bea7798e
    at Acme.Auth.CheckPassword(String password, CancellationToken cancellationToken) in /src/Auth.cs:line 42
 An item with the same key has already been added. Key: 42

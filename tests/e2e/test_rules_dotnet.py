@@ -103,7 +103,8 @@ def test_triage_is_quiet_on_a_healthy_service_and_has_a_rule_for_each_symptom(pr
     wait_fired("lock")
     wait_fired("slow-request")
     shop.send("/unhandled")
-    wait_fired("crash")
+    agent.wait()  # It ends with its target.
+    assert "triage-crash fired" in agent.log()
 
 
 @pytest.mark.slow

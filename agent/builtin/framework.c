@@ -137,7 +137,7 @@ static bool record_on_windows(struct needs *needs, const char *specs, bool tappe
     return this_platform != PLATFORM_WINDOWS || needs_add_provider(needs, specs, tapped, err);
 }
 
-/* At level 1 IIS writes a request's start and stop, and nothing of its pipeline. */
+/* At level 1 IIS writes a request's start and stop, its handler and its filters, and not the rest of its pipeline. */
 bool framework_requests_record(struct needs *needs, bool tapped, struct error *err)
 {
     return record_on_windows(needs, IIS_PROVIDER ":0:1," ASPNET_PROVIDER ":0:4", tapped, err);

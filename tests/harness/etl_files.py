@@ -159,12 +159,15 @@ def manifest_xml(name, body, guid=None):
     return f'<instrumentationManifest xmlns="{namespace}">{document}</instrumentationManifest>'.encode()
 
 
-def event_info(provider, guid, number, name):
-    """The TRACE_EVENT_INFO of an event whose one field, n, is a UInt32."""
-    field_at = 112 + 24
-    name_at, provider_at = field_at + len(wide("n")), field_at + len(wide("n") + wide(name))
-    header = struct.pack("<16s16xH14x4xI36xI4xII4x", guid.bytes_le, number, provider_at, name_at, 1, 1)
-    return header + struct.pack("<IIHHIHHI", 0, field_at, 8, 0, 0, 1, 4, 0) + wide("n") + wide(name) + wide(provider)
+def event_info(provider, guid, number, name, version=0, fields=None):
+    """An event's TRACE_EVENT_INFO. `fields` gives each one's type, as TDH numbers it; by default n is a UInt32."""
+    fields = fields or {"n": 8}
+    texts = [wide(text) for text in (*fields, name, provider)]
+    places = [112 + 24 * len(fields) + len(b"".join(texts[:index])) for index in range(len(texts))]
+    identity = guid.bytes_le, number, version, places[-1], places[-2] if name else 0
+    header = struct.pack("<16s16xHB13x4xI36xI4xII4x", *identity, len(fields), len(fields))
+    properties = [struct.pack("<IIHHIHHI", 0, at, kind, 0, 0, 1, 0, 0) for at, kind in zip(places, fields.values())]
+    return b"".join([header, *properties, *texts])
 
 
 @dataclass

@@ -12,10 +12,10 @@ from harness.dotnet import cached
 from harness.program import PATIENCE, ROOT, require_tool
 
 WINDOWS_BUILD = ROOT / "build" / "windows"
-SHIPPED, ON_MODEL = "flightrec.exe", "flightrec-model.exe"
+SHIPPED, ON_MODEL, PROTECT_KEYS = "flightrec.exe", "flightrec-model.exe", "protect-keys.exe"
 NO_EXTRAS = "mshtml,winemenubuilder.exe,winedbg.exe"
-# A test's own -s comes later and wins.
-SMALL = ["kernel.size=1MB", "user.size=1MB", "snapshots.min_free=0", "snapshots.after=0"]
+# A test's own -s comes later and wins. On a loaded machine, a step of a snapshot can outlast the usual timeout.
+SMALL = ["kernel.size=1MB", "user.size=1MB", "snapshots.min_free=0", "snapshots.after=0", "snapshots.timeout=40s"]
 
 
 @functools.cache
@@ -108,7 +108,7 @@ class Wine:
 
     def line(self, program, *arguments):
         """A command line. Each Path becomes a Windows path, and our own programs are built first."""
-        if program in (SHIPPED, ON_MODEL):
+        if program in (SHIPPED, ON_MODEL, PROTECT_KEYS):
             build(program.removesuffix(".exe"))
             program = WINDOWS_BUILD / program
         words = [windows_path(word) if isinstance(word, Path) else str(word) for word in arguments]

@@ -47,7 +47,7 @@ def test_samples_come_with_stacks_at_a_low_rate_that_is_put_back(etw, start):
     shop = etw.start_process("Shop.exe")
     runtime = shop.runtime()
     frames = [runtime.jit("Shop.Prices", "Spin"), runtime.jit("Shop.Cart", "Checkout")]
-    agent = start("high-cpu")
+    agent = start("high-cpu", "--set", "hold=1h")  # Wine's own processes can be busy.
     assert etw.sampling_interval == LOW_INTERVAL
     agent.snapshot()
     kernel = session_of(etw, "kernel")
@@ -185,7 +185,7 @@ def test_a_native_crash_is_explained_from_its_own_entry_in_the_application_log(w
 def test_any_process_can_be_dumped_and_goes_on(wine, start, processes):
     real = processes.start(*wine.line("cmd"), env=wine.environment)
     wait_until(lambda: wine.pids_of("cmd.exe"), "cmd")
-    snapshot = start("--target", "cmd", "-s", "snapshots.timeout=20s").snapshot("--collect", "dump:mini")
+    snapshot = start("--target", "cmd").snapshot("--collect", "dump:mini")
     assert manifest(snapshot)["warnings"] == []
     (content,) = (path.read_bytes() for path in snapshot.glob("dumps/*.dmp"))
     assert content[:4] == b"MDMP" and "cmd.exe".encode("utf-16-le") in content

@@ -15,7 +15,7 @@ from windows.model import Etw
 
 pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
 BRIDGE = etl.provider_guid("Microsoft-Diagnostics-DiagnosticSource")
-ROOMY = ("-s", "user.size=16MB", "-s", "snapshots.timeout=40s")
+ROOMY = ("-s", "user.size=16MB")
 NO_CAUSES = ("-s", "causes.record=none", "-s", "snapshots.collect=none")
 
 
@@ -194,4 +194,13 @@ def test_native_stacks_are_unwound_through_the_runtime(machine):
     # The finalizer's thread: from its wait, through the runtime, to where every thread starts.
     whole = [one for one in modules if one[-2:] == ["kernel32.dll", "ntdll.dll"]]
     assert any(one[0] == "ntdll.dll" and "coreclr.dll" in one for one in whole), stacks
+    orders.do("ticks 1")
+
+
+def test_the_runtime_is_dumped_and_goes_on(machine):
+    orders = machine.orders()
+    snapshot = machine.agent("--target", "Orders", *ROOMY).snapshot("--collect", "dump:mini")
+    assert manifest(snapshot)["warnings"] == []
+    (content,) = (path.read_bytes() for path in snapshot.glob("dumps/*.dmp"))
+    assert content[:4] == b"MDMP" and "coreclr.dll".encode("utf-16-le") in content
     orders.do("ticks 1")

@@ -42,6 +42,7 @@ def test_all_passes_when_each_assumption_holds(wine, scratch):
         give_it_files_and_a_heap(etw)
         checks = selftest(wine, etw, scratch)
     assert {"program filter", "stack filter", "session list", "open files", "sample rate", "heap"} <= set(checks)
+    assert {"late arguments", "dump"} <= set(checks)
     assert {"user wrap", "user rule", "user decode", "re-emission", "tap barrier", "kernel rundown"} <= set(checks)
     assert those_not_passed(checks) == UNENFORCED, checks
 
@@ -59,5 +60,5 @@ def test_fails_when_sessions_do_not_start(wine, scratch):
     with Etw(wine.prefix) as etw:
         etw.fail("start_trace", 1450)
         checks = selftest(wine, etw, scratch, status=1)
-    assert set(checks) - those_not_passed(checks) == {"sample rate"}
+    assert set(checks) - those_not_passed(checks) == {"sample rate", "dump"}
     assert "no free session" in checks["user start"]["finding"]

@@ -2,18 +2,18 @@
 
 import json
 import re
-import shutil
 import signal
 
 import pytest
 
-from harness.program import manifest, wait_until
+from harness.program import PATIENCE, manifest, wait_until
 from harness.wine import ON_MODEL, SMALL, Wine, unix_path
 from windows.model import Etw
 
 pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
 
-SYSTEM_ENVIRONMENT = r"HKLM\System\CurrentControlSet\Control\Session Manager\Environment"
+CONTROL = r"HKLM\System\CurrentControlSet\Control"
+SYSTEM_ENVIRONMENT = CONTROL + r"\Session Manager\Environment"
 
 
 def test_a_service_is_installed_records_and_is_removed(scratch):
@@ -24,20 +24,23 @@ def test_a_service_is_installed_records_and_is_removed(scratch):
         # The service manager reads the environment once, when it starts.
         for name, value in etw.environment.items():
             wine.run("reg", "add", SYSTEM_ENVIRONMENT, "/v", name, "/d", value)
+        wine.run("reg", "add", CONTROL, "/v", "ServicesPipeTimeout", "/d", PATIENCE * 1000, "/f")  # Or it waits 10 s.
         wine.shut_down()
         wine.boot()
 
         def flightrec(command, *arguments, **options):
             return wine.run(ON_MODEL, command, "--dir", folder, *arguments, environment=etw.environment, **options)
 
-        assert "started the service" in flightrec("install", *settings, "-e", rule).stdout
+        assert "started the service" in flightrec("install", *settings).stdout
+        again = flightrec("install", *settings, "-e", rule).stdout
+        assert re.findall(r"(\w+) the service flightrec", again) == ["stopped", "registered", "started"]
         assert "RUNNING" in wine.run("sc", "query", "flightrec").stdout and len(etw.sessions) == 3
         assert [rule["name"] for rule in json.loads(flightrec("status", "--json").stdout)["rules"]] == ["inline"]
         assert manifest(unix_path(flightrec("snapshot").stdout))["kind"] == "manual"
 
         # A stop that was asked for is no failure to restart after, even if a last snapshot fails.
         flightrec("mark", "x")
-        shutil.rmtree(wait_until(lambda: next(folder.glob("snapshots/.*"), None), "the snapshot to begin"))
+        wait_until(lambda: next(folder.glob("snapshots/.*"), None), "the snapshot to begin").rename(scratch / "gone")
         wine.run("sc", "stop", "flightrec")
         wait_until(lambda: "STOPPED" in wine.run("sc", "query", "flightrec").stdout, "the service to stop")
         assert "was not saved" in next(folder.glob("*.log")).read_text()

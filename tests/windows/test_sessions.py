@@ -9,7 +9,7 @@ import pytest
 from harness import etl_files
 from harness.faults import small_disk
 from harness.program import json_lines, manifest, wait_until
-from harness.wine import ON_MODEL, windows_path
+from harness.wine import ON_MODEL, PROTECT_KEYS, windows_path
 from windows.model import Etw, providers, win32
 
 pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
@@ -89,6 +89,28 @@ def test_sessions_follow_the_settings_and_go_at_a_stop(machine):
     assert agent.stop() == 0
     assert not machine.etw.sessions and not list(machine.folder.glob("flightrec-*"))
     machine.wine.run("reg", "query", *key, status=1)
+
+
+def test_arguments_that_the_registry_refuses_are_told_of(machine):
+    """Wine enforces the access list of a key."""
+    bridge = etl_files.provider_guid("Microsoft-Diagnostics-DiagnosticSource")
+    keys = [f"{PUBLISHERS}\\{{{guid}}}" for guid in (ORDERS, bridge)]
+    paths = [key.removeprefix("HKLM\\") for key in (*keys, PUBLISHERS)]
+    options = "--provider", "Acme-Orders:0:5:Key=Value"
+    machine.wine.run(PROTECT_KEYS, "D:(A;;KRWD;;;WD)", *paths)
+    try:
+        said = machine.run("check", "--dir", machine.folder, *options).stdout
+        assert "cannot write the arguments of Acme-Orders to the registry" in " ".join(said.split())
+        # These are too long for a filter, and without them the bridge would log everything.
+        refusal = machine.refusal("slow-request")
+        assert "DiagnosticSource" in refusal and "go through the registry, so use an elevated prompt" in refusal
+        (problem,) = machine.start(*options).status()["problems"]
+        assert "writing the arguments of Acme-Orders to the registry" in problem and "elevated" in problem
+        assert machine.session("user").enabled[ORDERS].arguments.startswith(b"Key\0Value\0")
+    finally:
+        machine.wine.run(PROTECT_KEYS, "D:(A;;KA;;;WD)", *paths)
+        for key in keys:
+            machine.wine.run("reg", "delete", key, "/f", "/reg:32")
 
 
 def test_says_what_windows_granted_and_lists_every_session(machine):
@@ -262,7 +284,7 @@ def test_a_late_stop_is_no_hang_and_a_real_hang_fires(machine):
     rule = 'span({ start = "Acme-Orders/WorkStart", stop = "Acme-Orders/WorkStop", key = "id" }):slower("200ms")'
     agent = machine.start("-e", rule + ':snapshot({ reason = "{id}" })', "-s", "triggers.max_wait=1m")
     for number in range(50):
-        with machine.etw.changed:
+        with machine.etw.at_once():
             machine.source.write("WorkStart", id=number)
             machine.source.write("WorkStop", id=number)
     machine.source.write("WorkStart", id=99)

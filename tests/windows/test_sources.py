@@ -31,7 +31,7 @@ def watch(wine, shop, scratch):
 
 def test_slow_disk_is_silent_on_a_healthy_request_and_fires_on_one_that_never_completes(shop, watch):
     agent = watch("slow-disk", "--set", "limit=1s", "--target", "Shop")
-    with shop.etw.changed:
+    with shop.etw.at_once():
         shop.disk_read("\\ok.db")
     shop.etw.start_process("Stranger.exe").disk_start()
     assert_silent_after(agent, "slow-disk", 1)
@@ -44,7 +44,7 @@ def test_slow_disk_is_silent_on_a_healthy_request_and_fires_on_one_that_never_co
 def test_of_the_system_s_slow_writes_only_those_to_the_agent_s_logs_are_passed_over(shop, watch):
     agent = watch("-e", 'span("disk.io"):slower("1s"):snapshot({ reason = "{process} {file}" })')
     system, writer = shop.etw.start_process("System", pid=4), shop.etw.start_process("System", pid=4)
-    with shop.etw.changed:
+    with shop.etw.at_once():
         writer.tid = next(one.writer_thread for one in shop.etw.sessions.values() if one.name.endswith("-user"))
         shop.disk_read("\\ok.db")
         for thread, path in (writer, None), (system, "\\trace.etl"), (system, "\\orders.db"):
@@ -75,7 +75,7 @@ def test_each_request_of_iis_is_told_once_and_so_are_its_calls_and_queries(shop,
     events = {"RequestStart": {"method": str, "path": str}, "RequestStop": {}}
     hosting = core.process.event_source("Microsoft.AspNetCore.Hosting", events)
     agent = watch("slow-request", "--set", "limit=2s", "--target", "w3wp")
-    with etw.changed:
+    with etw.at_once():
         first, second = traced.start("GET", "/cart?card=4111"), traced.start("GET", "/logo.png", is_managed=False)
         traced.stop(second, 304)
         traced.calls.write(140, 7, "https://user:word@bank.example/pay?key=1", True, True)
@@ -103,7 +103,7 @@ def test_each_request_of_iis_is_told_once_and_so_are_its_calls_and_queries(shop,
     assert calls == ["stock.example 81 / -1 no response", "bank.example 443 /pay 402 {error}"]
     queries = replayed(snapshot, 'span("db.query")', "{system} {text} {error}")
     assert queries == ["sqlserver dbo.Total {error}", "sqlserver (a command in Orders) SQL error 1205"]
-    assert not dump(snapshot, "--event", "Microsoft-Windows-IIS/Event30")
+    assert {one["id"] for one in dump(snapshot, "--event", "Microsoft-Windows-IIS/*")} == {1, 2, 10}
 
 
 def test_an_application_pool_is_a_target(wine, shop, watch, processes, scratch):

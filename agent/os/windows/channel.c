@@ -85,6 +85,8 @@ bool channel_connect(uv_pipe_t *client, const char *folder, struct error *err)
     HANDLE handle = open_when_free(name.text);
     if (handle == INVALID_HANDLE_VALUE) {
         DWORD code = GetLastError();
+        if (code == ERROR_SEM_TIMEOUT)
+            return error_set(err, CAUSE_TIMEOUT, "the agent in %s takes no connection; see its log", folder);
         return code == ERROR_FILE_NOT_FOUND ? no_agent(folder, err)
                                             : error_from_win32(err, code, "connecting to the agent in %s", folder);
     }

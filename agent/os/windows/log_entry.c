@@ -1,11 +1,25 @@
 #include "os/windows/log_entry.h"
 
+#include "base/array.h"
 #include "base/unicode.h"
 #include "base/units.h"
 
 #include <stdlib.h>
 
 #define RENDER_CAPACITY (128 * KILOBYTE) /* An entry holds at most 64 KB. */
+/* An answer of over 2 MB fails with RPC_S_INVALID_BOUND, and its entries are lost. */
+#define ENTRIES_A_CALL 16
+
+DWORD event_log_next(EVT_HANDLE results, DWORD most, DWORD milliseconds, EVT_HANDLE *handles, DWORD *count)
+{
+    DWORD taken;
+    for (*count = 0; *count < most; *count += taken) {
+        DWORD wanted = LESSER(most - *count, ENTRIES_A_CALL);
+        if (!monitoring_api()->next(results, wanted, handles + *count, milliseconds, 0, &taken))
+            return GetLastError() == ERROR_NO_MORE_ITEMS ? ERROR_SUCCESS : GetLastError();
+    }
+    return ERROR_SUCCESS;
+}
 
 void event_log_close(EVT_HANDLE *handle)
 {
@@ -58,12 +72,17 @@ static void append_wide(struct buffer *out, const wchar_t *text)
 
 static bool format_message(struct log_entry_reader *reader, EVT_HANDLE publisher, EVT_HANDLE handle, struct buffer *out)
 {
+    wchar_t *text = reader->rendered;
     DWORD used;
-    if (!monitoring_api()->format_message(publisher, handle, 0, 0, NULL, EvtFormatMessageEvent,
-                                          RENDER_CAPACITY / sizeof(wchar_t), reader->rendered, &used))
-        return false;
-    append_wide(out, reader->rendered);
-    return true;
+    *text = L'\0';
+    bool is_whole = monitoring_api()->format_message(publisher, handle, 0, 0, NULL, EvtFormatMessageEvent,
+                                                     RENDER_CAPACITY / sizeof *text, text, &used);
+    /* With these it has given the message, and left in it something like the %1 of an address or an escaped URL. */
+    DWORD code = GetLastError();
+    if (is_whole || code == ERROR_EVT_UNRESOLVED_VALUE_INSERT || code == ERROR_EVT_UNRESOLVED_PARAMETER_INSERT ||
+        code == ERROR_EVT_MAX_INSERTS_REACHED)
+        append_wide(out, text);
+    return out->size > 0;
 }
 
 /* For a source with no message file installed, which is common. */

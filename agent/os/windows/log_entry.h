@@ -23,4 +23,7 @@ void log_entry_reader_close(struct log_entry_reader *reader);
 bool log_entry_read(struct log_entry_reader *reader, EVT_HANDLE handle, struct log_entry *out);
 void log_entry_free(struct log_entry *entry); /* Leaves it zeroed. */
 
+/* Takes the next entries of a subscription or a query, until there are no more or `most`. The caller closes the `count`
+ * that it got, even when Windows' code says that there was a failure after them. */
+DWORD event_log_next(EVT_HANDLE results, DWORD most, DWORD milliseconds, EVT_HANDLE *handles, DWORD *count);
 void event_log_close(EVT_HANDLE *handle); /* Accepts one that is NULL, and leaves it so. */

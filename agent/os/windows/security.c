@@ -103,7 +103,10 @@ static PSID find_untrusted_holder(ACL *entries, ACCESS_MASK rights)
         if (!GetAce(entries, i, &found))
             continue;
         ACCESS_ALLOWED_ACE *entry = found;
-        if (entry->Header.AceType == ACCESS_ALLOWED_ACE_TYPE && (entry->Mask & rights) && !is_trusted(&entry->SidStart))
+        /* One with a condition begins in the same way, and the condition may hold. */
+        BYTE type = entry->Header.AceType;
+        bool allows = type == ACCESS_ALLOWED_ACE_TYPE || type == ACCESS_ALLOWED_CALLBACK_ACE_TYPE;
+        if (allows && (entry->Mask & rights) && !is_trusted(&entry->SidStart))
             return &entry->SidStart;
     }
     return NULL;

@@ -40,6 +40,15 @@ static void disconnect(struct connection *connection)
     free(connection->wide_name);
 }
 
+static bool explain_refusal(const struct connection *connection, const char *doing, struct error *err)
+{
+    DWORD code = GetLastError();
+    error_from_win32(err, code, "%s the service %s", doing, connection->name);
+    if (code == ERROR_SERVICE_MARKED_FOR_DELETE)
+        error_advise(err, "Windows removes it once Services, the Event Viewer and the Task Manager are closed");
+    return false;
+}
+
 /* Waits while the service is starting or stopping. */
 static bool wait_until_settled(const struct connection *connection, SERVICE_STATUS *status, struct error *err)
 {
@@ -61,9 +70,10 @@ static bool stop_service(const struct connection *connection, struct string_list
         return false;
     if (status.dwCurrentState == SERVICE_STOPPED)
         return true;
+    /* It may have begun to stop by itself. */
     if (!ControlService(connection->service, SERVICE_CONTROL_STOP, &status) &&
-        GetLastError() != ERROR_SERVICE_NOT_ACTIVE)
-        return error_from_win32(err, GetLastError(), "stopping the service %s", connection->name);
+        GetLastError() != ERROR_SERVICE_NOT_ACTIVE && GetLastError() != ERROR_SERVICE_CANNOT_ACCEPT_CTRL)
+        return explain_refusal(connection, "stopping", err);
     return wait_until_settled(connection, &status, err) &&
            (string_list_addf(done, "stopped the service %s", connection->name) || error_no_memory(err));
 }
@@ -71,12 +81,15 @@ static bool stop_service(const struct connection *connection, struct string_list
 static bool start_service(const struct connection *connection, struct string_list *done, struct error *err)
 {
     SERVICE_STATUS status;
-    if (!StartServiceW(connection->service, 0, NULL))
-        error_from_win32(err, GetLastError(), "starting the service %s", connection->name);
+    /* A restart after an earlier failure cannot be called off, and may have come first. */
+    if (!StartServiceW(connection->service, 0, NULL) && GetLastError() != ERROR_SERVICE_ALREADY_RUNNING)
+        explain_refusal(connection, "starting", err);
     else if (!wait_until_settled(connection, &status, err))
         return false;
     else if (status.dwCurrentState == SERVICE_RUNNING)
         return string_list_addf(done, "started the service %s", connection->name) || error_no_memory(err);
+    else if (status.dwWin32ExitCode != ERROR_SERVICE_SPECIFIC_ERROR && status.dwWin32ExitCode != NO_ERROR)
+        error_from_win32(err, status.dwWin32ExitCode, "starting the service %s", connection->name);
     else
         error_set(err, CAUSE_FAILED, "the service %s ended as it started, with status %lu", connection->name,
                   status.dwServiceSpecificExitCode);
@@ -99,7 +112,7 @@ static bool register_service(struct connection *connection, const struct string_
         registered = connection->service != NULL;
     }
     if (!registered)
-        error_from_win32(err, GetLastError(), "registering the service %s", connection->name);
+        explain_refusal(connection, "registering", err);
     free(line);
     return registered;
 }
@@ -150,12 +163,13 @@ bool service_describe(const struct service_definition *definition, struct buffer
 bool service_install(const struct service_definition *definition, struct string_list *done, struct error *err)
 {
     struct connection connection;
-    bool installed =
-        connect_to_manager(definition->name, &connection, err) &&
-        (!connection.service || stop_service(&connection, done, err)) &&
-        register_service(&connection, definition->arguments, err) && configure_restarts(&connection, err) &&
-        (string_list_addf(done, "registered the service %s", definition->name) || error_no_memory(err)) &&
-        warn_if_replaceable(definition->arguments->items[0], done, err) && start_service(&connection, done, err);
+    /* The change comes before the stop, so that whatever starts afterwards has the new command. */
+    bool installed = connect_to_manager(definition->name, &connection, err) &&
+                     register_service(&connection, definition->arguments, err) &&
+                     configure_restarts(&connection, err) && stop_service(&connection, done, err) &&
+                     (string_list_addf(done, "registered the service %s", definition->name) || error_no_memory(err)) &&
+                     warn_if_replaceable(definition->arguments->items[0], done, err) &&
+                     start_service(&connection, done, err);
     disconnect(&connection);
     return installed;
 }
@@ -167,7 +181,7 @@ static bool remove_service(const struct connection *connection, struct string_li
     if (!stop_service(connection, done, err))
         return false;
     if (!DeleteService(connection->service))
-        return error_from_win32(err, GetLastError(), "removing the service %s", connection->name);
+        return explain_refusal(connection, "removing", err);
     return string_list_addf(done, "removed the service %s", connection->name) || error_no_memory(err);
 }
 

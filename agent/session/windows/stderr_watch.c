@@ -82,10 +82,8 @@ static DWORD append_entries(EVT_HANDLE results, const struct process_info *proce
     struct log_entry_reader reader = {0};
     EVT_HANDLE handles[MOST_ENTRIES];
     DWORD count = 0, code = log_entry_reader_open(&reader);
-    if (!code && !monitoring_api()->next(results, MOST_ENTRIES, handles, WAIT_MILLISECONDS, 0, &count)) {
-        code = GetLastError() == ERROR_NO_MORE_ITEMS ? ERROR_SUCCESS : GetLastError();
-        count = 0;
-    }
+    if (!code)
+        code = event_log_next(results, MOST_ENTRIES, WAIT_MILLISECONDS, handles, &count);
     bool is_taken[2] = {false};
     for (DWORD i = 0; i < count; i++) {
         struct log_entry entry = {0};
@@ -99,7 +97,8 @@ static DWORD append_entries(EVT_HANDLE results, const struct process_info *proce
         event_log_close(&handles[i]);
     }
     log_entry_reader_close(&reader);
-    return code;
+    /* The search for older ones can run out of time in a large log. */
+    return is_taken[0] || is_taken[1] ? ERROR_SUCCESS : code;
 }
 
 bool stderr_watch_read(uint32_t pid, bool has_ended, struct buffer *text, struct error *err)

@@ -23,7 +23,7 @@ struct event_log {
     struct log_entry_reader reader;
     struct log_entry entries[ENTRIES_A_ROUND];
     size_t count;
-    uint64_t unreadable;
+    uint64_t unreadable, interruptions;
     DWORD failure;
 };
 
@@ -42,13 +42,7 @@ static DWORD subscribe(struct event_log *log)
 static DWORD read_entries(struct event_log *log)
 {
     EVT_HANDLE handles[ENTRIES_A_ROUND];
-    DWORD count = 0;
-    if (!monitoring_api()->next(log->subscription, ENTRIES_A_ROUND, handles, 0, 0, &count)) {
-        DWORD code = GetLastError();
-        /* Asking again when the last answer was "no more" gives "invalid operation". */
-        bool is_quiet = code == ERROR_NO_MORE_ITEMS || code == ERROR_TIMEOUT || code == ERROR_INVALID_OPERATION;
-        return is_quiet ? ERROR_SUCCESS : code;
-    }
+    DWORD count, code = event_log_next(log->subscription, ENTRIES_A_ROUND, 0, handles, &count);
     for (DWORD i = 0; i < count; i++) {
         if (log_entry_read(&log->reader, handles[i], &log->entries[log->count]))
             log->count++;
@@ -56,7 +50,11 @@ static DWORD read_entries(struct event_log *log)
             log->unreadable++;
         event_log_close(&handles[i]);
     }
-    return ERROR_SUCCESS;
+    /* Asking again when the last answer was "no more" gives "invalid operation". */
+    if (code == ERROR_TIMEOUT || code == ERROR_INVALID_OPERATION)
+        return ERROR_SUCCESS;
+    log->interruptions += code != ERROR_SUCCESS;
+    return code;
 }
 
 /* A subscription dies when the log is cleared or its service restarts, so the next round makes another. */
@@ -89,7 +87,6 @@ static void forget_entries(struct event_log *log)
 
 static void deliver(struct probe *probe, struct string_list *problems, struct string_list *notes)
 {
-    (void)notes;
     struct event_log *log = (struct event_log *)probe;
     for (size_t i = 0; i < log->count; i++)
         publish_entry(log, &log->entries[i]);
@@ -102,6 +99,9 @@ static void deliver(struct probe *probe, struct string_list *problems, struct st
     if (log->unreadable)
         string_list_addf(problems, "%" PRIu64 " entries of the Event Log %s were unreadable.", log->unreadable,
                          log->name);
+    if (log->interruptions)
+        string_list_addf(notes, "Rules may have missed entries of the Event Log %s (interruptions: %" PRIu64 ").",
+                         log->name, log->interruptions);
 }
 
 static void free_event_log(struct probe *probe)

@@ -7,6 +7,8 @@
 #include <pdhmsg.h>
 #include <stdlib.h>
 
+#define HAS_WILDCARD MAXDWORD /* It is no status of PDH's. */
+
 struct perf_counter {
     struct probe probe;
     struct publisher *publisher;
@@ -23,6 +25,9 @@ static DWORD open_counter(struct perf_counter *perf)
     const struct monitoring_api *api = monitoring_api();
     if (!api->open_query || !api->add_english_counter)
         return PDH_NOT_IMPLEMENTED;
+    /* PDH would accept it, though the counters that it stands for have no one value. */
+    if (wcschr(perf->path, L'*'))
+        return HAS_WILDCARD;
     PDH_HQUERY query;
     PDH_STATUS status = api->open_query(NULL, 0, &query);
     if (status != ERROR_SUCCESS)
@@ -77,6 +82,9 @@ static void deliver(struct probe *probe, struct string_list *problems, struct st
     case PDH_CSTATUS_NO_COUNTER:
     case PDH_CSTATUS_BAD_COUNTERNAME:
         string_list_addf(problems, "%s is no counter on this machine; `typeperf -qx` lists them.", name);
+        break;
+    case HAS_WILDCARD:
+        string_list_addf(problems, "%s has a wildcard; name one counter of one instance, such as _Total.", name);
         break;
     default:
         string_list_addf(problems, "%s cannot be read (PDH status 0x%08lX).", name, perf->status);

@@ -21,7 +21,7 @@ static struct {
     struct publisher publisher;
     struct probe *probe;
     struct buffer told;
-    struct string_list problems;
+    struct string_list problems, notes;
     int open_handles, readings;
     bool is_installed;
     DWORD next_failure;
@@ -92,6 +92,8 @@ static EVT_HANDLE WINAPI subscribe(EVT_HANDLE session, HANDLE signal, LPCWSTR lo
 static BOOL WINAPI next(EVT_HANDLE results, DWORD most, EVT_HANDLE *entries, DWORD timeout, DWORD flags, PDWORD count)
 {
     assert_true(results && timeout != INFINITE && !flags);
+    if (most * 64 * KILOBYTE > 2 * MEGABYTE) /* As if each entry were as large as can be. */
+        return failed(RPC_S_INVALID_BOUND);
     if (bench.next_failure)
         return failed(bench.next_failure);
     for (*count = 0; bench.entries && bench.entries->source && *count < most;)
@@ -141,7 +143,7 @@ static BOOL WINAPI format_message(EVT_HANDLE publisher, EVT_HANDLE handle, DWORD
     *used = (DWORD)wcslen(entry->message) + 1;
     assert_true(publisher && !id && !value_count && !values && flags == EvtFormatMessageEvent && capacity >= *used);
     memcpy(text, entry->message, *used * sizeof *text);
-    return TRUE;
+    return !wcschr(text, L'%') || failed(ERROR_EVT_UNRESOLVED_VALUE_INSERT);
 }
 
 static void describe_event(void *context, const struct event *event)
@@ -153,12 +155,11 @@ static void describe_event(void *context, const struct event *event)
 
 static const char *one_round(void)
 {
-    struct string_list notes = {0};
     buffer_clear(&bench.told);
     string_list_free(&bench.problems);
+    string_list_free(&bench.notes);
     bench.probe->collect(bench.probe);
-    bench.probe->deliver(bench.probe, &bench.problems, &notes);
-    string_list_free(&notes);
+    bench.probe->deliver(bench.probe, &bench.problems, &bench.notes);
     return buffer_text(&bench.told);
 }
 
@@ -192,6 +193,28 @@ static void a_counter_is_found_once_installed_and_needs_two_readings(void **stat
     assert_contains(one_round(), "flightrec/metric {name=perf/Shop(_Total)\\Orders/sec, value=250.5,");
 }
 
+static void a_counter_with_a_wildcard_is_refused(void **state)
+{
+    (void)state;
+    char name[] = "perf/Shop(*)\\Orders/sec";
+    bench.probe = perf_counter_probe(&bench.publisher, &(struct metric_need){name, SECOND, true});
+    assert_string_equal(one_round(), "");
+    assert_contains(bench.problems.items[0], "has a wildcard");
+}
+
+static void a_burst_of_entries_comes_in_one_round_even_with_stray_percent_signs(void **state)
+{
+    (void)state;
+    struct fake_entry burst[101] = {0};
+    for (uint16_t i = 0; i < 100; i++)
+        burst[i] = (struct fake_entry){L"WAS", L"No answer from fe80::1%12", L"fe80::1%12", i, 2};
+    bench.probe = event_log_probe(&bench.publisher, "Application");
+    one_round();
+    bench.entries = burst;
+    assert_contains(one_round(), "id=99, level=error, message=No answer from fe80::1%12,");
+    bench.entries = NULL;
+}
+
 static void entries_have_their_message_or_their_inserted_texts(void **state)
 {
     (void)state;
@@ -220,6 +243,7 @@ static void a_dead_subscription_is_reported_and_made_again(void **state)
     one_round();
     bench.entries = (struct fake_entry[]){{L"WAS", L"back", NULL, 1, 3}, {0}};
     assert_contains(one_round(), "level=warning, message=back");
+    assert_contains(bench.notes.items[0], "may have missed entries of the Event Log Application");
     bench.entries = NULL;
 }
 
@@ -257,6 +281,8 @@ int main(void)
 #define TEST(name) cmocka_unit_test_setup_teardown(name, install_stand_ins, check_handles_are_closed)
     const struct CMUnitTest tests[] = {
         TEST(a_counter_is_found_once_installed_and_needs_two_readings),
+        TEST(a_counter_with_a_wildcard_is_refused),
+        TEST(a_burst_of_entries_comes_in_one_round_even_with_stray_percent_signs),
         TEST(entries_have_their_message_or_their_inserted_texts),
         TEST(a_dead_subscription_is_reported_and_made_again),
         TEST(a_missing_log_is_named),

@@ -19,6 +19,7 @@ new-file modes, memory pressure, file sharing modes or speed.
 
 A test drives it with:
   start_process     A simulated process, with event sources, a runtime, disk requests and a heap; see also iis.py.
+  at_once           Holds the clock, so that a quick operation is quick on a loaded machine too.
   replay            Writes a real trace's records now. Its EventSources then send their real manifests when asked.
   register          Installs a provider that TDH knows.
   report_event      Adds to the Application log.

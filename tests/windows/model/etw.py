@@ -1,5 +1,7 @@
 """The model as a test sees it. It lives in the test's process, so its sessions outlive a killed agent."""
 
+import contextlib
+import itertools
 import math
 import random
 import struct
@@ -68,6 +70,16 @@ class Etw:
     @property
     def environment(self):
         return {"ETW_MODEL_PORT": str(self._server.port)}
+
+    @contextlib.contextmanager
+    def at_once(self):
+        """What is written meanwhile comes 100 ns apart and with no flush between, however slow the machine is."""
+        with self.changed:
+            self.machine.held_clock = itertools.count(raw_now())
+            try:
+                yield
+            finally:
+                self.machine.held_clock = None
 
     def start_process(self, image, command_line=None, pid=None):
         with self.changed:

@@ -84,7 +84,7 @@ class Process:
 
     def disk_start(self, opcode=DISK_READ):
         """Returns the request, which hangs unless disk_complete follows."""
-        request = (opcode, 0xFFB0 << 48 | next(self.machine.ids) << 4, raw_now())
+        request = (opcode, 0xFFB0 << 48 | next(self.machine.ids) << 4, self.machine.now())
         payload = struct.pack("<QI", request[1], self.tid)
         with self.etw.changed:
             record = etl.kernel(etl.DISK, opcode + 2, 3, payload, kind="system", pid=self.pid, tid=self.tid)
@@ -98,7 +98,7 @@ class Process:
             if path and path not in self.machine.files:
                 self.machine.files[path] = 0xFFFFA00000000000 + 16 * len(self.machine.files)
                 self.machine.write(self.machine.file_record(32, path))
-            ticks = raw_now() - started if milliseconds is None else milliseconds * 10_000
+            ticks = self.machine.now() - started if milliseconds is None else milliseconds * 10_000
             fields = (0, 0, 4096, 0, 0, self.machine.files.get(path, 8), packet, ticks, self.tid)
             self.machine.write(etl.kernel(etl.DISK, opcode, 3, struct.pack("<4IqQQQI", *fields)))
 
@@ -122,6 +122,7 @@ class Machine:
         self.ids = itertools.count(FIRST_SIMULATED_ID, 4)
         self.processes = {}
         self.files = {}
+        self.held_clock = None
 
     def start_process(self, image, command_line=None, pid=None):
         process = Process(self, pid or next(self.ids), image, command_line or image)
@@ -130,6 +131,9 @@ class Machine:
             self.write(record)
         return process
 
+    def now(self):
+        return next(self.held_clock) if self.held_clock else raw_now()
+
     def hosts(self, guid):
         return [one for process in self.processes.values() for one in process.providers if one.guid == guid]
 
@@ -137,7 +141,7 @@ class Machine:
         return etl.kernel(etl.FILE, opcode, 2, struct.pack("<Q", self.files[path]) + etl.wide(path))
 
     def _stamped(self, record):
-        return replace(record, time=raw_now(), cpu=self.etw.random.randrange(self.etw.cpus))
+        return replace(record, time=self.now(), cpu=self.etw.random.randrange(self.etw.cpus))
 
     @staticmethod
     def _is_wanted(record, flags):

@@ -275,9 +275,11 @@ static const struct experiment {
     {"tap barrier", try_tap, false},
     {"program filter", bench_try_filters, false},
     {"session list", bench_try_session_list, false},
+    {"late arguments", bench_try_late_arguments, false},
     {"open files", bench_try_open_files, true},
     {"sample rate", bench_try_sample_rate, true},
     {"heap", bench_try_heap, true},
+    {"dump", bench_try_dump, false},
     {"worker files", bench_try_confinement, false},
 };
 

@@ -38,9 +38,11 @@ void bench_assume(struct bench *bench, const char *check, bool holds, const char
 /* In causes.c. */
 bool bench_try_filters(struct bench *bench, struct error *err);
 bool bench_try_session_list(struct bench *bench, struct error *err);
+bool bench_try_late_arguments(struct bench *bench, struct error *err);
 bool bench_try_open_files(struct bench *bench, struct error *err);
 bool bench_try_sample_rate(struct bench *bench, struct error *err);
 bool bench_try_heap(struct bench *bench, struct error *err);
+bool bench_try_dump(struct bench *bench, struct error *err);
 bool bench_try_confinement(struct bench *bench, struct error *err);
 
 /* Runs every experiment. In assumptions.c. */

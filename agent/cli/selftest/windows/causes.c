@@ -1,10 +1,14 @@
 /* Experiments on what narrowing, the causes and a worker's confinement assume of Windows. */
+#include "base/array.h"
 #include "cli/selftest/windows/bench.h"
 #include "cli/selftest/windows/provider.h"
 #include "os/file.h"
 #include "os/windows/security.h"
 #include "session/etw/heap_session.h"
+#include "session/etw/late_arguments.h"
 #include "session/etw/sampling.h"
+#include "session/process_dump.h"
+#include <stdio.h>
 #include <stdlib.h>
 
 #define LOW_RATE 49
@@ -61,6 +65,39 @@ bool bench_try_session_list(struct bench *bench, struct error *err)
                  "Windows lists the sessions that have a provider",
                  "restart the agent after another tool has traced the same processes");
     return true;
+}
+
+/* As a 64-bit EventSource does, when it is enabled with no filter. */
+static bool finds_in_registry(TRACEHANDLE session, const struct buffer *expected)
+{
+    wchar_t key[160], value[48];
+    uint8_t found[2 * FILTER_MAX_BYTES];
+    DWORD size = sizeof found;
+    swprintf(key, COUNT_OF(key), L"Software\\Wow6432Node\\Microsoft\\Windows\\CurrentVersion\\Winevt\\Publishers\\{%s}",
+             guid_text(test_provider_guid()).text);
+    swprintf(value, COUNT_OF(value), L"ControllerData_Session_%u", session_number(session));
+    return !test_provider_had_filter() &&
+           RegGetValueW(HKEY_LOCAL_MACHINE, key, value, RRF_RT_REG_BINARY, NULL, found, &size) == ERROR_SUCCESS &&
+           size == expected->size && memcmp(found, expected->data, size) == 0;
+}
+
+/* Those of http.request are too long for a filter, so they have no other way. */
+bool bench_try_late_arguments(struct bench *bench, struct error *err)
+{
+    if (!bench_start(bench, &bench->profile->loggers[ROLE_USER], err))
+        return false;
+    struct buffer arguments = {0};
+    buffer_printf(&arguments, "Filler%c%0*d%c", 0, FILTER_MAX_BYTES, 0, 0);
+    LSTATUS code = late_arguments_publish(bench->state.handle, test_provider_guid(), &arguments);
+    bool ok = bench_command(bench, test_provider_guid(), EVENT_CONTROL_CODE_ENABLE_PROVIDER, err);
+    if (ok && code == ERROR_ACCESS_DENIED)
+        selftest_report(bench->test, "late arguments", VERDICT_SKIP, "it needs an elevated prompt");
+    else if (ok)
+        bench_assume(bench, "late arguments", !code && finds_in_registry(bench->state.handle, &arguments),
+                     "an EventSource finds its arguments in the registry", NULL);
+    late_arguments_withdraw(bench->state.handle, test_provider_guid());
+    buffer_free(&arguments);
+    return ok;
 }
 
 bool bench_try_open_files(struct bench *bench, struct error *err)
@@ -130,6 +167,22 @@ bool bench_try_heap(struct bench *bench, struct error *err)
     else if (ok)
         bench_assume(bench, "heap", haul.heap_stacks > 0, "a running process's allocations can be had, with stacks",
                      "kernel.events = heap records nothing of use");
+    return ok;
+}
+
+bool bench_try_dump(struct bench *bench, struct error *err)
+{
+    struct process_info self;
+    struct file dump = {0};
+    char magic[5] = {0};
+    size_t got;
+    if (!process_describe(GetCurrentProcessId(), &self))
+        return error_set(err, CAUSE_FAILED, "Windows does not describe this process");
+    bool ok =
+        process_dump_take(&self, COLLECT_DUMP_MINI, 0, 0, &dump, err) && file_read_at(&dump, 0, magic, 4, &got, err);
+    file_close(&dump);
+    if (ok)
+        bench_assume(bench, "dump", strcmp(magic, "MDMP") == 0, "a running process can be dumped", NULL);
     return ok;
 }
 

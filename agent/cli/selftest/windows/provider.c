@@ -21,6 +21,7 @@ static struct {
     struct guid guid;
     REGHANDLE registration;
     atomic_long state_requests;
+    atomic_bool had_filter;
 } provider;
 
 static ULONG write_event(const EVENT_DESCRIPTOR *type, const struct buffer *payload)
@@ -48,7 +49,8 @@ static void send_manifest(void)
 static void NTAPI on_command(const GUID *source, ULONG code, UCHAR level, ULONGLONG any, ULONGLONG all,
                              EVENT_FILTER_DESCRIPTOR *filter, void *context)
 {
-    (void)source, (void)level, (void)any, (void)all, (void)filter, (void)context;
+    (void)source, (void)level, (void)any, (void)all, (void)context;
+    provider.had_filter = filter != NULL;
     if (code == EVENT_CONTROL_CODE_CAPTURE_STATE)
         provider.state_requests++;
     if (code != EVENT_CONTROL_CODE_DISABLE_PROVIDER && provider.registration)
@@ -87,6 +89,11 @@ bool test_provider_write(const char *text, struct error *err)
     buffer_free(&payload);
     bool had_no_room = code == ERROR_NOT_ENOUGH_MEMORY || code == ERROR_LOG_FILE_FULL;
     return code == ERROR_SUCCESS || had_no_room || error_from_win32(err, code, "writing an event");
+}
+
+bool test_provider_had_filter(void)
+{
+    return provider.had_filter;
 }
 
 long test_provider_state_requests(void)

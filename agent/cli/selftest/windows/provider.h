@@ -12,5 +12,7 @@ void test_provider_unregister(void);
 const struct guid *test_provider_guid(void);
 /* An event whose payload begins with the text. One that a session has no room for is counted there, not here. */
 bool test_provider_write(const char *text, struct error *err);
+/* Whether the last command came with one. */
+bool test_provider_had_filter(void);
 /* How often it has been asked for its state. */
 long test_provider_state_requests(void);

@@ -50,6 +50,7 @@ def test_samples_come_with_stacks_at_a_low_rate_that_is_put_back(etw, start):
     agent = start("high-cpu", "--set", "hold=1h")  # Wine's own processes can be busy.
     assert etw.sampling_interval == LOW_INTERVAL
     agent.snapshot()
+    assert runtime.rundown.requests[0] == 0x108  # Modules come first: a rundown cut short of them names nothing.
     kernel = session_of(etw, "kernel")
     wait_until(lambda: {opcode for _, opcode in kernel.stack_walks} == {46}, "the stacks to outlast the switch")
     for _ in range(49):

@@ -8,9 +8,10 @@ import pytest
 from harness import etl_files as etl
 from harness.firings import assert_silent_after, reasons, replayed
 from harness.orders import Orders, numbers
-from harness.program import dump, flightrec, manifest, wait_until
+from harness.program import PATIENCE, dump, flightrec, manifest, wait_until
 from harness.shop import Shop
 from harness.windows_dotnet import start_windows_app
+from harness.wine import unix_path
 from windows.model import Etw
 
 pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
@@ -198,8 +199,10 @@ def test_native_stacks_are_unwound_through_the_runtime(machine):
 
 
 def test_the_runtime_is_dumped_and_goes_on(machine):
+    """Wine's own writer of dumps takes some 20 s over it."""
     orders = machine.orders()
-    snapshot = machine.agent("--target", "Orders", *ROOMY).snapshot("--collect", "dump:mini")
+    agent = machine.agent("--target", "Orders", "-s", "snapshots.timeout=1h")
+    snapshot = unix_path(agent.ask("snapshot", "--collect", "dump:mini", timeout=4 * PATIENCE).stdout)
     assert manifest(snapshot)["warnings"] == []
     (content,) = (path.read_bytes() for path in snapshot.glob("dumps/*.dmp"))
     assert content[:4] == b"MDMP" and "coreclr.dll".encode("utf-16-le") in content

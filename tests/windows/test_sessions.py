@@ -383,14 +383,15 @@ def test_rings_of_a_newer_release_are_kept(machine):
 
 
 def test_a_ring_file_that_someone_holds_stops_no_start_and_is_no_crash(machine, processes):
-    agent = machine.start()
+    brief = "-s", "snapshots.timeout=3s"  # Each agent waits that long for the file.
+    agent = machine.start(*brief)
     agent.snapshot()
     held = min(machine.folder.glob("flightrec-*/user-*[0-9].etl"))
     line = machine.wine.line("cmd", "/c", f"cmd /c set /p word=holding 2>>{windows_path(held)}")
     holder = processes.start(*line, env=machine.wine.environment)
     assert holder.stdout.read(7) == "holding"
     assert agent.stop() == 0 and held.exists()
-    agent = machine.start()
+    agent = machine.start(*brief)
     machine.tick([1])
     snapshot = agent.snapshot()
     holder.communicate("go\n")

@@ -12,25 +12,25 @@ from harness.wine import SHIPPED, WINDOWS_BUILD, build
 
 pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
 
-SYSTEM_LIBRARIES = """advapi32 bcrypt crypt32 dbghelp iphlpapi kernel32 msvcrt ntdll ole32 pdh psapi shell32 tdh
-user32 userenv wevtapi ws2_32""".split()
 LINES = "".join(
     json.dumps({"time": f"2026-01-02T03:04:0{n}Z", "provider": "Shöp", "event": "Sale", "fields": {"n": n}}) + "\n"
     for n in range(3)
 )
 
 
+def vetted_imports():
+    sections = re.findall(r"^\[(\S+) .*\]([^[]*)", Path(__file__).with_name("vetted_imports.txt").read_text(), re.M)
+    return {(library, name) for library, names in sections for name in names.split()}
+
+
 def test_needs_only_what_server_2016_has_and_holds_no_model():
     build("flightrec")
     command = [require_tool("x86_64-w64-mingw32-objdump"), "-p", WINDOWS_BUILD / SHIPPED]
     headers = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    imported = {name.lower() for name in re.findall(r"DLL Name: (\S+)\.dll", headers, re.IGNORECASE)}
-    assert "advapi32" in imported and imported <= set(SYSTEM_LIBRARIES)
-    functions = set(re.findall(r"^\t[0-9a-f]+\t +\d+ +(\w+)", headers, re.MULTILINE))
-    listed = Path(__file__).with_name("new_in_windows_10.txt").read_text()
-    too_new = set(re.sub("#.*", "", listed).split())
-    assert "StartTraceW" in functions and "GetThreadDescription" in too_new
-    assert not functions & too_new, "Server 2016 could not load it"
+    tables = re.findall(r"DLL Name: (\S+)\n.*\n((?:\t.*\n)+)", headers)
+    imports = {(library.lower(), row.split()[2]) for library, rows in tables for row in rows.splitlines()}
+    assert len(tables) == headers.count("DLL Name:") and ("advapi32.dll", "StartTraceW") in imports
+    assert sorted(imports - vetted_imports()) == [], "Server 2016 may lack these: see vetted_imports.txt"
     assert b"ETW_MODEL_PORT" not in (WINDOWS_BUILD / SHIPPED).read_bytes()
 
 

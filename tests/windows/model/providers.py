@@ -135,8 +135,10 @@ class Rundown(Provider):
     def __init__(self, process, runtime):
         super().__init__(process, RUNDOWN)
         self.runtime = runtime
+        self.requests = []  # The keywords of each.
 
     def answer(self, session, code, wish, is_new_session):
+        self.requests += [wish.match_any] if code != win32.DISABLE else []
         passes = {ids for keyword, ids in self.PASSES.items() if wish.match_any & keyword and code != win32.DISABLE}
         for method, complete in sorted(passes):
             for payload in self.runtime.methods:

@@ -4,17 +4,23 @@
 
 #include <stdlib.h>
 
+/* An event's few names are all told apart by their first letters, so few comparisons get further. */
+static inline bool is_called(const struct stored_text *text, const char *name)
+{
+    return *text->name == *name && strcmp(text->name, name) == 0;
+}
+
 bool bridged_read(const struct event *event, struct bridged *out)
 {
     out->count = event_texts(event, out->texts, BRIDGE_MOST_TEXTS);
     for (out->name = out->texts; out->name < out->texts + out->count; out->name++) {
-        if (strcmp(out->name->name, "EventName") == 0)
+        if (is_called(out->name, "EventName"))
             return true;
     }
     return false;
 }
 
-static bool is_spelt(const struct stored_text *text, const char *ascii, size_t length)
+static inline bool is_spelt(const struct stored_text *text, const char *ascii, size_t length)
 {
     if (text->type != FIELD_UTF16)
         return stored_text_has_bytes(text, ascii, length);

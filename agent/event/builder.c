@@ -15,7 +15,7 @@ struct signature_head {
 };
 
 /* schema_create repairs these names, once for each type. */
-static void sign(struct event_builder *builder, const char *name)
+static inline void sign(struct event_builder *builder, const char *name)
 {
     buffer_append(&builder->signature, name ? name : "", name ? strlen(name) + 1 : 1);
 }
@@ -50,7 +50,7 @@ void builder_begin(struct event_builder *builder, const char *provider, const ch
     builder_begin_as(builder, &(struct schema){.provider = provider, .name = name, .id = SCHEMA_NO_ID});
 }
 
-static void start_value(struct event_builder *builder, const char *name, enum variant_tag tag)
+static inline void start_value(struct event_builder *builder, const char *name, enum variant_tag tag)
 {
     if (builder->too_deep)
         return;

@@ -7,21 +7,6 @@
 
 static const char hex_digits[] = "0123456789abcdef";
 
-size_t utf16_size_to_nul(const uint8_t *at, size_t size)
-{
-    /* Four units at a time. Of the bits in `zeros` only the lowest is exact, and it is the one wanted. */
-    const uint64_t ones = UINT64_C(0x0001000100010001), tops = ones << 15;
-    size_t done = 0;
-    for (; done + 8 <= size; done += 8) {
-        uint64_t zeros = (load_u64(at + done) - ones) & ~load_u64(at + done) & tops;
-        if (zeros)
-            return done + (size_t)__builtin_ctzll(zeros) / 16 * 2;
-    }
-    while (done + 2 <= size && load_u16(at + done))
-        done += 2;
-    return done;
-}
-
 static bool text_in(struct buffer *scratch, struct value *out)
 {
     out->kind = VALUE_TEXT;

@@ -176,6 +176,31 @@ static void fix_offsets(struct field *fields, uint32_t count)
     }
 }
 
+static bool is_bare_text(const struct field *field)
+{
+    return field->type == FIELD_UTF16 && field->length.kind == EXTENT_NONE && field->count.kind == EXTENT_NONE;
+}
+
+static bool is_list_of_texts(const struct field *list)
+{
+    for (uint32_t i = 0; i < list->member_count; i++)
+        if (!is_bare_text(&list->members[i]) || !list->members[i].name)
+            return false;
+    return list->member_count && list->count.kind == EXTENT_PREFIX16;
+}
+
+static bool flatten(struct field *fields, uint32_t count)
+{
+    bool is_flat = true;
+    for (struct field *field = fields; field < fields + count; field++) {
+        bool is_scalar = field->type <= FIELD_PORT && field->count.kind == EXTENT_NONE;
+        field->flat_size = is_scalar ? (uint8_t)field_element_size(field) : 0;
+        is_flat &= field->place == PLACE_NEXT && field->name &&
+                   (field->flat_size || is_bare_text(field) || is_list_of_texts(field));
+    }
+    return is_flat;
+}
+
 struct schema *schema_create(const struct schema *description, struct error *err)
 {
     static atomic_uint_fast64_t last_serial;
@@ -211,6 +236,7 @@ struct schema *schema_create(const struct schema *description, struct error *err
     schema->name = copy_text(&arena, description->name);
     schema->fields = fields;
     schema->field_count = field_count;
+    schema->is_flat = flatten(fields, field_count);
     schema->serial = atomic_fetch_add(&last_serial, 1) + 1;
     schema->footprint = footprint;
     schema->references = 1;
@@ -233,7 +259,7 @@ void schema_release(struct schema *schema)
 int schema_find_field(const struct schema *schema, const char *name)
 {
     for (uint32_t i = 0; i < schema->field_count; i++)
-        if (schema->fields[i].name && strcmp(schema->fields[i].name, name) == 0)
+        if (schema->fields[i].name && *schema->fields[i].name == *name && strcmp(schema->fields[i].name, name) == 0)
             return (int)i;
     return -1;
 }

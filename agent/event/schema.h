@@ -82,6 +82,7 @@ struct field {
     /* Set by schema_create. */
     bool offset_is_known;  /* `offset` holds for every event, so the field is read with no walk. */
     uint8_t remembered_in; /* 1 + the slot that keeps this field's value for a later extent, or 0. */
+    uint8_t flat_size;     /* In a flat schema, the bytes of a field that is no text and no list; else 0. */
 };
 
 struct tap_route;
@@ -98,6 +99,7 @@ struct schema {
     uint32_t field_count;
 
     /* Set by schema_create. */
+    bool is_flat;            /* In sequence: scalars, NUL-ended UTF-16, and counted lists of records of such text. */
     uint64_t serial;         /* Never repeats within a process, so caches can key on it. */
     size_t footprint;        /* Bytes of memory, for callers that bound what they keep. */
     size_t references;       /* Not atomic: a schema stays with one thread at a time. */

@@ -111,32 +111,6 @@ static const uint8_t *take_sid(struct value_walk *walk, bool follows_token, size
     return take(walk, *size);
 }
 
-static bool has_only_texts(const struct field *record)
-{
-    for (const struct field *each = record->members; each < record->members + record->member_count; each++)
-        if (each->type != FIELD_UTF16 || each->length.kind != EXTENT_NONE || each->count.kind != EXTENT_NONE ||
-            each->place != PLACE_NEXT || !each->name)
-            return false;
-    return record->type == FIELD_STRUCT && record->member_count;
-}
-
-/* Each HTTP request brings two lists of keys and values, and a walk for each pair would double what they cost. */
-static bool take_text_records(struct value_walk *walk, const struct field *record)
-{
-    struct value_finder *finder = walk->finder;
-    for (; walk->index < walk->count; walk->index++) {
-        for (const struct field *each = record->members; each < record->members + record->member_count; each++) {
-            size_t size;
-            const uint8_t *at = take_terminated(walk, 2, &size);
-            if (!at)
-                return false;
-            if (finder && finder->next < finder->end)
-                *finder->next++ = (struct stored_text){each->name, at, size, FIELD_UTF16};
-        }
-    }
-    return true;
-}
-
 /* Steps over a list's or map's content, which begins at walk->at, and gives it as a value. */
 static bool read_nested(struct value_walk *walk, const struct field *fields, uint32_t count, bool is_list,
                         struct value *out)
@@ -164,10 +138,6 @@ static bool read_nested(struct value_walk *walk, const struct field *fields, uin
         if (fields->type <= FIELD_POINTER)
             find_part(walk, fields, fields->type, walk->at, (size_t)(inner.at - walk->at));
     }
-    bool is_visited = walk->finder && walk->finder->visit;
-    if (is_list && fields && count != UNTIL_THE_END && !is_visited && has_only_texts(fields) &&
-        !take_text_records(&inner, fields))
-        return false;
     while (!element_size && inner.index < count && (count != UNTIL_THE_END || bytes_left(&inner))) {
         const uint8_t *before = inner.at;
         const char *name;
@@ -339,6 +309,19 @@ struct value_walk event_fields(const struct event *event)
     };
 }
 
+/* The fields that the agent builds are variants, mostly of text, and rules read the later ones of every span. */
+static bool skip_text_variant(struct value_walk *walk)
+{
+    const struct field *field = &walk->fields[walk->index];
+    size_t head = 1 + sizeof(uint32_t), left = bytes_left(walk);
+    if (field->type != FIELD_VARIANT || field->place != PLACE_NEXT || field->count.kind != EXTENT_NONE || left < head ||
+        *walk->at != VARIANT_TEXT || load_u32(walk->at + 1) > left - head)
+        return false;
+    walk->at += head + load_u32(walk->at + 1);
+    walk->index++;
+    return true;
+}
+
 /* Puts the walk where the field with this index can be read. */
 static bool seek(struct value_walk *walk, uint32_t index)
 {
@@ -348,7 +331,7 @@ static bool seek(struct value_walk *walk, uint32_t index)
     if (walk->fields[index].offset_is_known)
         walk->index = index;
     while (walk->index < index)
-        if (!step(walk, &name, NULL, NULL))
+        if (!skip_text_variant(walk) && !step(walk, &name, NULL, NULL))
             return false;
     return walk->fields[index].name != NULL;
 }
@@ -430,8 +413,47 @@ static bool find_all(const struct event *event, struct value_finder *finder)
     return true;
 }
 
+/* Where an event's texts go; what does not fit is left out. */
+struct text_room {
+    struct stored_text *next, *end;
+};
+
+static inline const uint8_t *skim_text(const struct field *field, const uint8_t *at, const uint8_t *end,
+                                       struct text_room *room)
+{
+    size_t left = (size_t)(end - at), size = utf16_size_to_nul(at, left);
+    if (room->next < room->end)
+        *room->next++ = (struct stored_text){field->name, at, size, FIELD_UTF16};
+    return left < 2 ? NULL : size + 2 <= left ? at + size + 2 : end;
+}
+
+/* Nearly every EventSource's schema is flat, and needs no walk, which costs three times as much. Returns the end of the
+ * fields, or NULL when they do not fit. */
+static inline const uint8_t *skim(const struct event *event, struct text_room *room)
+{
+    const uint8_t *at = event->payload, *end = at + event->payload_size;
+    const struct field *field = event->schema->fields, *last = field + event->schema->field_count;
+    for (; at && field < last; field++) {
+        size_t left = (size_t)(end - at);
+        if (field->flat_size) {
+            at = left >= field->flat_size ? at + field->flat_size : NULL;
+        } else if (!field->member_count) {
+            at = skim_text(field, at, end, room);
+        } else {
+            uint32_t records = left >= 2 ? load_u16(at) : 0;
+            for (at = left >= 2 ? at + 2 : NULL; at && records > 0; records--)
+                for (uint32_t i = 0; at && i < field->member_count; i++)
+                    at = skim_text(&field->members[i], at, end, room);
+        }
+    }
+    return at;
+}
+
 size_t event_texts(const struct event *event, struct stored_text *out, size_t capacity)
 {
+    struct text_room room = {out, out + capacity};
+    if (event->schema->is_flat && event->payload)
+        return skim(event, &room) ? (size_t)(room.next - out) : 0;
     struct value_finder finder; /* Its names are many, and each is set before it is read. */
     finder.next = out;
     finder.end = out + capacity;
@@ -456,6 +478,11 @@ bool stored_text_read(const struct stored_text *text, struct buffer *scratch, st
 
 bool event_measure(const struct event *event, size_t *size)
 {
+    if (event->schema->is_flat && event->payload) {
+        const uint8_t *end = skim(event, &(struct text_room){0});
+        *size = end ? (size_t)(end - event->payload) : 0;
+        return end != NULL;
+    }
     const char *name;
     struct value_walk walk = event_fields(event);
     for (*size = 0; walk.index < walk.count;) {

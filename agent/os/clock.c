@@ -1,4 +1,5 @@
 #include "os/clock.h"
+#include "base/array.h"
 #include "base/units.h"
 #include <uv.h>
 
@@ -33,4 +34,10 @@ uint64_t clock_milliseconds_until(int64_t time)
 {
     int64_t now = clock_now();
     return time <= now ? 0 : (uint64_t)((time - now - 1) / MILLISECOND) + 1;
+}
+
+uint64_t clock_milliseconds_to_beat(uint64_t period)
+{
+    uint64_t now = uv_hrtime() / MILLISECOND, grid = LESSER(GREATER(period, 1), SECOND / MILLISECOND);
+    return (now + period + grid / 2) / grid * grid - now;
 }

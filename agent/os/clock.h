@@ -12,3 +12,6 @@ int64_t clock_monotonic(void);
 int64_t clock_wall(void);
 /* For uv_timer_start: whole milliseconds from now until `time`, rounded up; 0 if it has passed. */
 uint64_t clock_milliseconds_until(int64_t time);
+/* For a timer that comes every `period` milliseconds: about that long, so that such timers come due together. Waking is
+ * most of what an idle agent costs. */
+uint64_t clock_milliseconds_to_beat(uint64_t period);

@@ -247,9 +247,19 @@ static void announce(struct targets *targets, struct tracked *process)
     targets->listener.added(targets->listener.context, &process->info);
 }
 
+static void on_timer(uv_timer_t *timer);
+
+static void plan_scan(struct targets *targets)
+{
+    uint64_t period = targets->is_everyone ? WIDE_SCAN_MILLISECONDS : NARROW_SCAN_MILLISECONDS;
+    uv_timer_start(&targets->timer, on_timer, clock_milliseconds_to_beat(period), 0);
+}
+
 static void on_timer(uv_timer_t *timer)
 {
-    targets_scan(CONTAINER_OF(timer, struct targets, timer));
+    struct targets *targets = CONTAINER_OF(timer, struct targets, timer);
+    plan_scan(targets);
+    targets_scan(targets);
 }
 
 static void read_again(struct targets *targets, struct tracked *process)
@@ -396,8 +406,7 @@ void targets_scan(struct targets *targets)
     name_first_containers(targets);
     targets->has_scanned = true;
     tell_each(targets, is_live_target, announce);
-    uint64_t period = targets->is_everyone ? WIDE_SCAN_MILLISECONDS : NARROW_SCAN_MILLISECONDS;
-    uv_timer_start(&targets->timer, on_timer, period, period);
+    plan_scan(targets);
 }
 
 static struct tracked *adopt(struct targets *targets, uint32_t pid)

@@ -89,7 +89,6 @@ static void submit(struct task *task)
     uv_thread_t thread;
     if (idle_threads < waiting && uv_thread_create(&thread, run_tasks, NULL) == 0)
         idle_threads++;
-    uv_cond_signal(&task_came);
 }
 
 static void start_queued(struct task_queue *queue, uv_loop_t *loop)
@@ -156,6 +155,7 @@ void task_start(uv_loop_t *loop, struct task *task)
     submit(task);
     bool is_refused = task->private.state == TASK_REFUSED;
     uv_mutex_unlock(&lock);
+    uv_cond_signal(&task_came); /* Under the lock, the thread would wake only to wait for that. */
     if (loop && (task->patience || is_refused))
         uv_timer_start(&task->private.timer, on_patience_over,
                        is_refused ? 0 : (uint64_t)(task->patience / MILLISECOND), 0);

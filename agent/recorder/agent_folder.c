@@ -173,7 +173,7 @@ static void on_looked(struct task *task)
     if (look->missing)
         look->watch->gone(look->watch->context, look->missing);
     else
-        uv_timer_start(&look->watch->timer, start_look, WATCH_MILLISECONDS, 0);
+        uv_timer_start(&look->watch->timer, start_look, clock_milliseconds_to_beat(WATCH_MILLISECONDS), 0);
 }
 
 struct folder_watch *folder_watch_start(uv_loop_t *loop, const struct settings *settings,

@@ -5,12 +5,14 @@
 #include <uv.h>
 
 #define LEVEL 1
+#define HURRIED_LEVEL (-4)
+#define HURRIED_RATE (4 * MEGABYTE)
 #define SMALLEST_WORTH_IT 256
 /* The cost goes by events and the gain by bytes, so a flood of small events is given up on sooner. */
 #define SMALL_EVENT 32
-#define MOST_RATE_OF_SMALL (4 * MEGABYTE)
 
-static bool is_flooded(struct compressor *compressor, const struct ring_chunk *chunk)
+/* In bytes a second, with this chunk. */
+static uint64_t measure_rate(struct compressor *compressor, const struct ring_chunk *chunk)
 {
     uint64_t second = uv_hrtime() / SECOND;
     if (second != compressor->second) {
@@ -19,13 +21,16 @@ static bool is_flooded(struct compressor *compressor, const struct ring_chunk *c
         compressor->second = second;
     }
     compressor->bytes_this_second += chunk->size;
-    uint64_t rate = GREATER(compressor->bytes_this_second, compressor->bytes_last_second);
-    return rate > compressor->most_rate || (rate > MOST_RATE_OF_SMALL && chunk->size / SMALL_EVENT < chunk->events);
+    return GREATER(compressor->bytes_this_second, compressor->bytes_last_second);
 }
 
 const void *compressor_pack(struct compressor *compressor, struct ring_chunk *chunk, const void *data)
 {
-    if (chunk->size < SMALLEST_WORTH_IT || chunk->size > RING_MAX_CHUNK || is_flooded(compressor, chunk))
+    if (chunk->size < SMALLEST_WORTH_IT || chunk->size > RING_MAX_CHUNK)
+        return data;
+    uint64_t rate = measure_rate(compressor, chunk);
+    bool is_hurried = rate > HURRIED_RATE;
+    if (rate > compressor->most_rate || (is_hurried && chunk->size / SMALL_EVENT < chunk->events))
         return data;
     if (!compressor->context)
         compressor->context = ZSTD_createCCtx();
@@ -33,8 +38,9 @@ const void *compressor_pack(struct compressor *compressor, struct ring_chunk *ch
     uint8_t *room = compressor->context ? buffer_reserve(&compressor->output, chunk->size) : NULL;
     if (!room)
         return data;
-    size_t size = ZSTD_compressCCtx(compressor->context, room + COMPRESSED_PREFIX_SIZE,
-                                    chunk->size - COMPRESSED_PREFIX_SIZE, data, chunk->size, LEVEL);
+    size_t size =
+        ZSTD_compressCCtx(compressor->context, room + COMPRESSED_PREFIX_SIZE, chunk->size - COMPRESSED_PREFIX_SIZE,
+                          data, chunk->size, is_hurried ? HURRIED_LEVEL : LEVEL);
     if (ZSTD_isError(size)) /* It would have grown. */
         return data;
     store_u32(room, chunk->size);

@@ -72,6 +72,7 @@ bool ring_open(const struct ring_options *options, struct ring **out, struct err
     if (!ring)
         return error_no_memory(err);
     ring->options = *options;
+    ring->news_at = uv_hrtime();
     ring->options.patience = GREATER(options->patience, RING_LEAST_PATIENCE);
     ring->compressor.most_rate = options->in_memory ? 0 : options->most_compressed;
     ring->path = text_format("%s" RING_ENDING, options->stem);
@@ -155,6 +156,8 @@ static bool enqueue(struct ring *ring, struct ring_chunk *chunk, const void *dat
 void ring_append(struct ring *ring, struct ring_chunk *chunk, const void *data)
 {
     struct ring_chunk stored = *chunk;
+    if (!chunk->is_routine)
+        ring->news_at = uv_hrtime();
     data = compressor_pack(&ring->compressor, &stored, data);
     uv_mutex_lock(&ring->lock);
     bool queued = enqueue(ring, &stored, data, chunk->size);
@@ -181,6 +184,14 @@ bool ring_is_congested(struct ring *ring)
     return is_congested;
 }
 
+bool ring_is_idle(struct ring *ring)
+{
+    uv_mutex_lock(&ring->lock);
+    bool has_pin = is_pinned(ring);
+    uv_mutex_unlock(&ring->lock);
+    return !has_pin && uv_hrtime() - ring->news_at > (uint64_t)RING_IDLE_GATHERING;
+}
+
 /* What a pin holds counts as held until it is released, so that feeds keep what it or a recovery needs. */
 uint64_t ring_oldest_sequence(const struct ring *ring)
 {
@@ -199,7 +210,7 @@ static bool keep(struct ring *ring, const char *key, const void *data, size_t si
     if (!kept_put(ring->kept, key, data, size, replaces))
         return false;
     uv_mutex_lock(&ring->lock);
-    ring->queued_news += RING_NEWSWORTHY;
+    ring->queued_news += size; /* It matters only with the chunks that need it, and their sync covers it. */
     ring_wake_writer(ring, size >= RING_BATCH_SIZE);
     uv_mutex_unlock(&ring->lock);
     return true;

@@ -32,6 +32,7 @@ static void collect(struct task *round)
 static void begin_round(uv_timer_t *timer)
 {
     struct poller *poller = CONTAINER_OF(timer, struct poller, timer);
+    uv_timer_start(timer, begin_round, clock_milliseconds_to_beat((uint64_t)(poller->probe->period / MILLISECOND)), 0);
     if (poller->is_collecting)
         return;
     if (poller->probe->prepare)
@@ -82,8 +83,6 @@ bool poller_start(uv_loop_t *loop, const char *name, struct probe *probe, struct
     poller->awaited_until = clock_now() + BRIEFLY;
     uv_timer_init(loop, &poller->timer);
     begin_round(&poller->timer);
-    uint64_t period = (uint64_t)(probe->period / MILLISECOND);
-    uv_timer_start(&poller->timer, begin_round, period, period);
     *out = poller;
     return true;
 }

@@ -3,8 +3,9 @@
 #include "source/poller.h"
 #include "source/publisher.h"
 
-struct probe *process_metric_probe(struct publisher *publisher, const struct metric_need *need);
-struct probe *host_metric_probe(struct publisher *publisher, const struct metric_need *metric);
+/* These two take one or more metrics of the same period. What goes wrong with one that no rule reads is a note. */
+struct probe *process_metrics_probe(struct publisher *publisher, const struct metric_need *metrics, size_t count);
+struct probe *host_metrics_probe(struct publisher *publisher, const struct metric_need *metrics, size_t count);
 struct probe *tail_probe(struct publisher *publisher, const char *glob);
 
 /* Those that only this platform has: Windows' performance counters and Event Log. Rules ask for them nowhere else. */

@@ -1,5 +1,6 @@
 #include "source/sources.h"
 
+#include "base/array.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "source/kernel_news.h"
@@ -22,9 +23,10 @@ struct sources {
     bool needs_own_exit_watch;
 };
 
-/* One of needs' metrics, tails or logs. */
+/* Metrics that are read together, or a tail, or a log. */
 struct wish {
-    const struct metric_need *metric;
+    const struct metric_need *metrics;
+    size_t metric_count, tapped_count; /* Those that rules read come first. */
     const char *tail, *event_log;
 };
 
@@ -42,11 +44,17 @@ bool sources_open(const struct sources_host *host, struct sources **out, struct 
     return true;
 }
 
+/* Two wishes with one name are the same. */
 static char *name_of(const struct wish *wish)
 {
-    if (wish->metric)
-        return text_format("%s every %s", wish->metric->name, duration_text(wish->metric->every).text);
-    return wish->tail ? text_format("tail(\"%s\")", wish->tail) : text_format("eventlog/%s", wish->event_log);
+    if (!wish->metrics)
+        return wish->tail ? text_format("tail(\"%s\")", wish->tail) : text_format("eventlog/%s", wish->event_log);
+    struct buffer name = {0};
+    for (size_t i = 0; i < wish->metric_count; i++)
+        buffer_printf(&name, "%s%s", !i ? "" : i == wish->tapped_count ? " with " : ", ", wish->metrics[i].name);
+    buffer_printf(&name, " every %s%s", duration_text(wish->metrics->every).text,
+                  wish->tapped_count ? "" : " for the record");
+    return buffer_take(&name);
 }
 
 static struct probe *probe_for(struct publisher *publisher, const struct wish *wish)
@@ -55,10 +63,10 @@ static struct probe *probe_for(struct publisher *publisher, const struct wish *w
         return tail_probe(publisher, wish->tail);
     if (wish->event_log)
         return platform_probes.event_log ? platform_probes.event_log(publisher, wish->event_log) : NULL;
-    if (glob_match("perf/*", wish->metric->name))
-        return platform_probes.perf_counter ? platform_probes.perf_counter(publisher, wish->metric) : NULL;
-    return (glob_match("host.*", wish->metric->name) ? host_metric_probe : process_metric_probe)(publisher,
-                                                                                                 wish->metric);
+    if (glob_match("perf/*", wish->metrics->name))
+        return platform_probes.perf_counter ? platform_probes.perf_counter(publisher, wish->metrics) : NULL;
+    return (glob_match("host.*", wish->metrics->name) ? host_metrics_probe : process_metrics_probe)(
+        publisher, wish->metrics, wish->metric_count);
 }
 
 static struct poller *take_named(struct pollers *pollers, const char *name)
@@ -82,11 +90,40 @@ static bool grant(struct sources *sources, struct pollers *before, struct wish w
     bool ok = poller ||
               (probe ? poller_start(sources->publisher.host.loop, name, probe, &poller, err) : error_no_memory(err));
     if (ok) {
-        poller_set_optional(poller, wish.metric && !wish.metric->tapped);
+        poller_set_optional(poller, wish.metrics && !wish.tapped_count);
         sources->pollers.items[sources->pollers.count++] = poller;
     }
     free(name);
     return ok;
+}
+
+/* Each round wakes a thread, so metrics share one, except those whose reading may hang on a disk or a service. */
+static bool are_read_together(const struct metric_need *a, const struct metric_need *b)
+{
+    static const char *const families[] = {"process.*", "host.*"};
+    for (size_t i = 0; i < COUNT_OF(families) && a->every == b->every; i++)
+        if (glob_match(families[i], a->name) && glob_match(families[i], b->name))
+            return a == b || !(glob_match("host.disk*", a->name) || glob_match("host.disk*", b->name));
+    return a == b;
+}
+
+/* Does nothing for a metric that is read with an earlier one. */
+static bool grant_metric(struct sources *sources, struct pollers *before, const struct needs *needs,
+                         const struct metric_need *metric, struct error *err)
+{
+    struct metric_need group[MOST_POLLERS];
+    struct wish wish = {.metrics = group};
+    for (int is_tapped = 1; is_tapped >= 0; is_tapped--) {
+        wish.tapped_count = wish.metric_count;
+        for (const struct metric_need *each = needs->metrics; each < needs->metrics + needs->metric_count; each++) {
+            if (each->tapped != is_tapped || !are_read_together(metric, each))
+                continue;
+            if (each < metric)
+                return true;
+            group[wish.metric_count++] = *each;
+        }
+    }
+    return grant(sources, before, wish, err);
 }
 
 static void stop_all(struct pollers *pollers)
@@ -106,7 +143,7 @@ bool sources_configure(struct sources *sources, const struct needs *needs, struc
     bool ok = true;
     for (size_t i = 0; i < needs->metric_count; i++)
         if (!text_starts_with(needs->metrics[i].name, COUNTER_PREFIX))
-            ok = grant(sources, &before, (struct wish){.metric = &needs->metrics[i]}, err) && ok;
+            ok = grant_metric(sources, &before, needs, &needs->metrics[i], err) && ok;
     for (size_t i = 0; i < needs->tails.count; i++)
         ok = grant(sources, &before, (struct wish){.tail = needs->tails.items[i]}, err) && ok;
     for (size_t i = 0; i < needs->event_logs.count; i++)

@@ -15,4 +15,9 @@ add_link_options(-Wl,--as-needed -Wl,-z,relro,-z,now)
 if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION)
   include(CheckIPOSupported)
   check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+  # GCC clears and copies a small struct with `rep`, which takes longer to start than an event takes to decode.
+  if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+    add_link_options(-mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign
+                     -mmemcpy-strategy=vector_loop:256:noalign,libcall:-1:noalign)
+  endif()
 endif()

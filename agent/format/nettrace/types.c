@@ -147,9 +147,21 @@ static bool narrow_bools(struct parser *parser)
     return has_bools;
 }
 
+static uint32_t size_if_fixed(const struct schema *schema)
+{
+    uint32_t size = 0;
+    for (uint32_t i = 0; i < schema->field_count; i++) {
+        if (!schema->is_flat || !schema->fields[i].flat_size)
+            return 0;
+        size += schema->fields[i].flat_size;
+    }
+    return size;
+}
+
 static void classify(struct nettrace_type *type)
 {
     const struct schema *schema = type->schema;
+    type->sure_size = type->alternative ? 0 : size_if_fixed(schema);
     type->is_rundown = text_same(schema->provider, CLR_RUNDOWN_PROVIDER);
     type->names_the_process = schema_is_named(schema, "Microsoft-DotNETCore-EventPipe/ProcessInfo") ||
                               schema_is_named(schema, NETTRACE_UNIVERSAL_PROVIDER "/ExistingProcess") ||

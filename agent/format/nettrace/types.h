@@ -13,6 +13,7 @@ struct nettrace_type {
     struct schema *schema;
     struct schema *alternative; /* With one-byte bools, while the metadata leaves that open; else NULL. */
     struct schema *undecoded;   /* For a payload that does not fit the description; NULL where that is not checked. */
+    uint32_t sure_size;         /* Of a payload that needs no check, since every field has one size; or 0. */
     bool is_rundown, names_the_process;
     uint8_t undecided; /* Payloads that did not tell the two apart. */
     /* For a caller that writes the events out again. */
@@ -40,7 +41,8 @@ struct schema *nettrace_type_choose(struct nettrace_type *type, const uint8_t *p
 /* The schema that fits this payload, which is raw when none does. The type keeps the reference. */
 static inline struct schema *nettrace_type_schema(struct nettrace_type *type, const uint8_t *payload, uint32_t size)
 {
-    return type->undecoded ? nettrace_type_choose(type, payload, size) : type->schema;
+    return type->undecoded && (size != type->sure_size || !size) ? nettrace_type_choose(type, payload, size)
+                                                                 : type->schema;
 }
 
 /* Appends the metadata of a type that has no fields. */

@@ -35,6 +35,16 @@ enum role {
     ROLE_CATCH_END,
 };
 
+static bool is_routine(const struct schema *type)
+{
+    static const char *const names[] = {"WaitHandleWait*", "YieldProcessor*",  "ThreadCreat*",
+                                        "ThreadRunning",   "ThreadTerminated", "GCFinalizers*"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (glob_match(names[i], type->name))
+            return text_same(type->provider, CLR_PROVIDER);
+    return false;
+}
+
 static enum role role_of(const struct schema *type)
 {
     return text_same(type->provider, MARKER_PROVIDER)                   ? ROLE_MARKER
@@ -42,8 +52,7 @@ static enum role role_of(const struct schema *type)
            : schema_is_named(type, CLR_PROVIDER "/ExceptionThrown")     ? ROLE_THROW
            : schema_is_named(type, CLR_PROVIDER "/ExceptionCatchStart") ? ROLE_CATCH
            : schema_is_named(type, CLR_PROVIDER "/ExceptionCatchStop")  ? ROLE_CATCH_END
-           : schema_is_named(type, CLR_PROVIDER "/WaitHandleWait*")     ? ROLE_ROUTINE
-           : schema_is_named(type, CLR_PROVIDER "/YieldProcessor*")     ? ROLE_ROUTINE
+           : is_routine(type)                                           ? ROLE_ROUTINE
            : complaint_is_message(type)                                 ? ROLE_MESSAGE
            : counter_watch_takes(type)                                  ? ROLE_COUNTER
                                                                         : ROLE_NONE;
@@ -339,7 +348,7 @@ static bool take_events(struct intake *intake, const struct nettrace_object *blo
         largest = GREATER(largest, records.current.payload_size);
         ok = take_event(intake, &records.current, err);
     }
-    process_log_flush(intake->process->log);
+    process_log_end_batch(intake->process->log);
     intake->may_hide_loss |= intake->batch_cost > intake->buffer_size / 2;
     intake->is_between_batches = GREATER(block->size + largest, intake->stack_block_size) < NEARLY_FULL_BLOCK;
     intake->stack_block_size = 0;

@@ -1,6 +1,7 @@
 #include "session/eventpipe/watchdog.h"
 #include "base/array.h"
 #include "base/log.h"
+#include "os/clock.h"
 #include "os/worker_process.h"
 #include <errno.h>
 #include <poll.h>
@@ -91,6 +92,7 @@ static bool send_beat(const struct watchdog *self, int socket)
 static void beat(uv_timer_t *timer)
 {
     struct watchdog *self = (struct watchdog *)timer;
+    uv_timer_start(timer, beat, clock_milliseconds_to_beat(BEAT_MILLISECONDS), 0);
     if (!self->pipe && !start_process(self))
         return;
     if (self->handed == self->count)
@@ -101,10 +103,8 @@ static void beat(uv_timer_t *timer)
 
 void watchdog_add(uv_loop_t *loop, int socket)
 {
-    if (!current && (current = calloc(1, sizeof *current))) {
+    if (!current && (current = calloc(1, sizeof *current)))
         uv_timer_init(loop, &current->timer);
-        uv_timer_start(&current->timer, beat, BEAT_MILLISECONDS, BEAT_MILLISECONDS);
-    }
     if (!current || !ARRAY_RESERVE(current->sockets, current->capacity, current->count + 1)) {
         log_warning("there is no memory to watch a diagnostics socket");
         return;

@@ -245,7 +245,7 @@ void stderr_watch_add(const struct process_info *target)
 
 static void tick(uv_timer_t *timer)
 {
-    (void)timer;
+    uv_timer_start(timer, tick, clock_milliseconds_to_beat(TICK_MILLISECONDS), 0);
     bool is_any_due = false;
     size_t position = 0;
     int64_t now = clock_now();
@@ -264,7 +264,7 @@ void stderr_watch_start(const struct session_host *host)
 {
     watch.host = host;
     uv_timer_init(host->loop, &watch.timer);
-    uv_timer_start(&watch.timer, tick, TICK_MILLISECONDS, TICK_MILLISECONDS);
+    uv_timer_start(&watch.timer, tick, TICK_MILLISECONDS, 0);
     if (!host->command || table.inherited.kind)
         return;
     struct stderr_place inherited = {0};

@@ -193,7 +193,7 @@ static void schedule(struct perf *feed)
     if (is_urgent)
         uv_timer_start(&feed->tick, on_tick, 0, 0);
     else if (plan->catches_crashes)
-        uv_timer_start(&feed->tick, on_tick, sampler_period_ms(plan->rate), 0);
+        uv_timer_start(&feed->tick, on_tick, clock_milliseconds_to_beat(sampler_period_ms(plan->rate)), 0);
 }
 
 static void on_turn_taken(struct task *task)

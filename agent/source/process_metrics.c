@@ -12,6 +12,7 @@
 #define LIMIT_LASTS (5 * SECOND)
 /* A process that has used under a hundredth of a core is not worth reading thread by thread. */
 #define IDLE_FRACTION 100
+#define WORTH_THROTTLING (5 * MILLISECOND) /* Of CPU. Finding a control group costs more than all the rest. */
 
 struct thread_time {
     uint32_t tid;
@@ -23,9 +24,9 @@ struct thread_times {
     size_t count, capacity;
 };
 
+/* One metric of one process. */
 struct sampled {
-    struct process_info process;
-    uint64_t round;
+    uint32_t pid;
     int64_t total, measured; /* At the sample before; measured is 0 before the first. */
     int64_t limit_read;
     int64_t cpu_when_read; /* The process's, when its threads or its throttling were last read. */
@@ -37,55 +38,68 @@ struct sampled {
 /* Returns the value, or NAN. */
 typedef double measurer(struct sampled *sampled, const struct process_usage *usage);
 
-struct process_metric {
-    struct probe probe;
-    struct publisher *publisher;
+struct series {
     struct metric_need metric;
     measurer *measure;
-    struct id_map processes;
-    uint64_t round;
 };
 
-static void free_sampled(void *value)
+struct measured_process {
+    struct process_info info;
+    uint64_t round;
+    size_t count;
+    struct sampled metrics[]; /* One for each series. */
+};
+
+struct process_metrics {
+    struct probe probe;
+    struct publisher *publisher;
+    struct id_map processes;
+    uint64_t round;
+    size_t count;
+    struct series series[];
+};
+
+static void free_process(void *value)
 {
-    struct sampled *sampled = value;
-    if (sampled) {
-        free(sampled->threads.items);
-        free(sampled->fault);
+    struct measured_process *process = value;
+    for (size_t i = 0; process && i < process->count; i++) {
+        free(process->metrics[i].threads.items);
+        free(process->metrics[i].fault);
     }
-    free(sampled);
+    free(process);
 }
 
 static bool drop_if_ended(void *value, void *context)
 {
-    struct sampled *sampled = value;
-    if (sampled->round == ((const struct process_metric *)context)->round)
+    struct measured_process *process = value;
+    if (process->round == ((const struct process_metrics *)context)->round)
         return false;
-    free_sampled(sampled);
+    free_process(process);
     return true;
 }
 
 static void list_targets(struct probe *probe)
 {
-    struct process_metric *metric = (struct process_metric *)probe;
-    metric->round++;
+    struct process_metrics *all = (struct process_metrics *)probe;
+    all->round++;
     size_t position = 0;
-    for (const struct process_info *target; (target = targets_next(metric->publisher->host.targets, &position));) {
-        struct sampled *sampled = id_map_get(&metric->processes, target->pid);
-        if (sampled && sampled->process.start_stamp != target->start_stamp) {
-            free_sampled(id_map_remove(&metric->processes, target->pid));
-            sampled = NULL;
+    for (const struct process_info *target; (target = targets_next(all->publisher->host.targets, &position));) {
+        struct measured_process *process = id_map_get(&all->processes, target->pid);
+        if (process && process->info.start_stamp != target->start_stamp) {
+            free_process(id_map_remove(&all->processes, target->pid));
+            process = NULL;
         }
-        if (!sampled &&
-            (!(sampled = calloc(1, sizeof *sampled)) || !id_map_put(&metric->processes, target->pid, sampled))) {
-            free(sampled);
-            metric->publisher->failures++;
+        if (!process && (!(process = calloc(1, sizeof *process + all->count * sizeof *process->metrics)) ||
+                         !id_map_put(&all->processes, target->pid, process))) {
+            free(process);
+            all->publisher->failures++;
             continue;
         }
-        sampled->process = *target;
-        sampled->round = metric->round;
+        process->info = *target;
+        process->round = all->round;
+        process->count = all->count;
     }
-    id_map_sweep(&metric->processes, drop_if_ended, metric);
+    id_map_sweep(&all->processes, drop_if_ended, all);
 }
 
 static bool note_outcome(struct sampled *sampled, bool ok, const struct error *err)
@@ -125,7 +139,7 @@ static double measure_cpu(struct sampled *sampled, const struct process_usage *u
     if (!(cores > 0))
         return cores;
     if (limit_is_stale(sampled))
-        note_outcome(sampled, gauge_cpu_quota(sampled->process.pid, &sampled->sample.limit, &err), &err);
+        note_outcome(sampled, gauge_cpu_quota(sampled->pid, &sampled->sample.limit, &err), &err);
     return as_percent(cores / sampled->sample.limit);
 }
 
@@ -133,10 +147,10 @@ static double measure_throttling(struct sampled *sampled, const struct process_u
 {
     struct error err;
     int64_t throttled;
-    if (sampled->measured && usage->cpu == sampled->cpu_when_read)
+    if (sampled->measured && usage->cpu - sampled->cpu_when_read < WORTH_THROTTLING)
         return 0;
     sampled->cpu_when_read = usage->cpu;
-    if (!note_outcome(sampled, gauge_throttled_time(sampled->process.pid, &throttled, &err), &err))
+    if (!note_outcome(sampled, gauge_throttled_time(sampled->pid, &throttled, &err), &err))
         return NAN;
     double share = pace_of(sampled, throttled);
     return share > 1 ? 100 : as_percent(share);
@@ -148,7 +162,7 @@ static double measure_memory(struct sampled *sampled, const struct process_usage
     if (!usage->memory) /* It has ended, or is the kernel's. */
         return NAN;
     if (limit_is_stale(sampled))
-        note_outcome(sampled, gauge_memory_limit(sampled->process.pid, &sampled->sample.limit, &err), &err);
+        note_outcome(sampled, gauge_memory_limit(sampled->pid, &sampled->sample.limit, &err), &err);
     return (double)usage->memory;
 }
 
@@ -161,8 +175,7 @@ static double count_threads(struct sampled *sampled, const struct process_usage 
 static double count_handles(struct sampled *sampled, const struct process_usage *usage)
 {
     struct error err;
-    note_outcome(sampled, usage->handles || !usage->memory || gauge_may_count_handles(sampled->process.pid, &err),
-                 &err);
+    note_outcome(sampled, usage->handles || !usage->memory || gauge_may_count_handles(sampled->pid, &err), &err);
     return usage->handles ? (double)usage->handles : NAN;
 }
 
@@ -202,7 +215,7 @@ static double measure_busiest_thread(struct sampled *sampled, const struct proce
     struct error err;
     struct thread_times now = {0};
     sampled->cpu_when_read = usage->cpu;
-    note_outcome(sampled, gauge_each_thread(sampled->process.pid, add_thread, &now, &err), &err);
+    note_outcome(sampled, gauge_each_thread(sampled->pid, add_thread, &now, &err), &err);
     if (now.count)
         qsort(now.items, now.count, sizeof *now.items, compare_tids);
     struct thread_time busiest = find_busiest(&sampled->threads, &now);
@@ -213,55 +226,72 @@ static double measure_busiest_thread(struct sampled *sampled, const struct proce
     return is_known ? as_percent(fmin(1, (double)busiest.cpu / (double)elapsed)) : NAN;
 }
 
+static void measure_process(const struct process_metrics *all, struct measured_process *process)
+{
+    struct process_usage usage;
+    bool is_there = process_measure_quickly(process->info.pid, &usage);
+    for (size_t i = 0; i < all->count; i++) {
+        measurer *measure = all->series[i].measure;
+        if (is_there && (measure == count_threads ? !usage.threads : measure == count_handles && !usage.handles))
+            is_there = process_measure(process->info.pid, &usage);
+        struct sampled *sampled = &process->metrics[i];
+        sampled->pid = process->info.pid;
+        sampled->sample.tid = EVENT_NO_ID;
+        sampled->sample.value = is_there ? measure(sampled, &usage) : NAN;
+    }
+}
+
 static void collect(struct probe *probe)
 {
-    struct process_metric *metric = (struct process_metric *)probe;
+    struct process_metrics *all = (struct process_metrics *)probe;
     size_t position = 0;
-    for (struct sampled *sampled; (sampled = id_map_next(&metric->processes, &position, NULL));) {
-        struct process_usage usage;
-        bool is_there = process_measure_quickly(sampled->process.pid, &usage);
-        if (is_there &&
-            (metric->measure == count_threads ? !usage.threads : metric->measure == count_handles && !usage.handles))
-            is_there = process_measure(sampled->process.pid, &usage);
-        sampled->sample.tid = EVENT_NO_ID;
-        sampled->sample.value = is_there ? metric->measure(sampled, &usage) : NAN;
-    }
+    for (struct measured_process *process; (process = id_map_next(&all->processes, &position, NULL));)
+        measure_process(all, process);
 }
 
-static void deliver(struct probe *probe, struct string_list *problems, struct string_list *notes)
+static void deliver_series(const struct process_metrics *all, size_t index, struct string_list *sentences)
 {
-    struct process_metric *metric = (struct process_metric *)probe;
-    const struct targets *targets = metric->publisher->host.targets;
-    const struct sampled *faulty = NULL;
+    const struct metric_need *metric = &all->series[index].metric;
+    const struct measured_process *faulty = NULL;
     size_t position = 0, fault_count = 0;
-    for (const struct sampled *sampled; (sampled = id_map_next(&metric->processes, &position, NULL));) {
+    for (const struct measured_process *process; (process = id_map_next(&all->processes, &position, NULL));) {
+        const struct sampled *sampled = &process->metrics[index];
         /* A sample after the process's exit would bring its key back to life in the rules. */
-        if (!targets_find(targets, sampled->process.pid))
+        if (!targets_find(all->publisher->host.targets, process->info.pid))
             continue;
         if (!isnan(sampled->sample.value))
-            publisher_send_sample(metric->publisher, &metric->metric, &sampled->sample, &sampled->process);
+            publisher_send_sample(all->publisher, metric, &sampled->sample, &process->info);
         if (sampled->fault && !fault_count++)
-            faulty = sampled;
+            faulty = process;
     }
-    /* With no target named, some processes are always out of reach. */
     if (faulty)
-        string_list_addf(targets_are_everyone(targets) ? notes : problems, "%s of %s (pid %u)%s %s: %s.",
-                         metric->metric.name, faulty->process.name, (unsigned)faulty->process.pid,
-                         fault_count > 1 ? " and of others" : "",
-                         isnan(faulty->sample.value) ? "cannot be measured"
-                                                     : "is measured against the whole machine, not its own limit",
-                         faulty->fault);
+        string_list_addf(sentences, "%s of %s (pid %u)%s %s: %s.", metric->name, faulty->info.name,
+                         (unsigned)faulty->info.pid, fault_count > 1 ? " and of others" : "",
+                         isnan(faulty->metrics[index].sample.value)
+                             ? "cannot be measured"
+                             : "is measured against the whole machine, not its own limit",
+                         faulty->metrics[index].fault);
 }
 
-static void free_process_metric(struct probe *probe)
+/* With no target named, some processes are always out of reach. */
+static void deliver(struct probe *probe, struct string_list *problems, struct string_list *notes)
 {
-    struct process_metric *metric = (struct process_metric *)probe;
-    id_map_free(&metric->processes, free_sampled);
-    free(metric->metric.name);
-    free(metric);
+    const struct process_metrics *all = (struct process_metrics *)probe;
+    bool has_targets = !targets_are_everyone(all->publisher->host.targets);
+    for (size_t i = 0; i < all->count; i++)
+        deliver_series(all, i, has_targets && all->series[i].metric.tapped ? problems : notes);
 }
 
-struct probe *process_metric_probe(struct publisher *publisher, const struct metric_need *need)
+static void free_process_metrics(struct probe *probe)
+{
+    struct process_metrics *all = (struct process_metrics *)probe;
+    id_map_free(&all->processes, free_process);
+    for (size_t i = 0; i < all->count; i++)
+        free(all->series[i].metric.name);
+    free(all);
+}
+
+static measurer *measurer_of(const char *name)
 {
     static const struct {
         const char *name;
@@ -271,16 +301,27 @@ struct probe *process_metric_probe(struct publisher *publisher, const struct met
         {"process.memory", measure_memory}, {"process.busiest_thread", measure_busiest_thread},
         {"process.threads", count_threads}, {"process.handles", count_handles},
     };
-    struct process_metric *metric = calloc(1, sizeof *metric);
-    for (size_t i = 0; metric && i < COUNT_OF(measurers); i++)
-        if (text_same(need->name, measurers[i].name))
-            metric->measure = measurers[i].measure;
-    if (!metric || !metric->measure || !(metric->metric.name = text_copy(need->name))) {
-        free(metric);
+    for (size_t i = 0; i < COUNT_OF(measurers); i++)
+        if (text_same(name, measurers[i].name))
+            return measurers[i].measure;
+    return NULL;
+}
+
+struct probe *process_metrics_probe(struct publisher *publisher, const struct metric_need *metrics, size_t count)
+{
+    struct process_metrics *all = calloc(1, sizeof *all + count * sizeof *all->series);
+    if (!all)
         return NULL;
+    all->probe = (struct probe){metrics->every, list_targets, collect, deliver, free_process_metrics};
+    all->publisher = publisher;
+    all->count = count;
+    for (size_t i = 0; i < count; i++) {
+        all->series[i] = (struct series){{text_copy(metrics[i].name), metrics[i].every, metrics[i].tapped},
+                                         measurer_of(metrics[i].name)};
+        if (!all->series[i].metric.name || !all->series[i].measure) {
+            free_process_metrics(&all->probe);
+            return NULL;
+        }
     }
-    metric->probe = (struct probe){need->every, list_targets, collect, deliver, free_process_metric};
-    metric->publisher = publisher;
-    metric->metric.every = need->every;
-    return &metric->probe;
+    return &all->probe;
 }

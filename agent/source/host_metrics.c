@@ -10,14 +10,19 @@
 #include <stdlib.h>
 
 struct host_metric {
-    struct probe probe;
-    struct publisher *publisher;
     struct metric_need metric;
     char *folder;
     uint64_t busy, total;
     struct sample sample; /* Its value is NAN when this round has none. */
     bool failed;
     struct error error;
+};
+
+struct host_metrics {
+    struct probe probe;
+    struct publisher *publisher;
+    size_t count;
+    struct host_metric items[];
 };
 
 /* Takes two running totals, and gives the one's share of the other's growth. */
@@ -52,27 +57,33 @@ static bool measure(struct host_metric *host)
 
 static void collect(struct probe *probe)
 {
-    struct host_metric *host = (struct host_metric *)probe;
-    host->sample.value = NAN;
-    host->failed = !measure(host);
+    struct host_metrics *all = (struct host_metrics *)probe;
+    for (struct host_metric *host = all->items; host < all->items + all->count; host++) {
+        host->sample.value = NAN;
+        host->failed = !measure(host);
+    }
 }
 
 static void deliver(struct probe *probe, struct string_list *problems, struct string_list *notes)
 {
-    (void)notes;
-    struct host_metric *host = (struct host_metric *)probe;
-    if (host->failed)
-        string_list_addf(problems, "%s cannot be measured: %s.", host->metric.name, host->error.message);
-    else if (!isnan(host->sample.value))
-        publisher_send_sample(host->publisher, &host->metric, &host->sample, NULL);
+    struct host_metrics *all = (struct host_metrics *)probe;
+    for (const struct host_metric *host = all->items; host < all->items + all->count; host++) {
+        if (host->failed)
+            string_list_addf(host->metric.tapped ? problems : notes, "%s cannot be measured: %s.", host->metric.name,
+                             host->error.message);
+        else if (!isnan(host->sample.value))
+            publisher_send_sample(all->publisher, &host->metric, &host->sample, NULL);
+    }
 }
 
-static void free_host_metric(struct probe *probe)
+static void free_host_metrics(struct probe *probe)
 {
-    struct host_metric *host = (struct host_metric *)probe;
-    free(host->metric.name);
-    free(host->folder);
-    free(host);
+    struct host_metrics *all = (struct host_metrics *)probe;
+    for (size_t i = 0; i < all->count; i++) {
+        free(all->items[i].metric.name);
+        free(all->items[i].folder);
+    }
+    free(all);
 }
 
 /* host.disk_free/var/lib and host.disk_free/D:\ name another disk than the agent's. */
@@ -84,17 +95,20 @@ static const char *folder_of(const char *name, const char *agents)
     return agents ? agents : ".";
 }
 
-struct probe *host_metric_probe(struct publisher *publisher, const struct metric_need *metric)
+struct probe *host_metrics_probe(struct publisher *publisher, const struct metric_need *metrics, size_t count)
 {
-    struct host_metric *host = calloc(1, sizeof *host);
-    if (!host)
+    struct host_metrics *all = calloc(1, sizeof *all + count * sizeof *all->items);
+    if (!all)
         return NULL;
-    host->probe = (struct probe){metric->every, NULL, collect, deliver, free_host_metric};
-    host->publisher = publisher;
-    host->metric = (struct metric_need){.name = text_copy(metric->name), .every = metric->every};
-    host->folder = text_copy(folder_of(metric->name, publisher->host.folder));
-    if (host->metric.name && host->folder)
-        return &host->probe;
-    free_host_metric(&host->probe);
-    return NULL;
+    *all = (struct host_metrics){{metrics->every, NULL, collect, deliver, free_host_metrics}, publisher, count};
+    for (size_t i = 0; i < count; i++) {
+        struct host_metric *host = &all->items[i];
+        host->metric = (struct metric_need){text_copy(metrics[i].name), metrics[i].every, metrics[i].tapped};
+        host->folder = text_copy(folder_of(metrics[i].name, publisher->host.folder));
+        if (!host->metric.name || !host->folder) {
+            free_host_metrics(&all->probe);
+            return NULL;
+        }
+    }
+    return &all->probe;
 }

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 
 #define LIMIT_LASTS (5 * SECOND)
+#define LIMIT_LASTS_AT_REST MINUTE
 /* A process that has used under a hundredth of a core is not worth reading thread by thread. */
 #define IDLE_FRACTION 100
 #define WORTH_THROTTLING (5 * MILLISECOND) /* Of CPU. Finding a control group costs more than all the rest. */
@@ -27,6 +28,7 @@ struct thread_times {
 /* One metric of one process. */
 struct sampled {
     uint32_t pid;
+    bool is_at_rest;         /* One of a whole machine's processes, which has not run since the round before. */
     int64_t total, measured; /* At the sample before; measured is 0 before the first. */
     int64_t limit_read;
     int64_t cpu_when_read; /* The process's, when its threads or its throttling were last read. */
@@ -46,6 +48,7 @@ struct series {
 struct measured_process {
     struct process_info info;
     uint64_t round;
+    int64_t cpu; /* In the round before. */
     size_t count;
     struct sampled metrics[]; /* One for each series. */
 };
@@ -55,6 +58,7 @@ struct process_metrics {
     struct publisher *publisher;
     struct id_map processes;
     uint64_t round;
+    bool has_targets;
     size_t count;
     struct series series[];
 };
@@ -111,7 +115,7 @@ static bool note_outcome(struct sampled *sampled, bool ok, const struct error *e
 
 static bool limit_is_stale(struct sampled *sampled)
 {
-    bool is_stale = clock_now() - sampled->limit_read > LIMIT_LASTS;
+    bool is_stale = clock_now() - sampled->limit_read > (sampled->is_at_rest ? LIMIT_LASTS_AT_REST : LIMIT_LASTS);
     if (is_stale)
         sampled->limit_read = clock_now();
     return is_stale;
@@ -230,12 +234,15 @@ static void measure_process(const struct process_metrics *all, struct measured_p
 {
     struct process_usage usage;
     bool is_there = process_measure_quickly(process->info.pid, &usage);
+    bool is_at_rest = is_there && !all->has_targets && usage.cpu == process->cpu;
+    process->cpu = is_there ? usage.cpu : 0;
     for (size_t i = 0; i < all->count; i++) {
         measurer *measure = all->series[i].measure;
         if (is_there && (measure == count_threads ? !usage.threads : measure == count_handles && !usage.handles))
             is_there = process_measure(process->info.pid, &usage);
         struct sampled *sampled = &process->metrics[i];
         sampled->pid = process->info.pid;
+        sampled->is_at_rest = is_at_rest;
         sampled->sample.tid = EVENT_NO_ID;
         sampled->sample.value = is_there ? measure(sampled, &usage) : NAN;
     }
@@ -259,7 +266,8 @@ static void deliver_series(const struct process_metrics *all, size_t index, stru
         /* A sample after the process's exit would bring its key back to life in the rules. */
         if (!targets_find(all->publisher->host.targets, process->info.pid))
             continue;
-        if (!isnan(sampled->sample.value))
+        /* Most of a machine's processes are at rest, and their metrics would fill the ring in minutes. */
+        if (!isnan(sampled->sample.value) && (metric->tapped || !sampled->is_at_rest))
             publisher_send_sample(all->publisher, metric, &sampled->sample, &process->info);
         if (sampled->fault && !fault_count++)
             faulty = process;
@@ -277,9 +285,8 @@ static void deliver_series(const struct process_metrics *all, size_t index, stru
 static void deliver(struct probe *probe, struct string_list *problems, struct string_list *notes)
 {
     const struct process_metrics *all = (struct process_metrics *)probe;
-    bool has_targets = !targets_are_everyone(all->publisher->host.targets);
     for (size_t i = 0; i < all->count; i++)
-        deliver_series(all, i, has_targets && all->series[i].metric.tapped ? problems : notes);
+        deliver_series(all, i, all->has_targets && all->series[i].metric.tapped ? problems : notes);
 }
 
 static void free_process_metrics(struct probe *probe)
@@ -314,6 +321,7 @@ struct probe *process_metrics_probe(struct publisher *publisher, const struct me
         return NULL;
     all->probe = (struct probe){metrics->every, list_targets, collect, deliver, free_process_metrics};
     all->publisher = publisher;
+    all->has_targets = !targets_are_everyone(publisher->host.targets);
     all->count = count;
     for (size_t i = 0; i < count; i++) {
         all->series[i] = (struct series){{text_copy(metrics[i].name), metrics[i].every, metrics[i].tapped},

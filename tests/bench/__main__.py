@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bench import causes, dotnet, feel, fleet, growth, kernel, reading, requests, samples
+from bench import causes, dotnet, feel, fleet, growth, kernel, machine, reading, requests, samples
 from bench.soak import soak
 
 MEASURES = {
@@ -30,6 +30,7 @@ MEASURES = {
     "samples-idle": samples.idle_cost,
     "stacks": samples.stacks_pause,
     "growth": growth.growth,
+    "machine": machine.machine_scope,
     "fleet": fleet.fleet,
 }
 

@@ -1,12 +1,15 @@
-"""Process churn, spans that never end, constant firing and reloads, with memory and descriptors sampled."""
+"""`triage` on a busy service, with process churn, spans that never end, constant firing and reloads. Memory and
+descriptors are sampled."""
 
 import itertools
 import json
 import os
+import threading
 import time
 from pathlib import Path
 
 from bench.measure import family, memory_mb, stage
+from bench.requests import Server, paced
 from harness.agent import unique_name
 from harness.dotnet import renamed_app
 from harness.orders import Orders
@@ -19,7 +22,7 @@ on("dotnet.exception"):by("pid"):count(1000, "10h"):snapshot({ name = "burst" })
 metric("process.memory"):above("100GB"):snapshot({ name = "large" })
 """
 CHANGING = 'on("Extra-%d/Event"):snapshot({ name = "changing" })'
-SAMPLES = 10
+SAMPLES, REQUESTS_A_SECOND, SECONDS_A_TURN = 12, 200, 2
 
 
 def churn_once(processes, agent, program, turn):
@@ -37,6 +40,11 @@ def churn_once(processes, agent, program, turn):
     processes.others.remove(app.process)
 
 
+def serve_until(server, is_over):
+    while not is_over.is_set():
+        paced(server, "/work/100", 1, REQUESTS_A_SECOND)
+
+
 def print_sample(agent, minutes, turn):
     pids = family(agent.process.pid)
     descriptors = sum(len(list(Path(f"/proc/{pid}/fd").iterdir())) for pid in pids)
@@ -51,12 +59,16 @@ def soak(minutes):
         name = unique_name("Orders")
         program = renamed_app("Orders", name, processes.scratch)
         (processes.scratch / "changing.lua").write_text(CHANGING % 0)
-        options = ["--target", name, "-s", "snapshots.max_total=200MB", "-s", "user.stacks=yes"]
-        agent = processes.agent(*options, "-e", STEADY, processes.scratch / "changing.lua", kernel=True)
+        server, is_over = Server(processes), threading.Event()
+        options = ["--target", name, "--pid", server.shop.pid, "-s", "snapshots.max_total=200MB"]
+        agent = processes.agent(*options, "triage", "-e", STEADY, processes.scratch / "changing.lua", kernel=True)
+        client = threading.Thread(target=serve_until, args=(server, is_over), daemon=True)
+        client.start()
         print("Minutes  Processes  Snapshots  Agent MB  Workers MB  Descriptors  Rings MB")
         start, sample = time.monotonic(), 1
         for turn in itertools.count(1):
             churn_once(processes, agent, program, turn)
+            time.sleep(max(start + turn * SECONDS_A_TURN - time.monotonic(), 0))
             elapsed = (time.monotonic() - start) / 60
             if elapsed >= minutes * sample / SAMPLES:
                 # Sampled at rest, so that a snapshot under way does not count as growth.
@@ -65,6 +77,10 @@ def soak(minutes):
                 sample += 1
             if elapsed >= minutes:
                 break
+        assert client.is_alive()
+        is_over.set()
+        client.join()
+        print("Requests seen:", agent.rule("triage-slow-request")["seen"])
         print(agent.ask("why", "endless").stdout, *agent.status()["problems"], sep="\n")
         assert agent.stop() == 0
         for snapshot in agent.snapshots():

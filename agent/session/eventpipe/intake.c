@@ -37,8 +37,9 @@ enum role {
 
 static bool is_routine(const struct schema *type)
 {
-    static const char *const names[] = {"WaitHandleWait*", "YieldProcessor*",  "ThreadCreat*",
-                                        "ThreadRunning",   "ThreadTerminated", "GCFinalizers*"};
+    static const char *const names[] = {
+        "WaitHandleWait*", "YieldProcessor*",           "ThreadCreat*", "ThreadRunning", "ThreadTerminated",
+        "GCFinalizers*",   "ThreadPoolWorkerThreadWait"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (glob_match(names[i], type->name))
             return text_same(type->provider, CLR_PROVIDER);

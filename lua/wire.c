@@ -14,7 +14,8 @@ struct packed_event {
 size_t wire_begin(struct buffer *out, enum wire_type type)
 {
     size_t start = out->size;
-    buffer_append(out, (uint8_t[WIRE_HEADER_SIZE]){[sizeof(uint32_t)] = (uint8_t)type}, WIRE_HEADER_SIZE);
+    buffer_append_u32(out, 0);
+    buffer_append_u8(out, (uint8_t)type);
     return start;
 }
 

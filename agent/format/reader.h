@@ -41,6 +41,8 @@ struct reader_ops {
 /* Each format's reader begins with this. Its sources outlive it. */
 struct reader {
     const struct reader_ops *ops;
+    /* Set before the first event. It may then leave out those that tell nothing new of processes and their code. */
+    bool is_code_survey;
     /* These are complete at READ_END. */
     bool damaged;
     struct string_list warnings;

@@ -158,7 +158,8 @@ void worker_send_event(struct worker *worker, uint32_t schema_id, const uint16_t
     size_t start = wire_begin(&worker->outgoing, WIRE_EVENT);
     buffer_append_u32(&worker->outgoing, schema_id);
     buffer_append_u16(&worker->outgoing, count);
-    buffer_append(&worker->outgoing, subscriptions, count * sizeof *subscriptions);
+    for (size_t i = 0; i < count; i++)
+        buffer_append_u16(&worker->outgoing, subscriptions[i]);
     wire_append_event(&worker->outgoing, event);
     end_message(worker, start);
     worker->position.events_sent++;

@@ -161,6 +161,7 @@ static bool add_log(struct input *input, struct reader *reader, enum log_format 
     size_t index = input->log_count++;
     struct log *log = &input->logs[index];
     *log = (struct log){.reader = reader, .size = size, .format = format};
+    reader->is_code_survey = input->is_code_survey;
     if (!advance(input, log, err))
         return false;
     return !log->reader || time_queue_push(&input->queue, (struct timed_entry){log->event->time, index, 0}) ||

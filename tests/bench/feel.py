@@ -13,7 +13,7 @@ from harness.program import dump
 from harness.quirks import attach_quirks
 
 # The runtime goes on compiling its own timers' methods for ten minutes.
-IDLE_WINDOWS = {"the second minute": (45, 105), "minutes 13 to 18": (720, 1080)}
+IDLE_WINDOWS = {"the second minute": (45, 105), "minutes 13 to 15": (720, 900)}
 FIRINGS = 200
 
 

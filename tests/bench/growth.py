@@ -49,7 +49,6 @@ def attached(count):
             app.send("ticks 30000 10000")
         for app in apps:
             app.wait_done()
-            app.process.stdin.close()
         time.sleep(DRAIN_SECONDS)
         assert assert_nothing_lost(agent)["rules"][0]["seen"] == 30000 * count
         return (cpu_ns(*pids) - before) / 1e6, memory_mb(pids)

@@ -5,14 +5,15 @@ import json
 import pytest
 
 from harness.guest import Guest
-from harness.program import PROGRAM
+from harness.program import PROGRAM, dump
 from harness.samples import BURNERS, folded, group_in, has_run, thread_groups
 
 pytestmark = [pytest.mark.slow, pytest.mark.build_independent]
 
 SCRIPT = """
 small="-s kernel.size=1MB -s user.size=4MB -s snapshots.min_free=0 -s snapshots.after=0 -s kernel.events=process"
-sampled="-s causes.record=samples,output -s causes.sample_rate=99 -s causes.budget=100%"
+sampled="-s causes.record=samples,output,metrics -s causes.sample_rate=99 -s causes.budget=100%"
+sleep 9999 &
 mkfifo commands
 burner_bare < commands > answers &
 exec 3> commands
@@ -22,7 +23,7 @@ echo "burn 1000" >&3
 wait_for grep done answers
 burner_framed "burn 1000" exit
 echo segfault >&3
-wait %1 || true
+wait %2 || true
 cp -r $(flightrec snapshot --dir /tmp/all) /out/machine
 flightrec stop --dir /tmp/all
 
@@ -49,6 +50,13 @@ def test_with_no_target_old_and_new_processes_are_sampled_but_not_the_agent(out)
 
 def test_with_no_target_a_crash_has_its_stack(out):
     assert group_in(thread_groups(out / "machine"), "corrupt")["signal"] == 11
+
+
+def test_with_no_target_a_process_at_rest_has_no_metrics_after_its_first(out):
+    counts = [each for each in dump(out / "machine", "--event", "flightrec/metric") if "threads" in str(each["fields"])]
+    oldest_sleeper = min(each["pid"] for each in counts if each["process"] == "sleep")
+    assert sum(each["pid"] == oldest_sleeper for each in counts) == 1
+    assert sum(each["process"] == "burner_bare" for each in counts) > 1
 
 
 def test_without_the_kernel_session_the_machine_is_left_alone(out):

@@ -159,6 +159,47 @@ static void texts_are_found_at_any_depth_and_in_any_encoding(void **state)
     schema_release(event.schema);
 }
 
+static void a_flat_payload_is_skimmed_as_it_would_be_walked(void **state)
+{
+    (void)state;
+    static const struct field pair[] = {{.name = "k", .type = FIELD_UTF16}, {.name = "v", .type = FIELD_UTF16}};
+    static const struct field fields[] = {
+        {.name = "s", .type = FIELD_UTF16},
+        {.name = "n", .type = FIELD_UINT, .size = 1},
+        {.name = "pairs", .type = FIELD_STRUCT, .members = pair, .member_count = 2, .count = {EXTENT_PREFIX16, 0}},
+        {.name = "last", .type = FIELD_UTF16},
+    };
+    struct schema *flat = schema_of(fields, COUNT_OF(fields)), *walked = schema_of(fields, COUNT_OF(fields));
+    assert_true(flat->is_flat);
+    walked->is_flat = false;
+    size_t with_pairs = 0, refused = 0;
+    for (uint64_t seed = 1, round = 0; round < 20000; round++) {
+        uint32_t size = (uint32_t)(1 + seeded_next(&seed) % 40);
+        uint8_t *payload = malloc(size);
+        for (uint32_t i = 0; i < size; i++)
+            payload[i] = seeded_next(&seed) % 3 ? 0 : (uint8_t)(1 + seeded_next(&seed) % 2);
+        struct event quick = {.schema = flat, .payload = payload, .payload_size = size}, slow = quick;
+        slow.schema = walked;
+        size_t quick_size = 0, slow_size = 0;
+        bool fits = event_measure(&slow, &slow_size);
+        assert_int_equal(event_measure(&quick, &quick_size), fits);
+        assert_true(!fits || quick_size == slow_size);
+        struct stored_text found[5], wanted[5];
+        size_t count = event_texts(&slow, wanted, COUNT_OF(wanted));
+        assert_int_equal(event_texts(&quick, found, COUNT_OF(found)), count);
+        for (size_t i = 0; i < count; i++) {
+            assert_string_equal(found[i].name, wanted[i].name);
+            assert_true(found[i].at == wanted[i].at && found[i].size == wanted[i].size);
+        }
+        with_pairs += count > 2;
+        refused += !fits;
+        free(payload);
+    }
+    assert_true(with_pairs > 100 && refused > 100);
+    schema_release(flat);
+    schema_release(walked);
+}
+
 static void located_fields_are_found_by_their_offsets(void **state)
 {
     (void)state;
@@ -288,6 +329,7 @@ int main(void)
         cmocka_unit_test(text_lists_and_structs_follow_their_extents),
         cmocka_unit_test(wide_text_reads_whole_at_every_length),
         cmocka_unit_test(texts_are_found_at_any_depth_and_in_any_encoding),
+        cmocka_unit_test(a_flat_payload_is_skimmed_as_it_would_be_walked),
         cmocka_unit_test(located_fields_are_found_by_their_offsets),
         cmocka_unit_test(a_list_of_empty_items_is_refused_at_once),
         cmocka_unit_test(impossible_layouts_are_refused),

@@ -105,6 +105,20 @@ static bool hold_events(struct nettrace_reader *self, const struct nettrace_obje
     return ok || error_no_memory(err);
 }
 
+/* Before version 6 a file has one process, and its first event names that. */
+static bool may_leave_out(struct nettrace_reader *self, const struct nettrace_object *block)
+{
+    if (!self->reader.is_code_survey || self->survey.is_version_6 || !self->event.schema)
+        return false;
+    for (struct nettrace_records records = nettrace_records_over(block->body, block->size);
+         nettrace_records_next(&records);) {
+        const struct nettrace_type *type = nettrace_type_of(&self->survey.decoder, records.current.type);
+        if (type && type->names_code)
+            return false;
+    }
+    return true;
+}
+
 static bool read_object(struct nettrace_reader *self, struct error *err)
 {
     struct nettrace_decoder *decoder = &self->survey.decoder;
@@ -114,7 +128,7 @@ static bool read_object(struct nettrace_reader *self, struct error *err)
     if (result != READ_EVENT)
         return result == READ_END;
     if (object.kind == NETTRACE_EVENTS)
-        return hold_events(self, &object, err);
+        return may_leave_out(self, &object) || hold_events(self, &object, err);
 
     struct error damage;
     if (object.kind == NETTRACE_SEQUENCE_POINT) {

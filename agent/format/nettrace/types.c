@@ -163,6 +163,8 @@ static void classify(struct nettrace_type *type)
     const struct schema *schema = type->schema;
     type->sure_size = type->alternative ? 0 : size_if_fixed(schema);
     type->is_rundown = text_same(schema->provider, CLR_RUNDOWN_PROVIDER);
+    type->names_code =
+        schema_is_named(schema, CLR_PROVIDER "*/Method*") || schema_is_named(schema, CLR_PROVIDER "*/*Module*");
     type->names_the_process = schema_is_named(schema, "Microsoft-DotNETCore-EventPipe/ProcessInfo") ||
                               schema_is_named(schema, NETTRACE_UNIVERSAL_PROVIDER "/ExistingProcess") ||
                               schema_is_named(schema, NETTRACE_UNIVERSAL_PROVIDER "/ProcessCreate");

@@ -14,7 +14,7 @@ struct nettrace_type {
     struct schema *alternative; /* With one-byte bools, while the metadata leaves that open; else NULL. */
     struct schema *undecoded;   /* For a payload that does not fit the description; NULL where that is not checked. */
     uint32_t sure_size;         /* Of a payload that needs no check, since every field has one size; or 0. */
-    bool is_rundown, names_the_process;
+    bool is_rundown, names_the_process, names_code;
     uint8_t undecided; /* Payloads that did not tell the two apart. */
     /* For a caller that writes the events out again. */
     uint32_t written_as;

@@ -1,4 +1,4 @@
-"""Recording a whole machine beside recording one process of it. The machine is an emulated guest, so only ratios hold."""
+"""Recording a whole machine beside one process of it. The machine is an emulated guest, so only ratios hold."""
 
 import json
 

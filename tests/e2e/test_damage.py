@@ -70,10 +70,11 @@ def described_ticks(processes):
     orders = start_orders(processes)
     agent = processes.agent("--pid", orders.pid, "--provider", "Acme-Orders")
     agent.wait_attached(orders.pid)
-    for command, word in [("fail 503", "Failed"), ("ticks 1000", "Tick")]:
+    for command, word in [("fail 503", "Failed"), ("ticks 999", "Tick")]:
         orders.do(command)
         wanted = word.encode("utf-16-le")
         wait_until(lambda: any(wanted in path.read_bytes() for path in agent.folder.glob("user.kept/*")), word)
+    orders.do("fail 504", "fail 504", "ticks 1")  # A chunk with both types, of which only one may be left described.
     wait_until(lambda: len(dump(agent.snapshot(), "--event", "*/Tick")) == 1000, "all Ticks")
     return agent
 

@@ -187,7 +187,8 @@ static bool write_events(struct job *job, const struct ring_chunk *chunk, struct
     log->first = LESSER(log->first, chunk->first);
     log->last = GREATER(log->last, chunk->last);
     bool is_checked = ring_view_may_lack_kept(job->view);
-    uint32_t described = is_checked ? LESSER(keep_described(job, log, content), chunk->events) : chunk->events;
+    uint32_t described = is_checked ? keep_described(job, log, content) : chunk->events;
+    described = LESSER(described, chunk->events);
     job->undescribed += chunk->events - described;
     job->output->coverage.events += described;
     job->output->coverage.last = GREATER(job->output->coverage.last, chunk->last);

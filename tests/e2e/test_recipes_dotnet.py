@@ -8,18 +8,7 @@ import pytest
 from harness.firings import assert_silent_after, reasons, replayed, run_recipe
 from harness.orders import eventpipe_sessions
 from harness.program import dump, flightrec, json_lines, manifest, require_tracefs, wait_until
-from harness.shop import Shop, shop_command, start_shop
-
-on_each_runtime = pytest.mark.parametrize(
-    "shop", [None, pytest.param(8, marks=pytest.mark.slow)], ids=["installed", "8"], indirect=True
-)
-
-
-@pytest.fixture
-def shop(processes, request):
-    shop = start_shop(processes, getattr(request, "param", None))
-    shop.get("/ok")  # The first request compiles the whole pipeline.
-    return shop
+from harness.shop import Shop, on_each_runtime, shop_command
 
 
 def watch(processes, shop, recipe, kernel=False, **params):
@@ -134,13 +123,13 @@ def test_exception_burst(processes, shop):
 def test_gc_pause_comes_with_the_scheduler(processes, shop):
     require_tracefs()
     agent = watch(processes, shop, "gc-pause", kernel=True, limit="250ms")
-    measured = float(shop.get("/gc/0")[1])
+    shop.get("/gc/0")
     assert_silent_after(agent, "gc-pause", 1)
-    pause = replayed(agent.snapshot(), 'span("dotnet.gc.pause")', "{generation} {reason} {ms}")[-1].split()
-    assert pause[:2] == ["2", "induced"] and float(pause[2]) >= 0.9 * measured
 
-    assert float(shop.get("/gc/260")[1]) >= 260
-    snapshot = next(each for each in agent.wait_snapshots(2) if each.name.endswith("gc-pause"))
+    measured = float(shop.get("/gc/260")[1])
+    snapshot = next(each for each in agent.wait_snapshots() if each.name.endswith("gc-pause"))
+    pause = replayed(agent.snapshot(), 'span("dotnet.gc.pause")', "{generation} {reason} {ms}")[-1].split()
+    assert pause[:2] == ["2", "induced"] and float(pause[2]) >= 0.9 * measured >= 0.9 * 260
     assert reasons(snapshot)[0] == "a GC paused Shop for longer than 250ms"
     assert dump(snapshot, "--event", "kernel/sched:sched_switch", "--pid", shop.pid)
 

@@ -9,19 +9,8 @@ import pytest
 from harness.dotnet import renamed_app
 from harness.orders import start_orders
 from harness.program import dump, manifest, require_tool, wait_until
-from harness.shop import Shop, start_shop
+from harness.shop import Shop, on_each_runtime
 from harness.store import start_store
-
-on_each_runtime = pytest.mark.parametrize(
-    "shop", [None, pytest.param(8, marks=pytest.mark.slow)], ids=["installed", "8"], indirect=True
-)
-
-
-@pytest.fixture
-def shop(processes, request):
-    shop = start_shop(processes, getattr(request, "param", None))
-    shop.get("/ok")  # The first request compiles the whole pipeline.
-    return shop
 
 
 def watch(processes, shop, *arguments):

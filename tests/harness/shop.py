@@ -4,9 +4,16 @@ import http.client
 import os
 import select
 
+import pytest
+
 from harness.conda import conda_prefix
 from harness.dotnet import dotnet_app
 from harness.program import PATIENCE, require_tool
+
+# For the fixture `shop`.
+on_each_runtime = pytest.mark.parametrize(
+    "shop", [None, pytest.param(8, marks=pytest.mark.slow)], ids=["installed", "8"], indirect=True
+)
 
 
 def shop_command(version=None):

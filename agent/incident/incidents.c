@@ -145,7 +145,8 @@ static bool note_failure(struct incidents *incidents, const struct draft *draft)
     log_error("%s", incidents->failure.message);
     incidents->failed++;
     incidents->failed_at = clock_now();
-    incidents->failed_free_bytes = draft->free_bytes;
+    /* A refusal that the check foresaw is over when the check says so, whatever others write to the disk meanwhile. */
+    incidents->failed_free_bytes = forecast_verdict(incidents->forecast)->refusal.cause ? 0 : draft->free_bytes;
     int64_t megabytes = draft->end ? (int64_t)(draft->bytes / MEGABYTE) : 0;
     int64_t pause = GREATER(SHORTEST_PAUSE, LESSER(megabytes * PAUSE_FOR_A_MEGABYTE, LONGEST_PAUSE));
     bool has_refunded = false;

@@ -199,6 +199,7 @@ def test_status_foresees_a_refusal_by_max_total_also_after_a_restart(processes):
     assert "max_total" in problems_of(agent)
     assert "max_total" in agent.ask("fire", "fault", status=1).stderr
     shutil.rmtree(in_order(agent.folder)[0])
+    (processes.scratch / "someone else's").write_bytes(bytes(8 << 20))
     assert agent.status()["healthy"]
 
 

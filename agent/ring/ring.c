@@ -72,7 +72,6 @@ bool ring_open(const struct ring_options *options, struct ring **out, struct err
     if (!ring)
         return error_no_memory(err);
     ring->options = *options;
-    ring->news_at = uv_hrtime();
     ring->options.patience = GREATER(options->patience, RING_LEAST_PATIENCE);
     ring->compressor.most_rate = options->in_memory ? 0 : options->most_compressed;
     ring->path = text_format("%s" RING_ENDING, options->stem);
@@ -156,8 +155,6 @@ static bool enqueue(struct ring *ring, struct ring_chunk *chunk, const void *dat
 void ring_append(struct ring *ring, struct ring_chunk *chunk, const void *data)
 {
     struct ring_chunk stored = *chunk;
-    if (!chunk->is_routine)
-        ring->news_at = uv_hrtime();
     data = compressor_pack(&ring->compressor, &stored, data);
     uv_mutex_lock(&ring->lock);
     bool queued = enqueue(ring, &stored, data, chunk->size);
@@ -182,14 +179,6 @@ bool ring_is_congested(struct ring *ring)
     bool is_congested = ring->queue.size > RING_QUEUE_LIMIT / 2;
     uv_mutex_unlock(&ring->lock);
     return is_congested;
-}
-
-bool ring_is_idle(struct ring *ring)
-{
-    uv_mutex_lock(&ring->lock);
-    bool has_pin = is_pinned(ring);
-    uv_mutex_unlock(&ring->lock);
-    return !has_pin && uv_hrtime() - ring->news_at > (uint64_t)RING_IDLE_GATHERING;
 }
 
 /* What a pin holds counts as held until it is released, so that feeds keep what it or a recovery needs. */

@@ -3,10 +3,8 @@
 #pragma once
 #include "base/buffer.h"
 #include "base/string_list.h"
-#include "base/units.h"
 
 #define RING_MAX_CHUNK ((size_t)256 * 1024)
-#define RING_IDLE_GATHERING (5 * SECOND)
 
 struct ring;
 
@@ -27,9 +25,6 @@ struct ring_chunk {
 void ring_append(struct ring *ring, struct ring_chunk *chunk, const void *data);
 /* Half the queue to the disk is taken. A feed whose source has a buffer of its own may leave a burst there. */
 bool ring_is_congested(struct ring *ring);
-/* It is not pinned, and has had only routine chunks for RING_IDLE_GATHERING. A feed may then gather routine events for
- * that long, since each chunk wakes the writer, and small ones hardly compress. */
-bool ring_is_idle(struct ring *ring);
 /* The sequence of the oldest chunk still held; kept data that only older chunks need can be forgotten. */
 uint64_t ring_oldest_sequence(const struct ring *ring);
 

@@ -26,7 +26,6 @@ struct ring {
     /* The owner's thread alone uses these. */
     struct history history;
     struct compressor compressor;
-    uint64_t news_at; /* By uv_hrtime: its opening, or the last chunk that was not routine. */
 
     /* Guards all below, and is never held during a file call. */
     uv_mutex_t lock;

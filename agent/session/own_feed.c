@@ -69,11 +69,9 @@ static void record(struct tracer *tracer, const struct event *event)
     if (own->batch.events++ == 0) {
         own->batch.first = own->batch.last = event->time;
         own->batch.is_routine = true;
+        uv_timer_start(&own->gather, on_gathered, GATHER_MS, 0);
     }
     own->batch.is_routine = own->batch.is_routine && schema_is_named(event->schema, OWN_PROVIDER "/" OWN_METRIC);
-    uint64_t wait = own->batch.is_routine && ring_is_idle(own->ring) ? RING_IDLE_GATHERING / MILLISECOND : GATHER_MS;
-    if (!uv_is_active((uv_handle_t *)&own->gather) || uv_timer_get_due_in(&own->gather) > wait)
-        uv_timer_start(&own->gather, on_gathered, wait, 0);
     own->batch.first = LESSER(own->batch.first, event->time);
     own->batch.last = GREATER(own->batch.last, event->time);
     if (own->lines.size >= CHUNK_TARGET)

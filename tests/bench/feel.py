@@ -12,33 +12,28 @@ from harness.orders import start_orders
 from harness.program import dump
 from harness.quirks import attach_quirks
 
-# The runtime goes on compiling its own timers' methods for ten minutes.
-IDLE_WINDOWS = {"the second minute": (45, 105), "minutes 13 to 15": (720, 900)}
+SETTLING_SECONDS, IDLE_SECONDS = 45, 60
 FIRINGS = 200
 
 
 def idle_cost():
-    """They idle together."""
+    """They idle together. The time is chosen to lie between two rundowns, which come ever more rarely."""
     with stage() as processes:
         servers = {
             "no rule": Server(processes, "-s", "causes.record=none"),
             "slow-request, no causes": Server(processes, *NO_CAUSES),
             "triage": Server(processes, "triage"),
         }
-        start = time.monotonic()
-        for window, (begin, end) in IDLE_WINDOWS.items():
-            time.sleep(start + begin - time.monotonic())
-            before = {name: server.usage() for name, server in servers.items()}
-            time.sleep(end - begin)
-            samples = {}
-            for name, server in servers.items():
-                _, cpu, written = ((now - then) / (end - begin) for now, then in zip(server.usage(), before[name]))
-                memory = memory_mb(server.tracers, "Pss", "smaps_rollup")
-                samples[name] = [(cpu / 1e7, memory, written * 86400 / MEGABYTE)]
-            print(f"\nIdle, with both sessions on one Kestrel server, in {window}")
-            report("CPU in % of a core (target: 0.1)", column(samples, 0))
-            report("Memory in MB, with shared pages divided among their users (target: 15)", column(samples, 1))
-            report("Writes to disk, in MB a day (target: 50)", column(samples, 2))
+        time.sleep(SETTLING_SECONDS)
+        before = {name: server.usage() for name, server in servers.items()}
+        time.sleep(IDLE_SECONDS)
+        samples = {}
+        for name, server in servers.items():
+            _, cpu, written = ((now - then) / IDLE_SECONDS for now, then in zip(server.usage(), before[name]))
+            samples[name] = [(cpu / 1e7, memory_mb(server.tracers, "Pss", "smaps_rollup"), written * 86400 / MEGABYTE)]
+    report("Idle CPU in % of a core, with both sessions on one Kestrel server (target: 0.1)", column(samples, 0))
+    report("Idle memory in MB, with shared pages divided among those who share them (target: 15)", column(samples, 1))
+    report("Idle writes to disk, in MB a day (target: 50)", column(samples, 2))
 
 
 def print_delays(name, agent, cause):

@@ -1,26 +1,19 @@
-"""An idle agent gathers what is routine, and a snapshot still has all of it."""
+"""An idle agent holds nothing back, so a kill takes no more from it than from a busy one."""
 
 import pytest
 
-from harness.program import dump, wait_until
+from harness.program import wait_until
 from harness.ring import chunks_in
-from harness.shop import start_shop
 
 pytestmark = pytest.mark.slow
 
 
-def test_an_idle_service_is_written_seldom_and_saved_whole(processes):
-    shop = start_shop(processes)
-    rules = 'metric("process.threads"):above(9999):snapshot() span("dotnet.wait"):slower("1h"):snapshot({ name = "w" })'
-    agent = processes.agent("-e", rules, "--pid", shop.pid, "-s", "causes.record=none")
+def test_an_idle_targets_metrics_reach_the_ring_as_they_come(processes):
+    sleeper = processes.start("sleep", "1000")
+    agent = processes.agent("-e", 'metric("process.threads"):above(9999):snapshot()', "--pid", sleeper.pid)
 
-    def has_gathered():
-        return any(chunk.data.count(b'"process.threads"') >= 4 for chunk in chunks_in(agent.folder / "user.ring"))
+    def samples_in_each_chunk():
+        return [chunk.data.count(b'"process.threads"') for chunk in chunks_in(agent.folder / "user.ring")]
 
-    wait_until(has_gathered, "a chunk with several seconds of metrics")
-    earlier = agent.rule("w")["seen"]
-    wait_until(lambda: agent.rule("w")["seen"] > earlier, "another wait")
-    samples, waits = (rule["seen"] for rule in agent.status()["rules"])
-    snapshot = agent.snapshot("--collect", "none")
-    assert len(dump(snapshot, "--event", "flightrec/metric")) >= samples
-    assert len(dump(snapshot, "--event", "WaitHandleWaitStart")) >= waits
+    wait_until(lambda: sum(samples_in_each_chunk()) >= 12, "twelve seconds of samples")
+    assert max(samples_in_each_chunk()) <= 2

@@ -552,21 +552,6 @@ static void kept_data_is_bounded(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
-static void a_ring_is_idle_only_without_news_and_pins(void **state)
-{
-    struct fixture *fixture = open_ring(state, true);
-    struct ring *ring = fixture->ring;
-    ring->news_at -= 2 * RING_IDLE_GATHERING;
-    ring_append(ring, &(struct ring_chunk){.kind = 1, .is_routine = true}, NULL);
-    assert_true(ring_is_idle(ring));
-    struct ring_pin *held = pin(fixture);
-    assert_false(ring_is_idle(ring));
-    ring_pin_release(held);
-    assert_true(ring_is_idle(ring));
-    ring_append(ring, &(struct ring_chunk){.kind = 1}, NULL);
-    assert_false(ring_is_idle(ring));
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -580,7 +565,6 @@ int main(void)
         TEST(recovery_finds_what_the_ring_held_at_any_fill),
         TEST(compression_spares_the_disk_and_holds_as_much),
         TEST(a_flood_is_not_compressed),
-        TEST(a_ring_is_idle_only_without_news_and_pins),
         TEST(recovery_of_a_compressed_ring_leaves_out_what_was_evicted),
         TEST(recovery_of_a_compressed_ring_keeps_what_was_pinned),
         TEST(only_routine_chunks_wait_for_their_sync),

@@ -19,7 +19,7 @@
 #define ANCHORING_PERIOD (500 * MILLISECOND)
 #define RENEWAL_RETRY (5 * SECOND)
 #define LOSS_CHECK_PERIOD (10 * SECOND)
-#define CHORE_PERIOD (10 * SECOND)
+#define MEMORY_CHECK_PERIOD (10 * SECOND)
 #define FIRST_METERS_RETRY (250 * MILLISECOND)
 #define LONGEST_METERS_RETRY (30 * SECOND)
 
@@ -62,7 +62,7 @@ struct attachment {
     struct pipe_session *sessions[SESSION_COUNT]; /* All of the above. */
 
     int64_t barrier_wanted, barrier_asked_at, side_allowed_at;
-    int64_t anchoring_allowed_at, chores_due;
+    int64_t anchoring_allowed_at, memory_check_due;
     int64_t rundown_due, rundown_period;
     int64_t meters_retry;
     struct heap_walk *walks; /* Those asked for. The first is the walker's. */
@@ -478,6 +478,7 @@ static int64_t tend_meters(struct attachment *self, int64_t now)
 static void check_memory(struct attachment *self, int64_t now)
 {
     const struct traced_process *process = self->process;
+    self->memory_check_due = now + MEMORY_CHECK_PERIOD;
     uint64_t affordable =
         GREATER(request_memory(process->host->plan.settings, &process->endpoint.memory_group), MEGABYTE);
     for (struct lane *lane = self->lanes; lane <= &self->lanes[PURPOSE_STACKS]; lane++)
@@ -634,13 +635,10 @@ static int64_t start_what_is_due(struct attachment *self, int64_t now)
         if (self->sampling_try)
             return next;
     }
-    if (now >= self->chores_due) {
-        self->chores_due = now + CHORE_PERIOD;
-        process_log_flush(self->process->log);
+    if (now >= self->memory_check_due)
         check_memory(self, now);
-    }
     int64_t arguments_due = restore_arguments(self, now), meters_due = tend_meters(self, now);
-    int64_t next = LESSER(self->chores_due, LESSER(arguments_due, meters_due));
+    int64_t next = LESSER(self->memory_check_due, LESSER(arguments_due, meters_due));
     for (struct lane *lane = self->lanes; lane < self->lanes + LANE_COUNT; lane++)
         if (now >= renewal_time(self, lane))
             start_renewal(self, lane, now);
@@ -729,7 +727,6 @@ bool attachment_ask_barrier(struct attachment *self, int64_t time)
 void attachment_ask_flush(struct attachment *self)
 {
     int64_t now = clock_now();
-    process_log_flush(self->process->log);
     self->flush_asked_at = now;
     self->side_allowed_at = LESSER(self->side_allowed_at, now - SIDE_PERIOD);
     for (struct lane *lane = self->lanes; lane < self->lanes + LANE_COUNT; lane++)

@@ -349,7 +349,7 @@ static bool take_events(struct intake *intake, const struct nettrace_object *blo
         largest = GREATER(largest, records.current.payload_size);
         ok = take_event(intake, &records.current, err);
     }
-    process_log_end_batch(intake->process->log);
+    process_log_flush(intake->process->log);
     intake->may_hide_loss |= intake->batch_cost > intake->buffer_size / 2;
     intake->is_between_batches = GREATER(block->size + largest, intake->stack_block_size) < NEARLY_FULL_BLOCK;
     intake->stack_block_size = 0;

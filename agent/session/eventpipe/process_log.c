@@ -9,7 +9,6 @@
 #define MAX_DESCRIPTION (2 * MEGABYTE)
 #define MAX_STACK_SIZE (sizeof(uint32_t) + NETTRACE_MAX_FRAMES * sizeof(uint64_t))
 #define MAX_BLOCKS_SIZE (RING_MAX_CHUNK - MAX_STACK_SIZE - 2 * (size_t)NETTRACE_RECORD_OVERHEAD)
-#define MOST_GATHERED (8 * KILOBYTE)
 #define STACK_BLOCK_HEADER_SIZE 8
 #define SEQUENCE_ENTRY_SIZE 12
 #define MAX_THREAD_ENDS_SIZE (RING_MAX_CHUNK / 2)
@@ -47,7 +46,6 @@ void process_log_close(struct process_log *log)
 {
     if (!log)
         return;
-    process_log_flush(log);
     if (log->description_size)
         metadata_store_retire(log->store, log->stream, log->last_sequence, log->rundown_size > 0);
     id_map_free(&log->type_ids, free);
@@ -159,13 +157,6 @@ void process_log_flush(struct process_log *log)
     log->stack_count = 0;
     buffer_clear(&log->stacks);
     nettrace_block_clear(&log->events);
-}
-
-void process_log_end_batch(struct process_log *log)
-{
-    if (!log->is_routine || log->lost || log->events.body.size + log->stacks.size > MOST_GATHERED ||
-        log->events.last_ticks - log->events.first_ticks > RING_IDLE_GATHERING || !ring_is_idle(log->store->ring))
-        process_log_flush(log);
 }
 
 bool process_log_is_congested(const struct process_log *log)

@@ -26,8 +26,6 @@ void process_log_end_thread_at(struct process_log *log, uint64_t capture_thread,
 void process_log_add_sequence_point(struct process_log *log);
 /* Puts what has been added into the ring. */
 void process_log_flush(struct process_log *log);
-/* The same, unless all of it is routine and may wait for more; see ring_is_idle. */
-void process_log_end_batch(struct process_log *log);
 bool process_log_is_congested(const struct process_log *log); /* As ring_is_congested. */
 
 /* Adds a sentence to each snapshot that reaches back to now. */
